@@ -39,11 +39,9 @@ def main() -> None:
     with ProcessPoolExecutor(len(options.seeds)) as pool:
         verdicts = list(pool.map(partial(try_seed, options, folder), options.seeds))
 
-    print_header(
-        "Seed", "Faults", "Evictions", "Surges", "Anchors", "Miscounted in a crash", "Violations"
-    )
+    print_header("Seed", "Faults", "Evictions", "Surges", "Anchors", "Violations")
     for seed, each in zip(options.seeds, verdicts, strict=True):
-        counts = (each.evictions, each.surges, each.anchors, each.unknowable, len(each.violations))
+        counts = (each.evictions, each.surges, each.anchors, len(each.violations))
         print_row(seed, each.faults.total(), *counts)
     faults = sum((each.faults for each in verdicts), Counter[str]())
     kinds = ", ".join(f"{count} {kind}" for kind, count in faults.most_common())

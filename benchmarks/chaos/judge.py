@@ -4,7 +4,6 @@ The record is replayed in etcd's order. Only fleetpack uses the Eviction API her
 server marks each pod that it evicts, so the judge needs nobody's word for what was evicted.
 """
 
-import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,7 +17,6 @@ NEWS_SECONDS = 3.0
 COMMIT_SECONDS = 15.0
 OURS = "fleetpack"
 DETACHED = "fleetpack.dev/detached"
-JOURNAL = "fleetpack.dev/drain-journal"
 ANCHOR = "fleetpack.dev/anchor"
 
 
@@ -112,24 +110,13 @@ class Judge:
         self.evictions: defaultdict[str, list[str]] = defaultdict(list)  # pods, by node
         # Of pods that were leaving already. To count one is as true as not to.
         self.needless_evictions: Counter[str] = Counter()
-        # By node: pods that a runner had said it would evict when the Lease passed to another.
-        # If such a pod goes unwatched, nothing in the cluster tells who removed it.
-        self._in_doubt: defaultdict[str, set[str]] = defaultdict(set)
-        self._intents: dict[str, set[str]] = {}
-        self._leader = ""
-        self.unknowable = 0
-        """Evictions that the ledger has wrong for that reason."""
         self.surges = 0
         self.anchors: set[str] = set()
 
     def replay(self, changes: Iterable[Change]) -> None:
         for change in sorted(changes, key=lambda change: change.revision):
             labels = change.item["metadata"].get("labels", {})
-            if change.kind == "Lease":
-                self._on_lease(change.item)
-            elif change.kind == "Node":
-                self._on_node(change.item)
-            elif ANCHOR in labels:
+            if ANCHOR in labels:
                 self.anchors.add(change.item["metadata"]["uid"])
             elif workload := self._workloads.get(labels.get("app", "")):
                 if change.kind == "Pod":
@@ -147,11 +134,7 @@ class Judge:
                 self._find("ledger", f"the drain of {row['node']} never ends")
         for node in sorted({*booked, *self.evictions}):
             real = self.evictions.get(node, [])
-            excess = booked[node] - len(real)
-            error = max(-excess, excess - self.needless_evictions[node], 0)
-            if error <= len(self._in_doubt[node]):
-                self.unknowable += error
-            else:
+            if not len(real) <= booked[node] <= len(real) + self.needless_evictions[node]:
                 self._find("ledger", f"{node} has {booked[node]} evictions for the real {real}")
 
     def check_leftovers(self, nodes: Iterable[Json], pods: Iterable[Json]) -> None:
@@ -159,18 +142,6 @@ class Judge:
         for item in (*nodes, *pods):
             if marks := sorted(_marks_on(item)):
                 self._find("leftovers", f"{item['metadata']['name']} still has {', '.join(marks)}")
-
-    def _on_lease(self, lease: Json) -> None:
-        holder = lease["spec"].get("holderIdentity")
-        if lease["metadata"]["name"] == OURS and holder and holder != self._leader:
-            self._leader = holder
-            for node, pods in self._intents.items():
-                self._in_doubt[node] |= pods
-
-    def _on_node(self, node: Json) -> None:
-        journal = json.loads(node["metadata"].get("annotations", {}).get(JOURNAL, "{}"))
-        asked = (move for move in journal.get("moves", ()) if move.get("state") == "asked")
-        self._intents[node["metadata"]["name"]] = {move["plan"]["uid"] for move in asked}
 
     def _on_owner(self, workload: _Workload, change: Change) -> None:
         is_going = change.deleted or "deletionTimestamp" in change.item["metadata"]

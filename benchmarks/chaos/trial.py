@@ -43,7 +43,6 @@ class Verdict:
     evictions: int
     surges: int
     anchors: int
-    unknowable: int
 
 
 class Record:
@@ -204,8 +203,7 @@ class Trial:
             if "Traceback" in log.read_text():
                 judge.violations.append(Violation("crash", f"{log} has a traceback"))
         evictions = sum(map(len, judge.evictions.values()))
-        counts = (evictions, judge.surges, len(judge.anchors), judge.unknowable)
-        return Verdict(faults, judge.violations, *counts)
+        return Verdict(faults, judge.violations, evictions, judge.surges, len(judge.anchors))
 
     def _ledger(self) -> list[dict[str, str]]:
         paths = [path for path in self._repo.files() if "/ledger/" in path]

@@ -1,12 +1,11 @@
 """The chaos run's judge finds each kind of violation, and none in a careful move."""
 
-import json
 import subprocess
 import sys
 
 import pytest
 
-from benchmarks.chaos.judge import DETACHED, JOURNAL, NEWS_SECONDS, Change, Judge, Terms
+from benchmarks.chaos.judge import DETACHED, NEWS_SECONDS, Change, Judge, Terms
 
 EVICTED = {"type": "DisruptionTarget", "reason": "EvictionByEvictionAPI"}
 
@@ -41,15 +40,6 @@ class Story:
 
     def evict(self, name, after=None):
         return self.pod(name, evicted=True, after=after).pod(name, leaving=True, after=0)
-
-    def intend(self, *pods):
-        journal = {"moves": [{"state": "asked", "plan": {"uid": pod}} for pod in pods]}
-        metadata = {"name": "old", "annotations": {JOURNAL: json.dumps(journal)}}
-        return self._add("Node", {"metadata": metadata})
-
-    def lead(self, holder):
-        lease = {"metadata": {"name": "fleetpack"}, "spec": {"holderIdentity": holder}}
-        return self._add("Lease", lease)
 
     def judged(self, absences=(), **terms):
         judge = Judge({app: Terms(**terms) for app in ("web", "api")}, absences)
@@ -128,16 +118,6 @@ def test_the_ledger_must_hold_the_real_evictions(booked, result, faults):
     judge.check_ledger([{"node": "old", "result": result, "evictions_achieved": str(booked)}])
 
     assert [violation.rule for violation in judge.violations] == ["ledger"] * faults
-
-
-@pytest.mark.parametrize(("successor", "found"), [("first", (1, 0)), ("second", (0, 1))])
-def test_a_miscount_is_set_apart_only_if_its_runner_was_replaced_in_mid_eviction(successor, found):
-    story = Story(web=2).lead("first").intend("web-0").lead(successor).pod("web-0", leaving=True)
-    judge = story.judged()
-
-    judge.check_ledger([{"node": "old", "result": "drained", "evictions_achieved": "1"}])
-
-    assert (len(judge.violations), judge.unknowable) == found
 
 
 def test_every_mark_of_ours_is_a_leftover():

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from fleetpack.cluster.capture import at_version
 from fleetpack.cluster.client import Change, Cluster, Listing, Target
 from fleetpack.cluster.errors import ExpiredError, ForbiddenError, NotFoundError, UnavailableError
 from fleetpack.model.objects import Object
+from fleetpack.model.pods import Pod
 from fleetpack.model.resources import NODES, PODS, Resource
 from fleetpack.model.snapshot import LiveSnapshot, Need, Snapshot
 from fleetpack.support.times import now
@@ -20,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 15  # also how long a closed mirror's threads linger
 _RECONNECT_SECONDS = 0.5
+_REPLAY_SECONDS = 5
 _BATCH_SECONDS = 0.02  # a busy cluster always has news; take it in batches
 
 
@@ -30,6 +33,7 @@ class _Watched:
     objects: dict[str, Any]  # by uid; only the mirror's reader touches these
     news: deque[Change[Any] | Listing[Any]] = field(default_factory=deque)
     version: str = ""  # empty while its watch is broken
+    taken_in: str = ""  # the version of `objects`, which `news` is ahead of
 
     @property
     def query(self) -> dict[str, str]:
@@ -106,6 +110,32 @@ class Mirror:
         if watched and item.metadata.uid in watched.objects:
             self._put(watched, item.metadata.uid, item)
 
+    def version(self, resource: Resource) -> str:
+        """The resourceVersion up to which the last snapshot shows a watched kind."""
+        return self._watched[resource.key].taken_in
+
+    def recall(self, key: str, uid: str, since: str) -> None:
+        """Find out how a pod left, if it has and no watch of ours saw it go.
+
+        The API server replays recent changes from a resourceVersion. If it no longer has them,
+        the pod stays out of the snapshot's `departures`.
+        """
+        namespace, _, name = key.partition("/")
+        pod = self._live.find(PODS, name, namespace)
+        if uid in self._departures or (pod and pod.metadata.uid == uid):
+            return
+        target, began = Target(PODS, namespace=namespace), time.monotonic()
+        named = f"metadata.name={name}"
+        with suppress(ExpiredError):
+            for change in self._cluster.watch(
+                target, Pod, since, _REPLAY_SECONDS, fieldSelector=named
+            ):
+                if change.type == "DELETED" and change.object.metadata.uid == uid:
+                    self._departures[uid] = change.object.was_evicted
+                    return
+            if time.monotonic() - began < _REPLAY_SECONDS:
+                raise UnavailableError(f"the watch on the pod {key} ended early")
+
     def _first_list(self, need: Need, versions: Sequence[str]) -> _Watched | None:
         for version in sorted(versions, key=lambda found: found != need.resource.version):
             watched = _Watched(need, Target(at_version(need.resource, version)), {})
@@ -116,7 +146,7 @@ class Mirror:
                     raise
                 continue
             watched.objects = {item.metadata.uid: item for item in listing.items}
-            watched.version = listing.resource_version
+            watched.version = watched.taken_in = listing.resource_version
             return watched
         return None
 
@@ -125,7 +155,9 @@ class Mirror:
             listed = {item.metadata.uid: item for item in news.items}
             for uid in watched.objects.keys() | listed.keys():
                 self._put(watched, uid, listed.get(uid))
+            watched.taken_in = news.resource_version
             return
+        watched.taken_in = news.object.metadata.resource_version
         uid, deleted = news.object.metadata.uid, news.type == "DELETED"
         if deleted and watched.need.resource is PODS:
             self._departures[uid] = news.object.was_evicted

@@ -81,6 +81,8 @@ class Mover:
             self.can_steer = False
             return Wait("checking the landing without an anchor", seconds=0.01)
 
+        if isinstance(action, Evict):
+            move = replace(move, pods_version=self._mirror.version(PODS))
         intent = journal.with_move(move)
         if not self._store.save(intent):
             return End(TAINT_REMOVED)

@@ -106,6 +106,9 @@ class Queue:
         slow_after = self._limits.settings.pass_budget / 2
         for journal in list(self._store.journals.values()):
             if self._store.is_claimed(journal):
+                for move in journal.moves_in("asked"):
+                    if move.pods_version:  # format 1 has none
+                        self._mirror.recall(move.plan.pod, move.plan.uid, move.pods_version)
                 rules = self._orders.policies.get(journal.policy)
                 self._store.put(observe(journal, snapshot, rules, now, slow_after))
         moves = (move for journal in self._store.journals.values() for move in journal.moves)

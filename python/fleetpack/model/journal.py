@@ -81,6 +81,7 @@ class TrackedMove(Record, frozen=True, kw_only=True, omit_defaults=True):
     evicted: bool = False  # a pod may also leave by itself
     awaits: Awaited = "ready"
     since: datetime | None = None
+    pods_version: str = ""  # a resourceVersion from just before the request, to replay a watch from
     owner: str = ""  # the uid of the pod's controller
     owner_unknown: bool = False  # with no pod left, an operator's kind can pass for a built-in one
     start_up_seconds: float = 0  # what the pod itself took to become Ready

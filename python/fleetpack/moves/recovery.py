@@ -93,7 +93,13 @@ def follow(move: TrackedMove, snapshot: Snapshot, now: datetime) -> TrackedMove:
 
 def finished(move: TrackedMove) -> TrackedMove:
     return replace(
-        move, state="done", youngest=(), youngest_created=None, replacements=(), slow=False
+        move,
+        state="done",
+        pods_version="",
+        youngest=(),
+        youngest_created=None,
+        replacements=(),
+        slow=False,
     )
 
 
@@ -157,7 +163,7 @@ def _was_evicted(move: TrackedMove, snapshot: Snapshot) -> bool:
     seen = pod.was_evicted if pod and pod.metadata.uid == uid else snapshot.departures.get(uid)
     if seen is not None:
         return seen
-    # It went while no pass watched. A rollout or a scale-down leaves no successor of its revision.
+    # Nothing remembers how it went. A rollout or a scale-down leaves no successor of its revision.
     return not (move.returns and move.owner) or move.owner in _owners(successors(move, snapshot))
 
 
