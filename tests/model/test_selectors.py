@@ -1,7 +1,9 @@
 import pytest
 
-from fleetpack.model.nodes import Taint, Toleration
-from fleetpack.model.selectors import LabelSelector, NodeSelectorTerm, Requirement
+from fleetpack.fleet.node_sets import NodeSets
+from fleetpack.model.nodes import Node, Taint, Toleration
+from fleetpack.model.objects import Metadata
+from fleetpack.model.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement
 
 LABELS = {"pool": "batch-l40s", "cores": "16"}
 
@@ -34,7 +36,8 @@ def test_wildcards_work_only_where_asked_for():
 
 def test_an_empty_label_selector_matches_all_but_an_empty_node_term_none():
     assert LabelSelector().matches(LABELS)
-    assert not NodeSelectorTerm().matches("n1", LABELS)
+    sets = NodeSets([Node(Metadata("n1", labels=LABELS))])
+    assert (sets.matching(None), sets.matching(NodeSelector((NodeSelectorTerm(),)))) == (1, 0)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,8 @@ import msgspec
 import pytest
 
 from fleetpack.fleet.requests import effective_requests
-from fleetpack.gpus.demand import CARD, GpuDemand, gpu_demand
+from fleetpack.gpus.amounts import CARD
+from fleetpack.gpus.demand import GpuDemand, gpu_demand
 from fleetpack.model.pods import Pod
 from tests.moves.scenes import reservation
 from tests.support.objects import pod

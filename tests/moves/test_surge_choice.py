@@ -136,7 +136,7 @@ def test_a_budget_that_allows_one_disruption_lets_two_replicas_leave_one_node():
 
 def judged(*scene, method, **options):
     found = inspect_drain(whole(*stage(*scene)), "source", rules(**options), methods={UID: method})
-    assert found.methods == {UID: method}
+    assert {pod.metadata.uid: found.method(pod) for pod in found.pods} == {UID: method}
     return [(blocker.reason, blocker.passing) for blocker in found.blockers]
 
 

@@ -7,8 +7,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from fleetpack.fleet.cards import Tenant
-from fleetpack.fleet.footprints import Footprint, Footprints
+from fleetpack.fleet.footprints import Footprint, Footprints, Tenant
 from fleetpack.fleet.node_sets import NodeSets, members
 from fleetpack.fleet.occupancy import Occupancy, occupancy_of
 from fleetpack.fleet.pod_index import Residents

@@ -28,6 +28,15 @@ class Footprint(Struct, frozen=True, eq=False, gc=False):
     ports: tuple[HostPort, ...]
 
 
+class Tenant(Struct, gc=False):
+    """A pod on its node's cards. Its GPU demand is as that node's way of sharing reads it."""
+
+    pod: Pod
+    footprint: Footprint
+    piece: int = 0  # billionths of a physical card, for each of the demand's `count`
+    cards: int = 0  # bit `i` stands for card `i` of the node's `room`
+
+
 class Footprints:
     def __init__(self) -> None:
         self._known: dict[bytes, Footprint] = {}

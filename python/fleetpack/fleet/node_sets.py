@@ -9,17 +9,16 @@ from functools import cached_property
 
 from msgspec.msgpack import encode
 
-from fleetpack.model.nodes import Node, Taint, Toleration
+from fleetpack.model.nodes import CORDON, Node, Taint, Toleration
 from fleetpack.model.pods import PodSpec
 from fleetpack.model.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement
-
-_CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 _TaintKey = tuple[str, str, str] | None  # None stands for a cordon
 
 
-def members(nodes: int) -> Iterator[int]:
-    return (index for index, bit in enumerate(bin(nodes)[:1:-1]) if bit == "1")
+def members(bits: int) -> Iterator[int]:
+    """The numbers in a set of nodes, or of one node's cards."""
+    return (index for index, bit in enumerate(bin(bits)[:1:-1]) if bit == "1")
 
 
 class NodeSets:
@@ -112,7 +111,7 @@ class NodeSets:
             for taint, tainted in self.taints:
                 if taint.repels and not taint.tolerated_by(tolerations):
                     nodes &= ~tainted
-            if cordons and not _CORDON.tolerated_by(tolerations):
+            if cordons and not CORDON.tolerated_by(tolerations):
                 nodes &= ~self.cordoned
             self._tolerated[key] = nodes
         return self._tolerated[key]

@@ -5,8 +5,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from fleetpack.fleet.cards import Tenant, card_numbers
-from fleetpack.fleet.footprints import Footprints, HostPort
+from fleetpack.fleet.footprints import Footprints, HostPort, Tenant
+from fleetpack.fleet.node_sets import members
 from fleetpack.gpus import ways
 from fleetpack.gpus.amounts import CARD, UnreadableError, amount
 from fleetpack.gpus.cards import GpuReason, Holding, Layout, Site, fill, unreadable
@@ -144,7 +144,7 @@ class Occupancy(Struct, gc=False):
             return fill(self.gpus, max(self.used - gone, 0))
         free = self.cards.copy()
         for tenant in leavers:
-            for card in card_numbers(tenant.cards):
+            for card in members(tenant.cards):
                 free[card] = min(free[card] + tenant.piece, CARD)
         return free
 
@@ -156,7 +156,7 @@ class Occupancy(Struct, gc=False):
             return fill(layout.gpus, self.used + weight * layout.gpus * CARD // layout.scale)
         for tenant, cards in arrivals:
             demand = tenant.footprint.gpu
-            for card in card_numbers(cards):
+            for card in members(cards):
                 by_compute = layout.named[card].share(0, demand.compute) if layout.named else 0
                 piece = max(demand.piece(layout.scale), by_compute)
                 free[card] = max(free[card] - piece, 0)

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from msgspec.msgpack import encode
 
-from fleetpack.model.affinity import PodAffinityTerm
 from fleetpack.model.pods import Pod
 from fleetpack.model.selectors import LabelSelector
 
@@ -106,21 +105,14 @@ class Residents:
 
     def _group(self, pod: Pod) -> Pods | None:
         affinity, metadata = pod.spec.affinity, pod.metadata
-        if affinity is None or not (terms := list(_terms(pod))):
+        if affinity is None or not (terms := list(affinity.pod_terms())):
             return None
         keys = (
             key for term in terms for key in (*term.match_label_keys, *term.mismatch_label_keys)
         )
         values = [metadata.labels.get(key) for key in keys]
-        far = any(term.namespaces or term.namespace_selector is not None for term in terms)
+        far = any(term.names_namespaces for term in terms)
         key = encode(
             (metadata.namespace, affinity.pod_affinity, affinity.pod_anti_affinity, values)
         )
         return self._alike[_EVERYWHERE if far else metadata.namespace][key]
-
-
-def _terms(pod: Pod) -> Iterator[PodAffinityTerm]:
-    if affinity := pod.spec.affinity:
-        for rules in filter(None, (affinity.pod_affinity, affinity.pod_anti_affinity)):
-            yield from rules.required
-            yield from (preferred.pod_affinity_term for preferred in rules.preferred)

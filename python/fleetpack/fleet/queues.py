@@ -10,10 +10,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from fleetpack.fleet.footprints import Footprints
-from fleetpack.fleet.requests import UnreadableError, amount
 from fleetpack.fleet.workloads import has_custom_owner, owner_of
-from fleetpack.gpus.demand import CARD, card_memory
+from fleetpack.gpus.amounts import CARD, UnreadableError, amount
+from fleetpack.gpus.demand import card_memory
 from fleetpack.model import resources
+from fleetpack.model.names import POD_GROUP_ANNOTATION
 from fleetpack.model.objects import Object
 from fleetpack.model.pods import Pod
 from fleetpack.model.quotas import Allowances, Queue
@@ -194,7 +195,7 @@ def _read(allocated: Mapping[str, str | int], resource: str) -> float:
 
 
 def _group_of(snapshot: Snapshot, pod: Pod) -> Object | None:
-    name = pod.metadata.annotations.get("pod-group-name")
+    name = pod.metadata.annotations.get(POD_GROUP_ANNOTATION)
     return snapshot.find(resources.POD_GROUPS, name, pod.metadata.namespace) if name else None
 
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from fleetpack.fleet.requests import UnreadableError, amount, effective_requests
+from fleetpack.fleet.requests import effective_requests
+from fleetpack.gpus.amounts import UnreadableError, amount
 from fleetpack.model import resources
 from fleetpack.model.pods import Container, Pod, PodStatus, Resources
 from fleetpack.model.quotas import ResourceQuota, Scope
@@ -95,14 +96,5 @@ def _in_scope(pod: Pod, scope: Scope) -> bool:
     if name == "PriorityClass":
         labels = {name: spec.priority_class_name} if spec.priority_class_name else {}
         return Requirement(name, scope.operator, scope.values).matches(labels)
-    return name == "CrossNamespacePodAffinity" and _looks_at_other_namespaces(pod)
-
-
-def _looks_at_other_namespaces(pod: Pod) -> bool:
-    affinity = pod.spec.affinity
-    return affinity is not None and any(
-        term.namespaces or term.namespace_selector is not None
-        for rules in (affinity.pod_affinity, affinity.pod_anti_affinity)
-        if rules
-        for term in (*rules.required, *(liked.pod_affinity_term for liked in rules.preferred))
-    )
+    terms = spec.affinity.pod_terms() if spec.affinity else ()
+    return name == "CrossNamespacePodAffinity" and any(term.names_namespaces for term in terms)

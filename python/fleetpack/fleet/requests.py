@@ -2,11 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
-from fleetpack.gpus.amounts import UnreadableError, amount
+from fleetpack.gpus.amounts import amount
 from fleetpack.model.objects import ResourceList
 from fleetpack.model.pods import Container, ContainerStatus, Pod, Resources
-
-__all__ = ["UnreadableError", "amount", "effective_requests", "resize_is_infeasible"]
 
 
 def effective_requests(pod: Pod) -> dict[str, int]:

@@ -72,6 +72,12 @@ def is_serving(pod: Pod) -> bool:
     return pod.ready or (pod.status.phase == "Running" and not pod.status.conditions)
 
 
+def is_replaced_once_gone(pod: Pod) -> bool:
+    """Most controllers replace a terminating pod at once; a StatefulSet waits until it is gone."""
+    controller = pod.metadata.controller
+    return controller is not None and controller.kind == "StatefulSet"
+
+
 def has_custom_owner(pod: Pod) -> bool:
     controller = pod.metadata.controller
     return controller is not None and controller.kind not in BUILT_IN_OWNERS

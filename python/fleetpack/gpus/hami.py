@@ -84,7 +84,7 @@ def _cards(site: Site) -> Layout:
             Card(each.id, each.type, each.devmem, each.devcore, each.count, served and each.health)
             for each in devices
         ]
-        vgpu.checked(cards)
+        vgpu.check_listing(cards)
     for card in cards:
         card.open = card.open and card.id not in cordoned
     traits = vgpu.mode_trait({device.mode or "hami-core" for device in devices})

@@ -96,7 +96,7 @@ def _seat(site: Site, layout: Layout) -> None:
     for holding in holdings:
         demand = holding.demand
         try:
-            holding.piece = demand.piece(layout.scale) if demand.memory else demand.share
+            holding.piece = demand.piece(layout.scale)
         except UnreadableError as error:
             raise UnreadableError(f"pod {holding.pod.key} ({error})") from error
         second_mode = second_mode or demand.second_mode

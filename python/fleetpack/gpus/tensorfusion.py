@@ -212,7 +212,9 @@ def _demand(pod: Pod, count: int, card_tflops: int) -> GpuDemand:
 def _asks(pod: Pod, profile: Profile, snapshot: Snapshot) -> GpuDemand | None:
     if not is_worker(pod):
         return None
-    tflops = (int(trait[7:]) for trait in profile.traits if trait.startswith("tflops="))
+    tflops = (
+        int(trait.partition("=")[2]) for trait in profile.traits if trait.startswith("tflops=")
+    )
     count = number_at(pod.metadata.annotations, f"{GROUP}/gpu-count") or 1
     return _demand(pod, count, max(tflops, default=0))
 

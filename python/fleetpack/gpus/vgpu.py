@@ -203,9 +203,8 @@ class Dialect:
         }
 
 
-def checked(cards: Sequence[Card]) -> Sequence[Card]:
+def check_listing(cards: Sequence[Card]) -> None:
     if not cards or not all(card.id and card.memory for card in cards):
         raise UnreadableError("it lists no card, or one without a name or memory")
     if len({card.id for card in cards}) < len(cards):
         raise UnreadableError("it lists a card twice")
-    return cards

@@ -39,7 +39,7 @@ def _cards(site: Site) -> Layout:
             healthy = served and is_true(fields[4])
             cards.append(Card(fields[0], fields[3], memory, _CORES, slots, healthy))
             modes.add("mig" if fields[5] == "mig" else "hami-core")
-        vgpu.checked(cards)
+        vgpu.check_listing(cards)
     # Volcano does not look at NUMA nodes.
     return named_layout("volcano", cards, vgpu.mode_trait(modes) | {vgpu.ONE_NUMA_NODE})
 

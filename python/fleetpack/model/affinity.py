@@ -1,5 +1,7 @@
 """A pod's rules about where it may run, and beside whom."""
 
+from collections.abc import Iterator
+
 from msgspec import field
 
 from fleetpack.model.objects import Wire
@@ -27,6 +29,10 @@ class PodAffinityTerm(Wire):
     match_label_keys: tuple[str, ...] = ()
     mismatch_label_keys: tuple[str, ...] = ()
 
+    @property
+    def names_namespaces(self) -> bool:
+        return bool(self.namespaces) or self.namespace_selector is not None
+
 
 class PreferredPods(Wire):
     weight: int
@@ -42,6 +48,12 @@ class Affinity(Wire):
     node_affinity: NodeAffinity | None = None
     pod_affinity: PodAffinity | None = None
     pod_anti_affinity: PodAffinity | None = None
+
+    def pod_terms(self) -> Iterator[PodAffinityTerm]:
+        """Required or preferred, for other pods or against them."""
+        for rules in filter(None, (self.pod_affinity, self.pod_anti_affinity)):
+            yield from rules.required
+            yield from (preferred.pod_affinity_term for preferred in rules.preferred)
 
 
 class TopologySpread(Wire):

@@ -33,6 +33,9 @@ class Move(Record, frozen=True):
     def causes_downtime(self) -> bool:
         return self.only_replica and self.method == "evict"
 
+    def unrehearsed(self) -> "Move":
+        return replace(self, steered=False, predicted=None, turn=0)
+
 
 class Drain(Record, frozen=True):
     node: str
@@ -63,7 +66,7 @@ class Room(Record, frozen=True):
     gang: str = ""  # namespace/name; the rooms of one gang are made all or none
 
     def postponed(self, reason: str, message: str) -> Waiting:
-        moves = tuple(replace(move, steered=False, predicted=None, turn=0) for move in self.moves)
+        moves = tuple(move.unrehearsed() for move in self.moves)
         return Waiting(self.pod, str(reason), message, self.node, moves)
 
 
@@ -95,6 +98,11 @@ class Hold(Record, frozen=True, kw_only=True):
     gpus_freed: int | None
     remedy: str
     options: dict[str, tuple[str, str]] = {}  # by policy: the option's key and its whole new value
+
+
+def by_gain(holds: Iterable[Hold]) -> list[Hold]:
+    """One without a figure comes after those that are known to free something."""
+    return sorted(holds, key=lambda hold: -(0.5 if hold.gpus_freed is None else hold.gpus_freed))
 
 
 class NodeUsage(Record, frozen=True):

@@ -36,3 +36,4 @@ MANIFEST_COPIES = frozenset(
 )
 
 GPU_RESOURCE = "nvidia.com/gpu"
+POD_GROUP_ANNOTATION = "pod-group-name"  # KAI's

@@ -25,6 +25,9 @@ class Taint(Wire):
         return f"{self.key}{f'={self.value}' if self.value else ''}:{self.effect}"
 
 
+CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
+
+
 class Toleration(Wire):
     key: str = ""
     operator: str = ""

@@ -6,13 +6,12 @@ from msgspec import field
 
 from fleetpack.model.affinity import Affinity, TopologySpread
 from fleetpack.model.names import ANCHOR_LABEL, DETACHED_LABEL, REVISION_LABEL
-from fleetpack.model.nodes import Taint, Toleration
+from fleetpack.model.nodes import CORDON, Toleration
 from fleetpack.model.objects import Metadata, ResourceList, StatusCondition, Wire, condition_status
 
 MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 DAEMON_ANNOTATION = "cluster-autoscaler.kubernetes.io/daemonset-pod"
 BUILT_IN_OWNERS = frozenset({"ReplicaSet", "StatefulSet", "Job", "ReplicationController"})
-_CORDONED = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 
 class Resources(Wire):
@@ -162,7 +161,7 @@ class Pod(Wire):
             owner == spec.node_name
             or "kubernetes.io/hostname" in spec.node_selector
             or (bool(terms) and all(term.match_fields for term in terms))
-            or _CORDONED.tolerated_by(spec.tolerations)
+            or CORDON.tolerated_by(spec.tolerations)
         )
         if not tied or spec.restart_policy != "Always" or spec.resource_claims:
             return False

@@ -63,16 +63,6 @@ class NodeSelectorTerm(Wire):
     match_expressions: tuple[Requirement, ...] = ()
     match_fields: tuple[Requirement, ...] = ()
 
-    def matches(self, node_name: str, labels: Mapping[str, str]) -> bool:
-        return (
-            bool(self.match_expressions or self.match_fields)
-            and all(expression.matches(labels) for expression in self.match_expressions)
-            and all(field.matches({"metadata.name": node_name}) for field in self.match_fields)
-        )
-
 
 class NodeSelector(Wire):
     node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
-
-    def matches(self, node_name: str, labels: Mapping[str, str]) -> bool:
-        return any(term.matches(node_name, labels) for term in self.node_selector_terms)

@@ -92,18 +92,6 @@ class Snapshot:
     def pods(self) -> Sequence[Pod]:
         return self.items.get(resources.PODS.key, ())
 
-    @property
-    def budgets(self) -> Sequence[Budget]:
-        return self.items.get(resources.BUDGETS.key, ())
-
-    @property
-    def volumes(self) -> Sequence[PersistentVolume]:
-        return self.items.get(resources.VOLUMES.key, ())
-
-    @property
-    def claims(self) -> Sequence[Claim]:
-        return self.items.get(resources.CLAIMS.key, ())
-
     @cached_property
     def nodes_by_name(self) -> Mapping[str, Node]:
         return {node.name: node for node in self.nodes}

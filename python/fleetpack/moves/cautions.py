@@ -1,15 +1,14 @@
 """The warnings that go with a plan: what it could not know, and what it will cost."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
 
-from fleetpack.fleet.cards import Tenant
 from fleetpack.fleet.fleet import Fleet
+from fleetpack.fleet.footprints import Tenant
 from fleetpack.fleet.storage import Storage
 from fleetpack.gpus.counted import MEMORY_WARNING
 from fleetpack.model import resources
 from fleetpack.model.consolidations import Drain, Move
-from fleetpack.model.names import PREFIX
+from fleetpack.model.names import POD_GROUP_ANNOTATION, PREFIX
 from fleetpack.model.pods import Pod
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
@@ -50,7 +49,7 @@ def blind_spots(packing: Packing, pool: Survey) -> Iterator[str]:
         tenants = (each for node in pool.blockers for each in packing.fleet.nodes[node].tenants)
         movable += (tenant.pod for tenant in tenants if tenant.pod.key in down)
     yield from unchecked(snapshot, movable, pool.rules)
-    if pool.rules.strategy == "gpu-only":
+    if pool.rules.follows_vendor:
         return
     pods = [tenant.pod for node in pool.nodes for tenant in packing.fleet.nodes[node].tenants]
     has_volumes = snapshot.captured(resources.VOLUMES) and snapshot.captured(resources.CLAIMS)
@@ -95,9 +94,9 @@ def destroyed(
     snapshot: Snapshot, node: str, pods: Sequence[Pod], rules: PoolRules
 ) -> Iterator[str]:
     """What would have kept the node under any strategy but gpu-only."""
-    if rules.strategy != "gpu-only":
+    if not rules.follows_vendor:
         return
-    storage, careful = Storage(snapshot), replace(rules, strategy="first-fit")
+    storage, careful = Storage(snapshot), rules.checking_fit()
     harmed: dict[str, list[str]] = {reason: [] for reason in _HARMS}
     for pod in pods:
         for found in (
@@ -121,9 +120,7 @@ def card_risks(
         if not (target and gpu.count):
             continue
         unaccounted = unaccounted or (gpu.way == "time-slicing" and gpu.unaccounted)
-        if rules.strategy == "gpu-only" and (
-            change := fleet.downgrade(tenant, fleet.index[target])
-        ):
+        if rules.follows_vendor and (change := fleet.downgrade(tenant, fleet.index[target])):
             yield f"{change.message}; gpu-only ignores the size of cards, and first-fit does not"
     if unaccounted:
         yield MEMORY_WARNING
@@ -167,7 +164,7 @@ def _claims_volume(pod: Pod) -> bool:
 
 
 def _names_pod_group(pod: Pod) -> bool:
-    return "pod-group-name" in pod.metadata.annotations
+    return POD_GROUP_ANNOTATION in pod.metadata.annotations
 
 
 def _selects_namespaces(pod: Pod) -> bool:

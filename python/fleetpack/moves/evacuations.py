@@ -40,7 +40,6 @@ def survey_evacuation(
         staying[index] = [excluded] if excluded else found.blockers if has_work else []
         if found.tenants and not excluded:
             pool.drainable[index] = found
-            pool.kept.pop(index, None)
             pool.blockers.pop(index, None)
         else:
             pool.keep(index, staying[index] or [_DONE])

@@ -4,12 +4,11 @@ Room goes to the goals in this order: waiting pods, evacuations, cordoned nodes,
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import msgspec
+from msgspec.structs import replace
 
 from fleetpack.fleet.fleet import Fleet
-from fleetpack.fleet.node_sets import members
 from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.model import consolidations
 from fleetpack.model.consolidations import Obstacle
@@ -25,9 +24,7 @@ class Goal:
 
     def rules(self, rules: PoolRules) -> PoolRules:
         """The vendor's rule knows only consolidation. Other goals check fit and all blockers."""
-        if rules.strategy == "gpu-only" and self is not CONSOLIDATE:
-            return replace(rules, strategy="first-fit")
-        return rules
+        return rules if self is CONSOLIDATE else rules.checking_fit()
 
 
 CONSOLIDATE = Goal("consolidate", opens_empty_nodes=False)
@@ -39,8 +36,7 @@ GOALS = {goal.name: goal for goal in (CONSOLIDATE, EVACUATE, MAKE_ROOM)}
 def evacuated_nodes(fleet: Fleet, rules: PoolRules) -> int:
     if rules.evacuate is None:
         return 0
-    pool, nodes = members(fleet.sets.pool(rules.selector)), fleet.snapshot.nodes_by_name
-    return fleet.sets.of(node for node in pool if rules.evacuates(nodes[fleet.names[node]]))
+    return fleet.sets.pool(rules.evacuate) & fleet.sets.pool(rules.selector)
 
 
 class Destinations:
@@ -82,7 +78,7 @@ def movable_part(
             return Inspection([], blockers)
         if len(rest) == len(found.tenants):
             break
-        found = inspector.inspect(msgspec.structs.replace(node, tenants=rest), rules)
+        found = inspector.inspect(replace(node, tenants=rest), rules)
         fresh = found.blockers
         blockers = [*blockers, *fresh]
     found.blockers = blockers

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.model import resources
-from fleetpack.model.consolidations import Blocker, Consolidation, Hold, Kept
+from fleetpack.model.consolidations import Blocker, Consolidation, Hold, Kept, by_gain
 from fleetpack.model.rules import PoolRules, Sharing
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.moves.packing.solving import Packing
@@ -65,8 +65,7 @@ def rank_holds(
                 nodes, gpus = _freed(fleet, lifted, prices)
                 gain = (max(nodes - before[0], 0), gpus - before[1]) if gpus > before[1] else (0, 0)
                 holds[place] = structs.replace(hold, nodes_freed=gain[0], gpus_freed=gain[1])
-    # One without a figure comes after those that are known to free something.
-    return sorted(holds, key=lambda hold: -(0.5 if hold.gpus_freed is None else hold.gpus_freed))
+    return by_gain(holds)
 
 
 def _tally(cause: str, seen: Sequence[_Sighting], snapshot: Snapshot) -> Hold:

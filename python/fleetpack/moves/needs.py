@@ -3,10 +3,12 @@
 from fleetpack.gpus import ways
 from fleetpack.model import resources
 from fleetpack.model.names import REVISION_LABEL
+from fleetpack.model.pods import MIRROR_ANNOTATION
 from fleetpack.model.snapshot import Need
+from fleetpack.moves.blockers.gangs import ANNOTATIONS as _GANGS
 from fleetpack.moves.blockers.opt_outs import ANNOTATIONS as _OPT_OUTS
+from fleetpack.moves.blockers.templates import SET_BY_VPA
 
-_GANGS = ("pod-group-name", "kai.scheduler/batch-min-member", "scheduling.k8s.io/group-name")
 _POD_GROUP_FIELDS = (
     "minMember",
     "minSubGroup",
@@ -20,7 +22,7 @@ NEEDS: tuple[Need, ...] = (
     Need(resources.NODES, annotations=_OPT_OUTS, watched=True),
     Need(
         resources.PODS,
-        annotations=(*_OPT_OUTS, *_GANGS, "kubernetes.io/config.mirror", "vpaUpdates"),
+        annotations=(*_OPT_OUTS, *_GANGS, MIRROR_ANNOTATION, SET_BY_VPA),
         watched=True,
     ),
     *ways.NEEDS,

@@ -7,9 +7,9 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from fleetpack.fleet.cards import Tenant
+from fleetpack.fleet.footprints import Tenant
+from fleetpack.gpus.amounts import CARD
 from fleetpack.gpus.cards import fill
-from fleetpack.gpus.demand import CARD
 from fleetpack.model.consolidations import Consolidation, Drain, Kept, Move, NodeUsage, Obstacle
 from fleetpack.model.pods import Pod
 from fleetpack.moves.blockers.inspection import comes_back
@@ -303,6 +303,6 @@ def _verdict(pool: Survey, drains: Sequence[Drain], rehearsed: Rehearsed) -> tup
     if pool.has_candidate:
         message = f"no node {below} can be drained; `fleetpack explain` says why"
         return Verdict.NO_DRAINABLE_NODE, message
-    whole = pool.rules.whole_gpu_nodes and pool.rules.strategy != "gpu-only"
+    whole = pool.rules.whole_gpu_nodes and not pool.rules.follows_vendor
     kind = "GPU" if whole else "fractional GPU"
     return Verdict.NO_CANDIDATE, f"no node with {kind} pods is {below}"

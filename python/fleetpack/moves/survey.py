@@ -8,7 +8,7 @@ from enum import StrEnum
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.fleet.node_sets import members
 from fleetpack.fleet.occupancy import Occupancy
-from fleetpack.gpus.demand import CARD
+from fleetpack.gpus.amounts import CARD
 from fleetpack.model.consolidations import Blocker, Kept, Obstacle
 from fleetpack.model.names import GPU_RESOURCE, PREFIX
 from fleetpack.model.pods import Pod
@@ -34,13 +34,12 @@ class Survey:
     selected: int  # a set of nodes
     nodes: list[int]
     drainable: dict[int, Inspection] = field(default_factory=dict)  # if there is room
-    kept: dict[int, Obstacle] = field(default_factory=dict)  # its blockers in one line
-    blockers: dict[int, list[Obstacle]] = field(default_factory=dict)  # of the same nodes
+    blockers: dict[int, list[Obstacle]] = field(default_factory=dict)  # of the other nodes
     has_candidate: bool = False  # blocked or not
 
     def keep(self, node: int, blockers: list[Obstacle]) -> None:
         self.drainable.pop(node, None)
-        self.kept[node], self.blockers[node] = _summary(blockers), blockers
+        self.blockers[node] = blockers
 
 
 def survey(fleet: Fleet, inspector: Inspector, rules: PoolRules, awaited: dict[str, str]) -> Survey:
@@ -57,7 +56,7 @@ def survey(fleet: Fleet, inspector: Inspector, rules: PoolRules, awaited: dict[s
         if all(blocker.option for blocker in blockers):
             inspection = inspector.inspect(node, rules)
             blockers += inspection.blockers
-            if rules.strategy != "gpu-only" and (pod := awaited.get(node.node.name)):
+            if not rules.follows_vendor and (pod := awaited.get(node.node.name)):
                 message = f"the scheduler is making room here for the pending pod {pod}"
                 blockers.append(Obstacle(Blocked.PENDING_POD, message, pod))
             if not blockers:
@@ -75,11 +74,11 @@ def _no_candidate(node: Occupancy, rules: PoolRules) -> Iterator[Obstacle]:
         yield from _without_gpu_pods(node, rules)
         return
     demands = [tenant.footprint.gpu for tenant in node.tenants if not tenant.pod.terminating]
-    if rules.strategy == "gpu-only" and not any(demand.fraction for demand in demands):
+    if rules.follows_vendor and not any(demand.fraction for demand in demands):
         message = "gpu-only ignores nodes without gpu-fraction pods"
         yield Obstacle(Blocked.NO_FRACTIONAL_PODS, message)
         return
-    used = node.fractions if rules.strategy == "gpu-only" else node.used
+    used = node.fractions if rules.follows_vendor else node.used
     if 100 * used >= rules.threshold_percent * node.gpus * CARD:
         yield Obstacle(
             Blocked.ABOVE_THRESHOLD,
@@ -107,7 +106,7 @@ def _without_gpu_pods(node: Occupancy, rules: PoolRules) -> Iterator[Obstacle]:
         yield Obstacle(Blocked.EMPTY, "no workload uses its GPUs")
         return
     idle = f"its GPUs are idle, and it runs only pods without one: {listed(keys, 3)}"
-    if rules.strategy == "gpu-only":
+    if rules.follows_vendor:
         yield Obstacle(Blocked.IDLE_GPUS, f"{idle}; gpu-only ignores such nodes")
     elif not rules.idle_gpu_nodes:
         yield Obstacle(
@@ -137,8 +136,7 @@ def kept_node(name: str, rules: PoolRules, obstacles: Sequence[Obstacle]) -> Kep
         for found in obstacles
         if found.reason not in _NOTHING_TO_FREE
     )
-    summary = _summary(obstacles)
-    return Kept(name, str(summary.reason), summary.message, tuple(blockers))
+    return Kept(name, str(obstacles[0].reason), _summary(obstacles), tuple(blockers))
 
 
 def option_value(rules: PoolRules, key: str, added: Sequence[str]) -> str:
@@ -151,10 +149,10 @@ def option_line(key: str, value: str) -> str:
     return f'{PREFIX}{key}: "{value}"'
 
 
-def _summary(blockers: Sequence[Obstacle]) -> Obstacle:
+def _summary(blockers: Sequence[Obstacle]) -> str:
     first, *others = blockers
     if not others:
-        return first
+        return first.message
     reasons = ", ".join(dict.fromkeys(other.reason for other in others))
     more = counted(len(others), "more blocker")
-    return Obstacle(first.reason, f"{first.message} ({more}: {reasons})")
+    return f"{first.message} ({more}: {reasons})"

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
-from fleetpack.fleet.cards import Tenant
 from fleetpack.fleet.fleet import Fleet
-from fleetpack.fleet.footprints import Footprint
+from fleetpack.fleet.footprints import Footprint, Tenant
 from fleetpack.fleet.node_sets import members
 from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.fleet.queues import Queues
-from fleetpack.fleet.requests import UnreadableError
+from fleetpack.gpus.amounts import UnreadableError
 from fleetpack.model import resources
 from fleetpack.model.pods import Pod
 from fleetpack.model.snapshot import Snapshot

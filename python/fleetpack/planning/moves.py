@@ -28,6 +28,8 @@ from fleetpack.support.problems import Finding
 from fleetpack.support.times import timestamp
 from fleetpack.support.wording import listed
 
+SELECTOR = ("spec", "nodeSelector")
+
 
 class Held(StrEnum):
     """Why a policy starts nothing, whatever its plan."""
@@ -196,11 +198,8 @@ def _held(plan: Consolidation, why: Wait | None) -> Consolidation:
 
 
 def _postponed(drain: Drain, why: str) -> Drain:
-    moves = tuple(replace(move, steered=False, predicted=None, turn=0) for move in drain.moves)
+    moves = tuple(move.unrehearsed() for move in drain.moves)
     return replace(drain, moves=moves, waits_for=why)
-
-
-SELECTOR = ("spec", "nodeSelector")
 
 
 class Overlap(NamedTuple):

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.gpus.demand import to_milli
-from fleetpack.model.consolidations import Consolidation, Hold, Impact, whole_impact
+from fleetpack.model.consolidations import Consolidation, Hold, Impact, by_gain, whole_impact
 from fleetpack.model.desired import Desired
 from fleetpack.model.scan import Capacity, Resident, Scan, ScannedPool
 from fleetpack.model.snapshot import Snapshot
@@ -77,7 +77,7 @@ def _ranked(holds: Sequence[Hold], safe: Impact, bolder: Impact) -> tuple[Hold, 
         else hold
         for hold in holds
     ]
-    return tuple(sorted(exact, key=lambda h: -(0.5 if h.gpus_freed is None else h.gpus_freed)))
+    return tuple(by_gain(exact))
 
 
 def _described(pool: FoundPool) -> ScannedPool:

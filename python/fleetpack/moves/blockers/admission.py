@@ -4,20 +4,21 @@ from collections.abc import Iterator
 
 from fleetpack.fleet.queues import Queues
 from fleetpack.fleet.quotas import full_quota
+from fleetpack.fleet.workloads import is_replaced_once_gone
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.pods import Pod
 from fleetpack.model.resources import PODS
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.moves.blockers.reasons import Blocked
 
+_PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff")
+
 
 def quota_blockers(
     snapshot: Snapshot, queues: Queues, pod: Pod, *, surging: bool
 ) -> Iterator[Obstacle]:
-    # A ResourceQuota counts a pod until it has gone. Only a StatefulSet waits that long anyway.
-    owner = pod.metadata.controller
-    waits = owner is not None and owner.kind == "StatefulSet"
-    if full := full_quota(snapshot, pod, beside=not waits):
+    # A ResourceQuota counts a pod until it has gone.
+    if full := full_quota(snapshot, pod, beside=not is_replaced_once_gone(pod)):
         yield Obstacle(
             Blocked.RESOURCE_QUOTA,
             f"the ResourceQuota {full.quota} has {full.used} of {full.hard} {full.resource} in "
@@ -35,9 +36,6 @@ def quota_blockers(
             passing=True,
             cause=f"the KAI queue {refusal.queue}",
         )
-
-
-_PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff")
 
 
 def image_blocker(snapshot: Snapshot, pod: Pod) -> Obstacle | None:

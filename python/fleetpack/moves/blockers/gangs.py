@@ -1,11 +1,11 @@
 """Pods that are scheduled all together or not at all, so that evicting one stops the rest."""
 
 from fleetpack.model import resources
+from fleetpack.model.names import POD_GROUP_ANNOTATION
 from fleetpack.model.pods import Pod
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.support.fields import Json
 
-_KAI_GROUP = "pod-group-name"
 _KAI_MINIMUM = "kai.scheduler/batch-min-member"
 _VOLCANO_GROUP = "scheduling.k8s.io/group-name"
 _GROUP_LABELS = (
@@ -15,6 +15,9 @@ _GROUP_LABELS = (
     "leaderworkerset.sigs.k8s.io/group-key",  # its controller restarts the group with any member
 )
 
+# What a saved snapshot keeps.
+ANNOTATIONS = (POD_GROUP_ANNOTATION, _KAI_MINIMUM, _VOLCANO_GROUP)
+
 
 def gang_of(snapshot: Snapshot, pod: Pod) -> str | None:
     """The name of the pod's gang. KAI puts every pod in a group, but few groups are gangs."""
@@ -23,7 +26,7 @@ def gang_of(snapshot: Snapshot, pod: Pod) -> str | None:
 
 def _is_gang(snapshot: Snapshot, pod: Pod, key: str, name: str) -> bool:
     namespace = pod.metadata.namespace
-    if key == _KAI_GROUP:
+    if key == POD_GROUP_ANNOTATION:
         if group := snapshot.find(resources.POD_GROUPS, name, namespace):
             return _needs_several(group.spec)
         if pod.metadata.annotations.get(_KAI_MINIMUM, "1") != "1":
@@ -39,7 +42,8 @@ def _memberships(pod: Pod) -> list[str]:
 def _groups(pod: Pod) -> list[tuple[str, str]]:
     """Each annotation or label that puts the pod in a group, with the group's name."""
     annotations, labels = pod.metadata.annotations, pod.metadata.labels
-    named = [(key, annotations[key]) for key in (_KAI_GROUP, _VOLCANO_GROUP) if key in annotations]
+    keys = (POD_GROUP_ANNOTATION, _VOLCANO_GROUP)
+    named = [(key, annotations[key]) for key in keys if key in annotations]
     named += [(key, labels[key]) for key in _GROUP_LABELS if key in labels]
     return [(key, name) for key, name in named if name]
 

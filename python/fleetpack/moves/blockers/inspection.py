@@ -6,11 +6,13 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fleetpack.fleet.cards import Tenant, card_numbers
-from fleetpack.fleet.occupancy import DISRUPTION_TAINTS, Occupancy, occupancy_of, uses_gpu
+from fleetpack.fleet.footprints import Tenant
+from fleetpack.fleet.node_sets import members
+from fleetpack.fleet.occupancy import DISRUPTION_TAINTS, Occupancy, occupancy_of
 from fleetpack.fleet.queues import Queues
 from fleetpack.fleet.storage import Storage
 from fleetpack.gpus.demand import to_milli
+from fleetpack.gpus.signs import uses_gpu
 from fleetpack.gpus.tensorfusion import DEFRAG_SOURCE
 from fleetpack.model.budgets import Budget
 from fleetpack.model.consolidations import Method, Move, Obstacle
@@ -45,11 +47,6 @@ class Inspection(Struct, gc=False):
     def pods(self) -> list[Pod]:
         return [tenant.pod for tenant in self.tenants]
 
-    @property
-    def methods(self) -> dict[str, Method]:
-        """By uid."""
-        return {pod.metadata.uid: self.method(pod) for pod in self.pods}
-
     def method(self, pod: Pod) -> Method:
         return "surge" if pod.key in self.surging else "evict"
 
@@ -68,7 +65,7 @@ class Inspection(Struct, gc=False):
             only_replica=pod.key in self.only_replicas,
             method=self.method(pod),
             source=pod.spec.node_name,
-            cards=tuple(card_numbers(cards)) if returns else (),
+            cards=tuple(members(cards)) if returns else (),
         )
 
 
@@ -114,7 +111,7 @@ def exclusion(occupancy: Occupancy, rules: PoolRules, *, own_taint: bool = True)
     if node.readiness != "True":
         message = "the node is not Ready, so evicted pods might never stop"
         return Obstacle(Blocked.NOT_READY, message)
-    if rules.strategy == "gpu-only":
+    if rules.follows_vendor:
         return occupancy.unreadable  # the vendor's rule looks at nothing but fractions
     return occupancy.excluded(rules.sharing)
 
@@ -144,12 +141,12 @@ class Inspector:
                 continue
             workload = self._workload(pod.workload)
             found.blockers += pod_opt_outs(pod, workload.opt_outs, rules, self._snapshot.time)
-            if pod.is_static and rules.strategy != "gpu-only":
+            if pod.is_static and not rules.follows_vendor:
                 found.blockers += _static_blockers(pod)
                 continue
             found.tenants.append(tenant)
             found.blockers += work_blockers(pod, rules, self._snapshot)
-            if rules.strategy != "gpu-only":
+            if not rules.follows_vendor:
                 found.blockers += _toleration_blockers(pod)
                 if pod.spec.volumes:
                     found.blockers += volume_blockers(self._storage, pod, rules)

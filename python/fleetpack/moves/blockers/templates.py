@@ -7,14 +7,14 @@ only what the template has, and the pod lacks, is a difference.
 from collections.abc import Iterator
 from decimal import Decimal, InvalidOperation
 
-from fleetpack.fleet.requests import UnreadableError, amount
+from fleetpack.gpus.amounts import UnreadableError, amount
 from fleetpack.gpus.signs import is_accelerator, uses_gpu
 from fleetpack.model.affinity import Affinity
 from fleetpack.model.owners import PodTemplate, TemplateAnnotations
 from fleetpack.model.pods import Container, Pod, PodSpec
 from fleetpack.model.selectors import NodeSelector
 
-_SET_BY_VPA = "vpaUpdates"
+SET_BY_VPA = "vpaUpdates"
 
 
 def difference(template: PodTemplate, pod: Pod, *, made_it: bool) -> str | None:
@@ -69,7 +69,7 @@ def _containers(template: PodSpec, pod: Pod, made_it: bool) -> Iterator[str]:
         for name, text in _requests(wanted).items():
             # Webhooks turn whole GPUs into shares, and a VPA sets CPU and memory anew each time.
             converted = made_it and is_accelerator(name) and name not in has and uses_gpu(pod)
-            tuned = name in ("cpu", "memory") and _SET_BY_VPA in pod.metadata.annotations
+            tuned = name in ("cpu", "memory") and SET_BY_VPA in pod.metadata.annotations
             if not (converted or tuned) and _is_more(name, text, has.get(name, "0")):
                 yield f"asks for {text} {name}"
 

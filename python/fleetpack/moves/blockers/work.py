@@ -22,7 +22,7 @@ def work_blockers(pod: Pod, rules: PoolRules, snapshot: Snapshot) -> Iterator[Ob
     owner = pod.metadata.controller
     if not (owner or rules.evict_ownerless or marked_safe(pod) or pod.is_static or pod.is_detached):
         yield _ownerless(pod)
-    if rules.strategy == "gpu-only":
+    if rules.follows_vendor:
         return
     if _runs_virtual_machine(pod):
         message = f"pod {pod.key} runs a virtual machine; migrate or stop it"

@@ -6,18 +6,18 @@ from functools import reduce
 from operator import or_
 
 from fleetpack import _core
-from fleetpack.fleet.cards import Tenant
 from fleetpack.fleet.fleet import Fleet
+from fleetpack.fleet.footprints import Tenant
 from fleetpack.fleet.node_sets import members
 from fleetpack.fleet.occupancy import Occupancy
-from fleetpack.fleet.requests import UnreadableError, amount, effective_requests
-from fleetpack.gpus.demand import CARD
+from fleetpack.fleet.requests import effective_requests
+from fleetpack.gpus.amounts import CARD, UnreadableError, amount
 from fleetpack.model.consolidations import Goal
 from fleetpack.model.names import DRAINED_TAINTS, GPU_RESOURCE
 from fleetpack.model.pods import Pod
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.moves.goals import GOALS
+from fleetpack.moves.goals import GOALS, evacuated_nodes
 from fleetpack.moves.landing.scene import Load
 from fleetpack.moves.packing.encoding import Encoding
 
@@ -57,7 +57,7 @@ class Hosts:
 
     def closable(self, rules: PoolRules, goal: Goal = "consolidate") -> int:
         """The nodes that a drain may close for the pass, if they would draw a replacement."""
-        nodes = self.evacuated(rules)
+        nodes = evacuated_nodes(self.fleet, rules)
         if not GOALS[goal].opens_empty_nodes:
             nodes |= self.idle & self.emptied
             if rules.close_empty_nodes or rules.steer:
@@ -69,11 +69,6 @@ class Hosts:
         """The nodes that have the taint of one that we drained."""
         tainted = (nodes for taint, nodes in self.fleet.sets.taints if taint.key in DRAINED_TAINTS)
         return reduce(or_, tainted, 0)
-
-    def evacuated(self, rules: PoolRules) -> int:
-        if rules.evacuate is None:
-            return 0
-        return self.fleet.sets.pool(rules.evacuate) & self.fleet.sets.pool(rules.selector)
 
     def converted(self, encoding: Encoding) -> list[_core.Host]:
         nodes, snapshot = self.fleet.nodes, self.fleet.snapshot

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from fleetpack.fleet.cards import Tenant
 from fleetpack.fleet.fleet import Fleet
+from fleetpack.fleet.footprints import Tenant
 from fleetpack.fleet.node_sets import members
 from fleetpack.model.consolidations import Goal, Move, Obstacle
 from fleetpack.model.names import DRAINED_TAINTS, DRAINING_TAINTS
@@ -19,7 +19,7 @@ from fleetpack.model.nodes import Toleration
 from fleetpack.model.pods import Pod
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.moves.goals import GOALS
+from fleetpack.moves.goals import GOALS, evacuated_nodes
 from fleetpack.moves.landing.hosts import Hosts
 from fleetpack.moves.landing.replay import Replay, Trip, Veto, pending_tenants, tenant_of
 from fleetpack.moves.landing.scene import Stop
@@ -72,13 +72,12 @@ class Lookahead:
             for move in (*own, *_affected(hosts, moves, own, rules))
             if (tenant := tenant_of(hosts, move))
         ]
-        replay = Replay(
-            hosts, trips, pending_tenants(hosts), rules, reserved=hosts.evacuated(rules)
-        )
+        evacuated = evacuated_nodes(hosts.fleet, rules)
+        replay = Replay(hosts, trips, pending_tenants(hosts), rules, reserved=evacuated)
         index, names = hosts.fleet.index, hosts.fleet.names
         closed = {move.source for move in moves}
         if GOALS[goal].opens_empty_nodes:
-            open_to_it = {names[node] for node in members(hosts.idle & ~hosts.evacuated(rules))}
+            open_to_it = {names[node] for node in members(hosts.idle & ~evacuated)}
             closable = [name for name in closable if name in closed or name not in open_to_it]
         closed.update(closable)
         replay.core.set_closed([index[name] for name in closed if name in index], True)

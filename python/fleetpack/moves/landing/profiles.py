@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from msgspec.msgpack import encode
 from msgspec.structs import replace
 
-from fleetpack.fleet.cards import Tenant
 from fleetpack.fleet.fleet import Fleet
+from fleetpack.fleet.footprints import Tenant
 from fleetpack.fleet.queues import is_kai_pod
 from fleetpack.gpus import hami
 from fleetpack.model.affinity import PodAffinityTerm, TopologySpread

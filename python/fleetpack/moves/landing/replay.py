@@ -5,12 +5,12 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from fleetpack import _core
-from fleetpack.fleet.cards import Tenant
+from fleetpack.fleet.footprints import Tenant
 from fleetpack.fleet.node_sets import members
 from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.fleet.queues import Queues
-from fleetpack.fleet.requests import UnreadableError
-from fleetpack.gpus.demand import CARD, GpuDemand
+from fleetpack.gpus.amounts import CARD, UnreadableError
+from fleetpack.gpus.demand import GpuDemand
 from fleetpack.model.consolidations import Goal, Move, Obstacle
 from fleetpack.model.names import PREFIX
 from fleetpack.model.rules import PoolRules
@@ -21,6 +21,7 @@ from fleetpack.moves.landing.profiles import Profiles, scheduler_of
 from fleetpack.moves.landing.scene import Manner, Scene, Stop, Traveller
 from fleetpack.moves.packing.encoding import Encoding
 from fleetpack.moves.packing.problem import Misfit
+from fleetpack.moves.waiting import waits_for_room
 
 
 class Veto(StrEnum):
@@ -64,7 +65,7 @@ def _pending(hosts: Hosts) -> Iterator[Tenant]:
     fleet = hosts.fleet
     queues = Queues(fleet.snapshot)
     for pod in fleet.snapshot.pods_on(""):
-        if not (pod.terminating or pod.spec.scheduling_gates or queues.holds_back(pod)):
+        if waits_for_room(pod, queues):
             try:
                 yield Tenant(pod, fleet.waiting(pod))
             except UnreadableError:
@@ -270,7 +271,7 @@ def _manner(trip: Trip) -> Manner:
         return "vanish"
     if trip.move.method == "surge":
         return "surge-or-evict" if trip.may_evict else "surge"
-    return "regardless" if GOALS[trip.goal].rules(trip.rules).strategy == "gpu-only" else "evict"
+    return "regardless" if GOALS[trip.goal].rules(trip.rules).follows_vendor else "evict"
 
 
 def _steer_advice(trip: Trip, joint: str) -> str:

@@ -5,9 +5,8 @@ from collections.abc import Collection, Hashable, Sequence
 from msgspec.msgpack import encode
 from msgspec.structs import replace
 
-from fleetpack.fleet.cards import Tenant
 from fleetpack.fleet.fleet import Fleet
-from fleetpack.fleet.footprints import Footprint
+from fleetpack.fleet.footprints import Footprint, Tenant
 from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.fleet.storage import ATTACHABLE
 from fleetpack.gpus.kai import mode_limits

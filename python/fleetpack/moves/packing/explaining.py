@@ -7,8 +7,7 @@ from decimal import Decimal
 from fleetpack._core import Quantity
 from fleetpack.fleet.footprints import Footprint
 from fleetpack.fleet.occupancy import Occupancy
-from fleetpack.gpus.amounts import UnreadableError
-from fleetpack.gpus.demand import CARD
+from fleetpack.gpus.amounts import CARD, UnreadableError
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.moves.blockers.reasons import Blocked
 from fleetpack.moves.packing.problem import Solution, Stay
@@ -74,11 +73,11 @@ def _no_room(packing: Packing, stay: Stay, held: Mapping[int, list[str]]) -> Obs
         f"{cause} ({counted(count, 'node')})" for cause, count in causes.most_common() if count
     ]
     where = "of the pool " if tenant.footprint.gpu.count else ""
-    why = ", ".join(found) or f"no other node {where}is in use and open to new pods"
-    advice = "it needs smaller requests, looser constraints or more room on a node in use"
+    state, room = "in use and open", "more room on a node in use"
     if packing.goal(stay.node).opens_empty_nodes:
-        why = ", ".join(found) or f"no other node {where}is open to new pods"
-        advice = "it needs smaller requests, looser constraints or another node"
+        state, room = "open", "another node"
+    why = ", ".join(found) or f"no other node {where}is {state} to new pods"
+    advice = f"it needs smaller requests, looser constraints or {room}"
     if rivals := _rivals(packing, stay, held):
         advice = f"room that it could use is held for the waiting {rivals}"
     message = f"pod {pod.key} ({_size(tenant.footprint)}) has nowhere to go: {why}; {advice}"

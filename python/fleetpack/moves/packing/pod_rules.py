@@ -9,9 +9,8 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 
 from msgspec.msgpack import encode
 
-from fleetpack.fleet.cards import Tenant
 from fleetpack.fleet.fleet import Fleet
-from fleetpack.fleet.footprints import ANY_ADDRESS, HostPort
+from fleetpack.fleet.footprints import ANY_ADDRESS, HostPort, Tenant
 from fleetpack.model.affinity import TopologySpread
 from fleetpack.model.pods import Pod
 from fleetpack.model.selectors import LabelSelector

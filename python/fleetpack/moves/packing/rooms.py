@@ -8,8 +8,8 @@ from enum import StrEnum
 import msgspec
 
 from fleetpack import _core
-from fleetpack.fleet.cards import Tenant
 from fleetpack.fleet.fleet import Fleet
+from fleetpack.fleet.footprints import Tenant
 from fleetpack.fleet.node_sets import members
 from fleetpack.model.consolidations import Move, Obstacle, Room, Waiting
 from fleetpack.model.names import PREFIX

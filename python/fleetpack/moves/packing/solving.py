@@ -7,11 +7,12 @@ from decimal import Decimal
 import msgspec
 
 from fleetpack import _core
-from fleetpack.fleet.cards import Tenant
 from fleetpack.fleet.fleet import Fleet
+from fleetpack.fleet.footprints import Tenant
 from fleetpack.fleet.node_sets import members
 from fleetpack.fleet.queues import Queues
-from fleetpack.fleet.requests import UnreadableError
+from fleetpack.fleet.workloads import is_replaced_once_gone
+from fleetpack.gpus.amounts import UnreadableError
 from fleetpack.model.consolidations import Obstacle, Room
 from fleetpack.model.pods import Pod
 from fleetpack.model.rules import PoolRules
@@ -49,10 +50,9 @@ class Packing:
         unscheduled = (p for p in fleet.snapshot.pods_on("") if waits_for_room(p, inspector.queues))
         self.nominated = {pod.status.nominated_node_name: pod.key for pod in unscheduled}
         self.surveys = [survey(fleet, inspector, rules, self.nominated) for rules in pools]
-        self._gone = fleet.sets.of(fleet.index[name] for name in (*gone, *(r.node for r in rooms)))
-        self._places = Destinations(
-            fleet, pools, (*self.nominated, *gone, *(r.node for r in rooms))
-        )
+        closed = (*gone, *(room.node for room in rooms))
+        self._gone = fleet.sets.of(fleet.index[name] for name in closed)
+        self._places = Destinations(fleet, pools, (*self.nominated, *closed))
         # By evacuated node, the blockers of the pods that stay whatever the room.
         self.staying: dict[int, list[Obstacle]] = {}
         # The largest pool gives a node's pods the most places to go.
@@ -88,7 +88,7 @@ class Packing:
 
     def follows_vendor(self, node: int) -> bool:
         """Whether `gpu-only` decides about a candidate."""
-        return self.goal(node).rules(self.owners[node].rules).strategy == "gpu-only"
+        return self.goal(node).rules(self.owners[node].rules).follows_vendor
 
     def destinations(self, node: int, *, gpu: bool) -> int:
         """Where a candidate's pods with or without a GPU may go, before their own constraints."""
@@ -179,7 +179,7 @@ class Packing:
     def _pool(self, pool: Survey) -> problem.Pool:
         fleet, rules = self.fleet, pool.rules
         destinations = 0
-        if rules.strategy == "gpu-only":
+        if rules.follows_vendor:
             nodes = ((index, fleet.nodes[index]) for index in pool.nodes)
             sharing = (i for i, n in nodes if n.fractions and n.in_use and not n.unreadable)
             closed = fleet.sets.cordoned | self._places.evacuated | self._gone
@@ -236,10 +236,7 @@ def _needed_by(rooms: Sequence[Room]) -> dict[str, Obstacle]:
 
 
 def _successor_is_due(pod: Pod) -> bool:
-    """Most controllers replace a terminating pod at once; a StatefulSet waits until it is gone."""
-    owner = pod.metadata.controller
-    waits = owner is not None and owner.kind == "StatefulSet"
-    return comes_back(pod) and (waits or not pod.terminating)
+    return comes_back(pod) and (is_replaced_once_gone(pod) or not pod.terminating)
 
 
 def _scheduling_order(tenant: Tenant) -> tuple[int, int, int, str]:

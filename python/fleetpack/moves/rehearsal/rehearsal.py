@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from fleetpack.fleet.cards import card_numbers
 from fleetpack.fleet.fleet import Fleet
+from fleetpack.fleet.node_sets import members
 from fleetpack.model.consolidations import Move, Obstacle
 from fleetpack.model.rules import PoolRules
 from fleetpack.moves.landing.hosts import Hosts
@@ -201,7 +201,7 @@ class _Rehearsal:
         stage, allowance = self._stage, self._allowance()
         trips, names = stage.replay.trips, stage.names
         moves = {
-            pod: replace(trips[pod].move, to=names[node], cards=tuple(card_numbers(cards)))
+            pod: replace(trips[pod].move, to=names[node], cards=tuple(members(cards)))
             for pod, (node, cards) in places.items()
         }
         for turn, stop in enumerate(stage.stops):

@@ -5,10 +5,11 @@ from enum import IntEnum
 from itertools import groupby
 
 from fleetpack.fleet.node_sets import members
-from fleetpack.gpus.demand import CARD
+from fleetpack.gpus.amounts import CARD
 from fleetpack.model.consolidations import Goal, Obstacle
 from fleetpack.model.rules import PoolRules
 from fleetpack.moves.blockers.inspection import inspect_drain
+from fleetpack.moves.goals import evacuated_nodes
 from fleetpack.moves.landing.hosts import Hosts
 from fleetpack.moves.landing.replay import Replay, Trip, Veto, pending_tenants, tenant_of
 from fleetpack.moves.landing.scene import Stop
@@ -39,7 +40,7 @@ class Stage:
             trips += _trips(hosts, errand)
         reserved = self._set(errand for errand in errands if errand.arrivals)
         for rules in pools:
-            reserved |= hosts.evacuated(rules)
+            reserved |= evacuated_nodes(hosts.fleet, rules)
         pending, doomed = pending_tenants(hosts), self._set(errands)
         self.replay = Replay(hosts, trips, pending, pools[0], reserved=reserved, doomed=doomed)
         self.core = self.replay.core
