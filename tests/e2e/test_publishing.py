@@ -1,5 +1,8 @@
 """The report's way back to Git."""
 
+import pytest
+
+from fleetpack.sandbox.kubelet import NEVER_READY, is_ready
 from tests.support.commands import run
 from tests.support.objects import gpu_node, policy
 
@@ -40,3 +43,38 @@ def test_an_unreachable_repository_fails_the_pass_and_shows_in_status(cluster, r
     last = run("status", "-o", "json").json()["lastPass"]
     assert (last["succeeded"], last["lastSuccess"]) == (False, None)
     assert "gone.git" in last["errors"][0]
+
+
+@pytest.fixture
+def pool(cluster, repo):
+    """`idle` can be emptied onto `busy`, once it has a pod."""
+    cluster.fleet.add_node("busy", gpus=4, pool="a")
+    cluster.fleet.add_pod("anchor", "busy", gpus=2)
+    cluster.fleet.add_node("idle", gpus=2, pool="a")
+    repo.commit({"policy.yaml": policy()})
+
+
+def test_a_replacement_that_recovers_later_empties_no_node_again(cluster, repo, reconcile, pool):
+    cluster.fleet.add_deployment("web", ["idle"], fraction="0.2", annotations={NEVER_READY: "true"})
+    assert reconcile("--drain-timeout", "3s").stdout.startswith("Emptied idle")
+    [replacement] = cluster.fleet.pods("web")
+    recovered = {"metadata": {"annotations": {NEVER_READY: None}}}
+    cluster.api.patch("Pod", replacement["metadata"]["name"], recovered)
+    cluster.wait_until(lambda: all(map(is_ready, cluster.fleet.pods("web"))), "the replacement")
+
+    summary = "Followed up the earlier drain of idle."
+    assert reconcile("-o", "json").json()["summary"] == summary
+    assert run("status", "-o", "json").json()["lastPass"]["summary"] == summary
+
+
+def test_a_drain_that_waits_to_be_published_empties_no_node_again(cluster, repo, reconcile, pool):
+    cluster.fleet.add_deployment("web", ["idle"], fraction="0.2")
+    hook = repo.bare / "hooks" / "pre-receive"
+    hook.write_text("#!/bin/sh\nexit 1\n")
+    hook.chmod(0o755)
+    assert reconcile(code=1).stdout.startswith("Emptied idle")
+    assert reconcile(code=1).stdout.startswith("Followed up the earlier drain of idle and found")
+    hook.unlink()
+    assert reconcile().stdout.startswith("Followed up the earlier drain of idle.")
+    assert "**This pass** followed up the earlier" in repo.read("clusters/default/README.md")
+    assert repo.subjects()[0].startswith("default: emptied idle")

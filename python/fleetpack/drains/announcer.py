@@ -25,6 +25,7 @@ class Announcer:
         self._events = Events(cluster)
         # For the metrics: by policy, and "evictions", "gpus" (freed), "downtime" or a result.
         self.tally: Counter[tuple[str, str]] = Counter()
+        self.ended_ids: set[str] = set()
 
     def started(self, journal: Journal) -> None:
         pods = counted(len(journal.moves), "pod")
@@ -43,6 +44,7 @@ class Announcer:
                 self.tally[journal.policy, "downtime"] += max(math.ceil(more), 0)
 
     def ended(self, journal: Journal, ending: Ending) -> None:
+        self.ended_ids.add(journal.id)
         self.tally[journal.policy, ending.result] += 1
         freed = ending.result == "drained" and journal.goal == "consolidate"
         self.tally[journal.policy, "gpus"] += journal.gpus if freed else 0

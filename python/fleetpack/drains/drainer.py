@@ -58,6 +58,7 @@ class Drainer:
         self._store = JournalStore(cluster, self._marks, announcer, clock)
         self._deadline: datetime | None = None
         self.tally = announcer.tally
+        self.ended_ids = announcer.ended_ids  # of the drains that this pass has ended
         self.overtaken = False  # whether the last `run` was cut short by a new commit
 
     def recover(self) -> None:

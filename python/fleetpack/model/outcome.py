@@ -33,6 +33,7 @@ class Outcome(Record, frozen=True, kw_only=True):
     problems: tuple[Problem, ...] = ()
     synced: tuple[Synced, ...] = ()
     drains: tuple[DrainOutcome, ...] = ()  # not yet published, from earlier passes too
+    ended_earlier: frozenset[str] = frozenset()  # the ids of those that an earlier pass ended
     errors: tuple[str, ...] = ()
     pause: Pause | None = None
     node_uids: frozenset[str] | None = None  # of all Nodes, to tell which drained ones are gone

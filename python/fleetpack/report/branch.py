@@ -108,7 +108,7 @@ def report_change(
     report = new_report(outcome, previous, header)
     files: dict[str, bytes | None] = {
         _REPORT: to_json(report).encode(),
-        _README: readme(report, ledger),
+        _README: readme(report, ledger, outcome.ended_earlier),
         **ledger.changed_files(),
     }
     if outcome.plan:

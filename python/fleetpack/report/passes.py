@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from datetime import timedelta
 
 from msgspec.structs import replace
@@ -54,9 +54,13 @@ def failures(
     return [counted(count, noun) for noun, count in counts.items() if count]
 
 
-def deeds(synced: Sequence[Synced], drains: Sequence[DrainOutcome]) -> list[str]:
+def deeds(
+    synced: Sequence[Synced], drains: Sequence[DrainOutcome], ended_earlier: Container[str] = ()
+) -> list[str]:
     """Clauses such as `emptied gpu-3 (2 GPUs, 3 evictions)` and `created 4 objects`."""
     done = []
+    earlier = [drain for drain in drains if drain.id in ended_earlier]
+    drains = [drain for drain in drains if drain.id not in ended_earlier]
     ended = [drain for drain in drains if drain.result == "drained"]
     if emptied := [drain for drain in ended if drain.goal == "consolidate" or drain.gpus]:
         done.append(f"emptied {_nodes(emptied)} ({_size(emptied)})")
@@ -68,6 +72,9 @@ def deeds(synced: Sequence[Synced], drains: Sequence[DrainOutcome]) -> list[str]
         if some := [drain for drain in drains if drain.result == result]:
             why = f" ({some[0].reason})" if len(some) == 1 and some[0].reason else ""
             done.append(f"{verb} {_nodes(some)}{why}")
+    if earlier:
+        noun = "drain" if len(earlier) == 1 else "drains"
+        done.append(f"followed up the earlier {noun} of {_nodes(earlier)}")
     for result in APPLIED:
         if refs := [item.object for item in synced if item.result == result]:
             done.append(f"{result} {refs[0] if len(refs) == 1 else counted(len(refs), 'object')}")
@@ -91,7 +98,7 @@ def _size(drains: Sequence[DrainOutcome]) -> str:
 
 def summarize(outcome: Outcome) -> str:
     """One sentence on what the pass did."""
-    done = deeds(outcome.synced, outcome.drains)
+    done = deeds(outcome.synced, outcome.drains, outcome.ended_earlier)
     if waiting := sum(item.result == "pending" for item in outcome.synced):
         done.append(f"left {counted(waiting, 'object')} to be applied")
     if failed := failures(all_problems(outcome), outcome.synced, outcome.errors):

@@ -1,6 +1,6 @@
 """A cluster's page on the report branch."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import islice
 
 from fleetpack.model.consolidations import whole_impact
@@ -36,16 +36,15 @@ def picture_path(policy: str) -> str:
     return f"pools/{file_name(policy, '.svg')}"
 
 
-def readme(report: Report, ledger: Ledger) -> bytes:
-    return to_markdown_within(
-        list(_page(report, ledger)), _LARGEST_PAGE, rows=50, rest=_REST
-    ).encode()
+def readme(report: Report, ledger: Ledger, ended_earlier: Container[str]) -> bytes:
+    blocks = list(_page(report, ledger, ended_earlier))
+    return to_markdown_within(blocks, _LARGEST_PAGE, rows=50, rest=_REST).encode()
 
 
-def _page(report: Report, ledger: Ledger) -> Iterator[Block]:
+def _page(report: Report, ledger: Ledger, ended_earlier: Container[str]) -> Iterator[Block]:
     yield Heading(("Cluster ", code(report.cluster)), 1)
     yield Paragraph(_verdict(report))
-    yield Bullets(list(_summary(report)))
+    yield Bullets(list(_summary(report, ended_earlier)))
     yield from passes.stranded_section(report.stranded)
     yield from passes.error_section(report.errors)
     yield from objects.problem_sections([p for p in report.problems if p.severity == "error"])
@@ -84,10 +83,10 @@ def _verdict(report: Report) -> Text:
     return ("✅ ", Span("In sync", "strong"), " with ", *source, when)
 
 
-def _summary(report: Report) -> Iterator[Text]:
+def _summary(report: Report, ended_earlier: Container[str]) -> Iterator[Text]:
     if report.pause:
         yield (Span("Drains", "strong"), f" are {phrases.paused(report.pause)}")
-    if done := passes.deeds(report.synced, report.drains):
+    if done := passes.deeds(report.synced, report.drains, ended_earlier):
         yield (Span("This pass", "strong"), f" {phrases.clauses(done)}.")
     if report.planned_at != report.time:
         since = (

@@ -277,12 +277,14 @@ class Pass:
                 drains = load_history(self._cluster, self._options.namespace).unpublished
             except FleetpackError as error:
                 log.warning("the latest drains are left to the next report: %s", error)
+        ended = frozenset(drain.id for drain in drains if drain.result != "in-progress")
         return msgspec.structs.replace(
             _empty_outcome(revision, self._options, self.snapshot),
             plan=self._plan,
             settled=self._settled,
             synced=tuple(self._synced),
             drains=drains,
+            ended_earlier=ended - self._drainer.ended_ids,
             errors=tuple(self._errors),
         )
 
