@@ -63,6 +63,25 @@ def test_the_written_policies_are_valid_and_plan_what_the_scan_said(cluster, tmp
     assert scan["withDowntime"]["gpus"] == sum(drain["gpus"] for drain in bolder) > freed["gpus"]
 
 
+def test_explain_names_the_nodes_that_plan_names(cluster, tmp_path):
+    options = {"strategy": "optimal", "max-nodes": "100%", "whole-gpu-nodes": "true"}
+    policy = tmp_path / "policy.json"
+    policy.write_text(json.dumps(make_cluster.policy("h100", options)))
+    plan = run("plan", policy, "--snapshot", cluster, "-o", "json").json()
+    moves = (move for drain in drains(plan) for move in drain["moves"])
+    move = next(move for move in moves if move["predicted"] not in (None, move["to"]))
+
+    def explain(name, output):
+        return run("explain", name, "--path", policy, "--snapshot", cluster, "-o", output)
+
+    assert (
+        f"| `{move['pod']}` | `{move['predicted']}` |" in explain(move["source"], "markdown").stdout
+    )
+    for name, arrives in ((move["predicted"], True), (move["to"], False)):
+        [verdict] = explain(name, "json").json()["verdicts"]
+        assert (move["pod"] in verdict["arrivals"]) == arrives
+
+
 def test_only_safe_options_are_on_and_each_riskier_one_is_a_valid_line(cluster, tmp_path):
     run("scan", "--snapshot", cluster, "--write", tmp_path)
     path = tmp_path / "l4-policy.yaml"

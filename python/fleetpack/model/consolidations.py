@@ -30,6 +30,11 @@ class Move(Record, frozen=True):
     turn: int = 0  # its place in the order of all the pass's moves
 
     @property
+    def expected_on(self) -> str | None:
+        """Where the replacement will run, as far as is known."""
+        return self.to and (self.predicted or self.to)
+
+    @property
     def causes_downtime(self) -> bool:
         return self.only_replica and self.method == "evict"
 

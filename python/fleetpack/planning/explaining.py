@@ -73,7 +73,7 @@ def _verdict(
     leaving = [move for drain in whole_plan if drain.node == node for move in drain.moves]
     leaving += (move for move in for_rooms if move.source == node)
     moves = (*(move for drain in whole_plan for move in drain.moves), *for_rooms)
-    arrivals = [move.pod for move in moves if move.to == node]
+    arrivals = [move.pod for move in moves if move.expected_on == node]
     arrivals += (room.pod for room in entry.rooms if room.node == node)
     for kept in entry.kept:
         if kept.node == node:

@@ -40,7 +40,7 @@ def _verdict(node: Span, verdict: Verdict) -> Iterator[Block]:
     rows: list[list[Text]] = [
         [
             code(move.pod),
-            code(move.to) if move.to else Span("will not come back", "bad"),
+            code(move.expected_on) if move.to else Span("will not come back", "bad"),
             _note(move),
         ]
         for move in verdict.moves

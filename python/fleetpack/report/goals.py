@@ -22,7 +22,7 @@ MOVE_HEADINGS = ("Pod", "GPUs", "From", "To", "How")
 
 def move_cells(move: Move, source: str, names: Mapping[str, str] = {}) -> list[Text]:
     """`names` has shorter ones for nodes."""
-    to = move.to and (move.predicted or move.to)
+    to = move.expected_on
     return [
         code(move.pod),
         phrases.gpu_amount(move.gpu_milli),
