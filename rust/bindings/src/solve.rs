@@ -50,14 +50,14 @@ impl From<plan::Room> for Room {
     fn from(room: plan::Room) -> Self {
         Self {
             pool: room.pool,
-            moves: room
-                .moves
-                .iter()
-                .map(|m| (m.pod, m.to, m.cards.0))
-                .collect(),
+            moves: plain_moves(&room.moves),
             arrivals: room.arrivals.iter().map(|r| (r.pending, r.node)).collect(),
         }
     }
+}
+
+fn plain_moves(moves: &[plan::Move]) -> Vec<(usize, usize, u64)> {
+    moves.iter().map(|m| (m.pod, m.to, m.cards.0)).collect()
 }
 
 /// A misfit's name, and its index where it has one.
@@ -78,11 +78,7 @@ impl From<plan::Plan> for Plan {
     fn from(plan: plan::Plan) -> Self {
         let drains = plan.drains.into_iter().map(|drain| Drain {
             node: drain.node,
-            moves: drain
-                .moves
-                .iter()
-                .map(|m| (m.pod, m.to, m.cards.0))
-                .collect(),
+            moves: plain_moves(&drain.moves),
             assumed: drain.assumed,
             stranded: drain.stranded,
         });

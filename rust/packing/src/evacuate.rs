@@ -26,12 +26,7 @@ pub(crate) fn evacuate<'p>(state: State<'p>, control: Control<'p>) -> Settled<'p
         drains.extend(Some(drain).filter(|drain| !drain.moves.is_empty()));
         stays.extend(stuck.into_iter().map(|stay| (node, stay)));
     }
-    let state = placer.into_state();
-    Settled {
-        state,
-        drains,
-        stays,
-    }
+    Settled::new(placer.into_state(), drains, stays)
 }
 
 /// Drains each cordoned candidate whose pods all fit elsewhere, unless it is `needed`.

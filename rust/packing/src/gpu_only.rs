@@ -47,12 +47,7 @@ pub(crate) fn gpu_only<'p>(
             }
         }
     }
-    let state = placer.into_state();
-    Settled {
-        state,
-        drains,
-        stays,
-    }
+    Settled::new(placer.into_state(), drains, stays)
 }
 
 fn emptiest_first(problem: &Problem, candidates: &[NodeId]) -> Vec<NodeId> {

@@ -177,13 +177,6 @@ impl<'p> Placer<'p> {
     }
 }
 
-impl State<'_> {
-    /// Whether a pod can go to the node without opening an empty GPU node.
-    pub(crate) fn in_use(&self, node: NodeId) -> bool {
-        self.utilization(node) > 0 || self.problem().nodes[node].gpus == 0
-    }
-}
-
 /// A pod's place at the start.
 pub(crate) fn home(problem: &Problem, pod: PodId) -> Move {
     let (to, cards) = (problem.pods[pod].node, problem.pods[pod].cards);

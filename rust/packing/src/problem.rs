@@ -94,7 +94,7 @@ pub struct Shape {
     /// Other resources: an index into [`Node::extra`], and a positive amount.
     pub extra: Vec<(usize, i64)>,
     pub gpu: Gpu,
-    /// Where it may go: selectors, taints, volumes, its pool, and never an empty GPU node.
+    /// Where it may go: selectors, taints, volumes, its pool, and what its goal allows.
     pub allowed: NodeSetId,
     /// What it asks of other pods. Empty for most shapes.
     pub rules: Vec<Rule>,

@@ -20,12 +20,16 @@ pub struct Settled<'p> {
 }
 
 impl<'p> Settled<'p> {
-    pub(crate) fn nothing(state: State<'p>) -> Self {
+    pub(crate) fn new(state: State<'p>, drains: Vec<Drain>, stays: Vec<(NodeId, Stay)>) -> Self {
         Self {
             state,
-            drains: Vec::new(),
-            stays: Vec::new(),
+            drains,
+            stays,
         }
+    }
+
+    pub(crate) fn nothing(state: State<'p>) -> Self {
+        Self::new(state, Vec::new(), Vec::new())
     }
 }
 
@@ -63,16 +67,11 @@ pub fn settle<'p>(task: &Task<'p>, mut proposal: Vec<Drain>) -> Settled<'p> {
             Err(stay) => stays.push((node, stay)),
         }
     }
-    let state = placer.into_state();
-    Settled {
-        state,
-        drains,
-        stays,
-    }
+    Settled::new(placer.into_state(), drains, stays)
 }
 
 /// Carries out a drain's moves in some order that works, or changes nothing.
-pub(crate) fn replay(placer: &mut Placer<'_>, drain: &Drain) -> Option<Drain> {
+fn replay(placer: &mut Placer<'_>, drain: &Drain) -> Option<Drain> {
     let problem = placer.state().problem();
     placer.update(drain.node, |state| state.close(drain.node));
     let mut waiting = drain.moves.clone();

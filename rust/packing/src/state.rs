@@ -170,6 +170,12 @@ impl<'p> State<'p> {
         self.fit_with(shape, node, |gpu| self.tightest_cards(gpu, node))
     }
 
+    /// Whether a pod fits but for its rules, which may come to hold once other pods have moved.
+    pub(crate) fn has_room(&self, shape: ShapeId, node: NodeId) -> bool {
+        // Rules are checked last.
+        matches!(self.fit(shape, node), Ok(_) | Err(Misfit::Rule(_)))
+    }
+
     /// Like [`State::fit`], for cards that the caller chose.
     ///
     /// # Errors
@@ -319,6 +325,11 @@ impl<'p> State<'p> {
     #[inline]
     pub fn reopen(&mut self, node: NodeId) {
         self.ledger.rooms[node].closed = false;
+    }
+
+    /// Whether a pod can go to the node without opening an empty GPU node.
+    pub(crate) fn in_use(&self, node: NodeId) -> bool {
+        self.utilization(node) > 0 || self.problem.nodes[node].gpus == 0
     }
 
     /// The share of a node's GPUs that is in use, in billionths. It orders nodes emptiest first.

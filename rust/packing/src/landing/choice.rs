@@ -70,7 +70,7 @@ impl Replay<'_> {
 
     /// The few of the closed `spare` nodes that must really be closed for a pod to land as if all
     /// were.
-    pub fn rivals(
+    pub(super) fn rivals(
         &mut self,
         pod: TravellerId,
         anchor: Option<NodeId>,

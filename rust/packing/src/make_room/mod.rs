@@ -46,15 +46,12 @@ pub fn make_room(problem: &Problem, control: Control<'_>) -> Result<Rooms, Solve
                 return Err(SolveError::Interrupted);
             }
             // If it fits as things are, in any pool or none, moving pods would not help it.
-            if let Some(room) = room_for(&mut workspace, gang, None) {
-                workspace.commit(&room);
-                rooms.push(room);
-                *served = true;
-                continue;
-            }
-            let pools = (0..problem.pools.len()).filter(|&p| problem.goals.acting[p] == acting);
-            let found = pools.filter_map(|pool| room_for(&mut workspace, gang, Some(pool)));
-            if let Some(room) = found.min_by_key(|room| room.disruption(problem)) {
+            let best = room_for(&mut workspace, gang, None).or_else(|| {
+                let pools = (0..problem.pools.len()).filter(|&p| problem.goals.acting[p] == acting);
+                let found = pools.filter_map(|pool| room_for(&mut workspace, gang, Some(pool)));
+                found.min_by_key(|room| room.disruption(problem))
+            });
+            if let Some(room) = best {
                 workspace.commit(&room);
                 rooms.push(room);
                 *served = true;

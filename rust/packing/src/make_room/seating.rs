@@ -7,7 +7,7 @@ use crate::node_set::Cards;
 use crate::placer::{Placer, home};
 use crate::plan::{Move, Reservation, Room};
 use crate::problem::{NodeId, PodId, ShapeId};
-use crate::state::{Misfit, State};
+use crate::state::State;
 
 /// For other seats than the tightest, each time that those leave a pod over.
 const BACKTRACKING_WORK: usize = 8_000;
@@ -154,9 +154,9 @@ impl<'p> Workspace<'p> {
             trial.moves.push(step);
             let seated = this.seat(rest, targets, trial, until);
             this.placer.take(step);
-            trial
-                .moves
-                .truncate(trial.moves.len() - usize::from(!seated));
+            if !seated {
+                trial.moves.pop();
+            }
             seated
         };
         self.lift(pod);
@@ -246,14 +246,10 @@ impl<'p> Workspace<'p> {
     fn find_refuges(&mut self, shape: ShapeId) {
         let state = self.placer.state();
         self.refuges.entry(shape).or_insert_with(|| {
-            // Rules are checked last, and may come to hold once the pod has left.
-            let roomy = |&n: &NodeId| matches!(state.fit(shape, n), Ok(_) | Err(Misfit::Rule(_)));
+            let suits =
+                |&node: &NodeId| state.has_room(shape, node) && !self.cleared.contains(&node);
             let nodes = state.problem().allowed(shape).iter();
-            nodes
-                .filter(roomy)
-                .filter(|n| !self.cleared.contains(n))
-                .take(2)
-                .collect()
+            nodes.filter(suits).take(2).collect()
         });
     }
 }

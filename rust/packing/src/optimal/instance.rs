@@ -12,7 +12,6 @@ use super::room::{Amounts, FULL, MOST_CARDS, Need, Room};
 use crate::node_set::{Cards, NodeSet};
 use crate::problem::{CARD, Node, NodeId, Shape, ShapeId};
 use crate::solve::Task;
-use crate::state::Misfit;
 
 const OUTAGE_WEIGHT: usize = 2;
 
@@ -277,8 +276,7 @@ fn drainable(task: &Task<'_>, value: impl Fn(&Node) -> u64) -> Vec<NodeId> {
     let (state, problem) = (&task.state, task.state.problem());
     let mut places = BTreeMap::<ShapeId, Vec<NodeId>>::new();
     let mut can_leave = |shape, home| {
-        // Rules are checked last, and may come to hold once other pods have moved.
-        let roomy = |node: &NodeId| matches!(state.fit(shape, *node), Ok(_) | Err(Misfit::Rule(_)));
+        let roomy = |&node: &NodeId| state.has_room(shape, node);
         let two = || {
             task.destinations
                 .iter()

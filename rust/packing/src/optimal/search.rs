@@ -138,7 +138,9 @@ impl<'a> Search<'a> {
             failures += 1;
             if tried && self.packing.waiting.is_empty() {
                 self.packing.commit();
-                failures *= usize::from(after == before);
+                if after != before {
+                    failures = 0;
+                }
             } else {
                 self.packing.roll_back();
             }
