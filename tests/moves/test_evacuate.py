@@ -1,11 +1,14 @@
 """`evacuate`, and the room that cordoned nodes get before consolidation."""
 
 from datetime import timedelta
+from decimal import Decimal
 
 import pytest
 
+from fleetpack.model.consolidations import next_impact, whole_impact
 from fleetpack.model.history import History
 from fleetpack.model.selectors import LabelSelector
+from fleetpack.moves.compare import compare
 from fleetpack.moves.planner import consolidate
 from tests.moves.scenes import (
     ALL_NODES,
@@ -164,3 +167,23 @@ def test_the_plan_says_that_opening_an_empty_node_offsets_its_saving():
     assert "takes 4 GPUs on empty nodes into use (new)" in warning
     busy = [node("new", 4), pod("resident", "new", gpus=1)]
     assert plan(*full("old", 2), *busy, evacuate=OLD).warnings == ()
+
+
+@pytest.mark.parametrize(("gpus", "price", "freed", "saved"), [(4, 7, 4, 72), (16, 12, 0, 0)])
+def test_an_opened_node_is_deducted_once_from_what_is_freed_and_saved(gpus, price, freed, saved):
+    labels = {"type": "dear"}
+    scene = [node("new", gpus)]
+    for name in "ab":
+        scene += [node(name, 4, labels=labels), pod(name, name, gpus=1)]
+    prices = {"a": Decimal(5), "b": Decimal(5), "new": Decimal(price)}
+    plans = consolidate([rules(evacuate=LabelSelector(labels))], snapshot(*scene), prices=prices)
+    impact = whole_impact(plans)
+    assert (plans[0].gpus_freed, impact.gpus, impact.savings_per_day) == (freed, freed, saved)
+    assert (impact.nodes, impact.opened_nodes) == (2, 1)
+    assert (next_impact(plans).nodes, next_impact(plans).gpus) == (1, 0)
+
+
+def test_compare_counts_no_node_on_which_pods_stay():
+    scene = [node("old", 2), pod("web", "old", gpus=1), pod("train", "old", gpus=1, owner="Job")]
+    (comparison,) = compare([rules(evacuate=OLD)], snapshot(*scene, node("new")))
+    assert {(score.nodes, score.evictions) for score in comparison.scores} == {(0, 1)}

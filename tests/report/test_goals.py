@@ -50,6 +50,7 @@ def shown(options, *scene):
             ["Evacuation: pods stay on 1 node", "with 3 services down", "do-not-disrupt"],
         ),
         (EVACUATE, [*fleet(2, 0), STUCK], ["pods stay on 1 node", "No pod can leave", "team/db"]),
+        (EVACUATE, fleet(0, 2), ["empties 1 node (0 GPUs net)"]),
         (EVACUATE, fleet(2), ["evacuate matches no node"]),
         (EVACUATE, fleet(2, 0), ["Evacuation: done", "Empty and closed: n1."]),
         (
@@ -63,7 +64,7 @@ def shown(options, *scene):
             ["1 pod waits on fragmentation", "It fits on n1 after moving team/p1-", "make-room"],
         ),
     ],
-    ids=["fits", "partly", "blocked", "mistyped", "done", "room", "option off"],
+    ids=["fits", "partly", "blocked", "opens", "mistyped", "done", "room", "option off"],
 )
 def test_every_output_tells_of_the_goal(options, scene, phrases):
     for text in shown(options, *scene):

@@ -42,6 +42,14 @@ class Move(Record, frozen=True):
         return replace(self, steered=False, predicted=None, turn=0)
 
 
+class OpenedNode(Record, frozen=True):
+    """An empty GPU node that an evacuation takes into use."""
+
+    node: str
+    gpus: int
+    cost_per_hour: str | None = None
+
+
 class Drain(Record, frozen=True):
     node: str
     moves: tuple[Move, ...]
@@ -50,6 +58,7 @@ class Drain(Record, frozen=True):
     goal: Goal = "consolidate"
     partial: bool = False  # other pods stay, so the node is not emptied
     waits_for: str = ""  # in a sentence, why it is left to a later pass
+    opens: tuple[OpenedNode, ...] = ()  # those that no earlier drain of the plan opens
 
 
 class Waiting(Record, frozen=True):
@@ -131,7 +140,7 @@ class Consolidation(Record, frozen=True, kw_only=True):
     warnings: tuple[str, ...] = ()
     gpus: int = 0
     gpus_used_milli: int = 0
-    gpus_freed: int = 0  # by `drains` and `later` together
+    gpus_freed: int = 0  # by `drains` and `later` together, less the nodes that they open
     gpus_freed_bound: int | None = None  # no plan under this policy frees more
     stranded_milli_before: int = 0  # free GPU capacity on nodes that are in use
     stranded_milli_after: int = 0
@@ -162,6 +171,8 @@ class Comparison(Record, frozen=True):
 
 
 class Impact(Record, frozen=True):
+    """`gpus` and the savings are net of the nodes that are opened, and never negative."""
+
     nodes: int = 0
     gpus: int = 0
     restarts: int = 0
@@ -171,6 +182,7 @@ class Impact(Record, frozen=True):
     priced_nodes: int = 0
     services_down: int = 0  # the workloads that are left without a Ready pod for a while
     surges: int = 0  # restarts whose replacement starts first
+    opened_nodes: int = 0
 
 
 def impact_of(drains: Iterable[Drain], rooms: Iterable[Room] = ()) -> Impact:
@@ -180,16 +192,19 @@ def impact_of(drains: Iterable[Drain], rooms: Iterable[Room] = ()) -> Impact:
     moves = [move for step in steps for move in step.moves]
     returning = [move for move in moves if move.to is not None]
     prices = [Decimal(drain.cost_per_hour) for drain in emptied if drain.cost_per_hour]
+    opened = [node for drain in drains for node in drain.opens]
+    costs = [Decimal(node.cost_per_hour) for node in opened if node.cost_per_hour]
     return Impact(
         nodes=len(emptied),
-        gpus=sum(drain.gpus for drain in emptied),
+        gpus=max(sum(drain.gpus for drain in emptied) - sum(node.gpus for node in opened), 0),
         restarts=len(returning),
         lost_pods=len(moves) - len(returning),
         namespaces=tuple(sorted({move.pod.partition("/")[0] for move in returning})),
-        savings_per_day=24 * sum(prices, Decimal(0)),
+        savings_per_day=24 * max(sum(prices, Decimal(0)) - sum(costs), Decimal(0)),
         priced_nodes=len(prices),
         services_down=len({move.workload for move in returning if move.causes_downtime}),
         surges=sum(move.method == "surge" for move in returning),
+        opened_nodes=len(opened),
     )
 
 

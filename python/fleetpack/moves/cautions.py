@@ -67,13 +67,11 @@ def blind_spots(packing: Packing, pool: Survey) -> Iterator[str]:
 def evacuation_doubts(fleet: Fleet, rules: PoolRules, drains: Sequence[Drain]) -> Iterator[str]:
     if rules.evacuate is not None and not evacuated_nodes(fleet, rules):
         yield f"{PREFIX}evacuate matches no node of the pool; correct it, or remove it"
-    targets = {move.to for d in drains if d.goal == "evacuate" for move in d.moves if move.to}
-    nodes = (fleet.nodes[fleet.index[name]] for name in sorted(targets))
-    if opened := [node for node in nodes if node.idle]:
+    if opened := [node for drain in drains for node in drain.opens]:
         yield (
             f"the evacuation takes {counted(sum(node.gpus for node in opened), 'GPU')} on empty "
-            f"nodes into use ({listed([node.node.name for node in opened])}); the GPUs freed and "
-            "the saving don't deduct that"
+            f"nodes into use ({listed([node.node for node in opened])}); the GPUs freed and "
+            "the saving are net of that"
         )
 
 

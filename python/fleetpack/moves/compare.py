@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import get_args
 
 from fleetpack.fleet.fleet import Fleet
-from fleetpack.model.consolidations import Comparison, StrategyScore
+from fleetpack.model.consolidations import Comparison, StrategyScore, impact_of
 from fleetpack.model.rules import PoolRules, Strategy
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.moves.planner import best_attempt
@@ -42,17 +42,18 @@ def _scores(
     for plan in plans:
         drains = (*plan.drains, *plan.later)
         stranded = [len(results.stranded_pods(drain.node)) for drain in drains]
-        costs = [Decimal(drain.cost_per_hour) for drain in drains if drain.cost_per_hour]
+        impact = impact_of(drains)
+        priced = impact.priced_nodes == impact.nodes > 0
         scores.append(
             StrategyScore(
                 strategy=plan.strategy,
-                nodes=len(drains),
+                nodes=impact.nodes,
                 gpus=plan.gpus_freed,
                 evictions=sum(len(drain.moves) for drain in drains),
                 stranding_drains=sum(map(bool, stranded)),
                 stranded_pods=sum(stranded),
                 gpus_bound=plan.gpus_freed_bound,
-                cost_per_hour=f"{sum(costs):f}" if costs and len(costs) == len(drains) else None,
+                cost_per_hour=f"{impact.savings_per_day / 24:f}" if priced else None,
             )
         )
     return scores

@@ -10,7 +10,16 @@ from msgspec.structs import replace
 from fleetpack.fleet.footprints import Tenant
 from fleetpack.gpus.amounts import CARD
 from fleetpack.gpus.cards import fill
-from fleetpack.model.consolidations import Consolidation, Drain, Kept, Move, NodeUsage, Obstacle
+from fleetpack.model.consolidations import (
+    Consolidation,
+    Drain,
+    Kept,
+    Move,
+    NodeUsage,
+    Obstacle,
+    OpenedNode,
+    impact_of,
+)
 from fleetpack.model.pods import Pod
 from fleetpack.moves.blockers.inspection import comes_back
 from fleetpack.moves.cautions import (
@@ -70,8 +79,9 @@ class Results:
         self.errands = list(self._drains)
 
     def consolidations(self, rehearsed: Rehearsed) -> list[Consolidation]:
+        amended = self._amended(rehearsed)
         now, later = (
-            {errand: self._amended(errand, rehearsed) for errand in part if errand in self._drains}
+            {errand: amended[errand] for errand in part if errand in amended}
             for part in (rehearsed.started, rehearsed.waiting)
         )
         drains = {drain.node: drain for drain in (*now.values(), *later.values())}
@@ -136,7 +146,7 @@ class Results:
             warnings=(*blind_spots(self._packing, pool), *self._losses(pool, own)),
             gpus=sum(len(node.before) for node in usage),
             gpus_used_milli=sum(sum(node.before) for node in usage),
-            gpus_freed=sum(drain.gpus for drain in own),
+            gpus_freed=impact_of(own).gpus,
             stranded_milli_before=_stranded(n.before for n in usage if n.role != "empty"),
             stranded_milli_after=_stranded(
                 n.after for n in usage if n.role != "empty" or n.after != n.before
@@ -145,10 +155,32 @@ class Results:
             estimated_seconds=estimate_seconds(own, pods, pool.rules, len(usage), fleet.snapshot),
         )
 
-    def _amended(self, errand: Errand, rehearsed: Rehearsed) -> Drain:
-        moves = tuple(rehearsed.moves.get(move.pod, move) for move in errand.moves)
-        delay = rehearsed.waiting.get(errand)
-        return replace(self._drains[errand], moves=moves, waits_for=delay.message if delay else "")
+    def _amended(self, rehearsed: Rehearsed) -> dict[Errand, Drain]:
+        """The drains that the rehearsal let stand, as it left them."""
+        drains, reached = {}, set[str]()
+        for errand in (*rehearsed.started, *rehearsed.waiting):
+            if errand not in self._drains:
+                continue
+            moves = tuple(rehearsed.moves.get(move.pod, move) for move in errand.moves)
+            targets = {move.to for move in moves if move.to} - reached
+            reached |= targets
+            delay = rehearsed.waiting.get(errand)
+            drains[errand] = replace(
+                self._drains[errand],
+                moves=moves,
+                waits_for=delay.message if delay else "",
+                opens=tuple(self._opened(targets)) if errand.goal == "evacuate" else (),
+            )
+        return drains
+
+    def _opened(self, targets: Iterable[str]) -> Iterator[OpenedNode]:
+        for name in sorted(targets):
+            if (node := self._fleet.nodes[self._fleet.index[name]]).idle:
+                yield OpenedNode(name, node.gpus, self._price(name))
+
+    def _price(self, node: str) -> str | None:
+        price = self._packing.prices.get(node)
+        return None if price is None else f"{price:f}"
 
     def _drain(self, drain: problem.Drain) -> Drain:
         names = self._fleet.names
@@ -166,9 +198,7 @@ class Results:
         goal = packing.goal(drain.node).name
         if self._remainders.get(drain.node):
             return Drain(name, moves, goal=goal, partial=True)
-        price = packing.prices.get(name)
-        cost = None if price is None else f"{price:f}"
-        return Drain(name, moves, self._fleet.nodes[drain.node].gpus, cost, goal)
+        return Drain(name, moves, self._fleet.nodes[drain.node].gpus, self._price(name), goal)
 
     def _stays(self, rehearsed: Rehearsed, drains: Mapping[str, Drain]) -> dict[int, Obstacle]:
         """Why a pool keeps each candidate that it doesn't drain itself."""

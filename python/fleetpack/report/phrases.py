@@ -52,7 +52,8 @@ def clauses(parts: Sequence[str]) -> str:
 
 
 def nodes_and_gpus(impact: Impact) -> str:
-    return f"{counted(impact.nodes, 'node')} ({counted(impact.gpus, 'GPU')})"
+    net = " net" if impact.opened_nodes else ""
+    return f"{counted(impact.nodes, 'node')} ({counted(impact.gpus, 'GPU')}{net})"
 
 
 def savings(impact: Impact) -> str:
