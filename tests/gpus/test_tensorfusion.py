@@ -106,3 +106,11 @@ def test_what_is_unexplained_takes_the_node_out(odd, status, why):
     host, card = fusion_node("source", (65, 16))
     documents = [host, merged(card, {"status": status}), worker("w", "source", 1, 1), odd]
     assert why in occupancy(*documents).excluded({"tensorfusion"}).message
+
+
+@pytest.mark.parametrize("text", ["[]", '{"a":' + "[" * 100_000], ids=["a list", "too deep"])
+def test_capabilities_that_cannot_be_read_allow_every_mode(text):
+    host, card = fusion_node("source", (65, 16))
+    odd = {"metadata": {"annotations": {FUSION + "virtualization-capabilities": text}}}
+    traits = occupancy(host, merged(card, odd)).layout.profile.traits
+    assert {"isolation=soft", "isolation=hard"} <= traits

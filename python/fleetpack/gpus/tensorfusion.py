@@ -133,7 +133,7 @@ def _traits(gpu: Object) -> Iterator[str]:
     yield f"pool={gpu.metadata.labels.get(_POOL, '')}"
     try:
         able = msgspec.json.decode(gpu.metadata.annotations.get(_CAPABILITIES, ""), type=dict)
-    except msgspec.MsgspecError:
+    except (msgspec.MsgspecError, RecursionError):
         able = None  # TensorFusion then takes every mode to be supported
     dynamic = str(status.get("isolationPolicy")).lower() == "dynamic"
     mode = status.get("activeIsolationMode" if dynamic else "isolationMode")
