@@ -20,9 +20,8 @@ TAINT_REMOVED = Ending(
 class View:
     """The cluster, and what the queue allows this drain just now."""
 
-    snapshot: (
-        Snapshot  # its history is empty: a drain must not run into the cooldown that it causes
-    )
+    # Its history is empty: a drain must not run into the cooldown that it causes.
+    snapshot: Snapshot
     timeout: timedelta
     rules: PoolRules | None = None  # None where there is an objection, or the drain has ended
     lookahead: Lookahead | None = None  # needed only when it is the drain's turn

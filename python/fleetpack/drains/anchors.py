@@ -54,8 +54,8 @@ class Anchors:
         self._ours[body["metadata"]["name"]] = reply["metadata"]["uid"]
         return True
 
-    def sweep(self, snapshot: Snapshot, needed: Collection[str] = ()) -> bool:
-        """Remove all but those for the pods with the `needed` uids. Whether there were any."""
+    def sweep(self, snapshot: Snapshot, needed: Collection[str] = ()) -> None:
+        """Remove all but those for the pods with the `needed` uids."""
         seen = snapshot.grouped(PODS, _anchored_in, self._namespace)
         anchors = {pod.metadata.name: pod.metadata.uid for pod in seen} | self._ours
         for uid in needed:
@@ -69,7 +69,6 @@ class Anchors:
                 log.warning("%s", error)
             self._removed.add(uid)
             self._ours.pop(name, None)
-        return bool(spent)
 
 
 def anchor_pod(pod: Pod, node: str, namespace: str) -> Json:

@@ -110,17 +110,7 @@ class Drainer:
         starts = self._settings.evict and not self._stop.is_set()
         planned = list(self._planned(pass_plan, snapshot, commit)) if starts else []
         store.open(stored, planned)
-        kept = {journal.id for journal in on_nodes}
-        objections = {
-            journal.id: objection
-            for journal in stored
-            if journal.ending is None
-            if (
-                objection := _objection(journal, pass_plan, snapshot)
-                if journal.id in kept
-                else LOST
-            )
-        }
+        objections = dict(_objections(stored, on_nodes, pass_plan, snapshot))
         orders = Orders(
             policies=pass_plan.rules,
             objections=objections,
@@ -236,6 +226,18 @@ def _with_copies(journals: Sequence[Journal], snapshot: Snapshot) -> list[Journa
     """Where a node still has a journal, that is the later one."""
     by_id = {journal.id: journal for journal in (*snapshot.history.journals, *journals)}
     return list(by_id.values())
+
+
+def _objections(
+    stored: Sequence[Journal], on_nodes: Sequence[Journal], pass_plan: PassPlan, snapshot: Snapshot
+) -> Iterator[tuple[str, Ending]]:
+    """By id: why an interrupted drain may not go on."""
+    kept = {journal.id for journal in on_nodes}
+    for journal in (journal for journal in stored if journal.ending is None):
+        if journal.id not in kept:
+            yield journal.id, LOST
+        elif objection := _objection(journal, pass_plan, snapshot):
+            yield journal.id, objection
 
 
 def _objection(journal: Journal, pass_plan: PassPlan, snapshot: Snapshot) -> Ending | None:

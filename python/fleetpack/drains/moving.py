@@ -25,7 +25,7 @@ from fleetpack.drains import surge
 from fleetpack.drains.actions import TAINT_REMOVED, Detach, End, Evict, Restore, Wait
 from fleetpack.drains.anchors import Anchors
 from fleetpack.drains.store import JournalStore
-from fleetpack.gpus.demand import is_reservation
+from fleetpack.gpus.signs import is_reservation
 from fleetpack.model.journal import Ending, Journal, Stopped, TrackedMove
 from fleetpack.model.pods import Pod
 from fleetpack.model.resources import PODS

@@ -4,7 +4,8 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from fleetpack.fleet.occupancy import GpuUse, use_of, uses_gpu
+from fleetpack.fleet.occupancy import GpuUse, use_of
+from fleetpack.gpus.signs import uses_gpu
 from fleetpack.model.journal import Arrival, Ending, Journal, Stopped, TrackedMove
 from fleetpack.model.pods import Pod
 from fleetpack.model.resources import NODES, PODS

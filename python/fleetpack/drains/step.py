@@ -26,7 +26,7 @@ from fleetpack.drains.actions import (
 )
 from fleetpack.drains.replacements import failure
 from fleetpack.fleet.workloads import replicas, wanted_replicas
-from fleetpack.gpus.demand import is_reservation
+from fleetpack.gpus.signs import is_reservation
 from fleetpack.model.consolidations import Move, Obstacle
 from fleetpack.model.journal import Awaited, DrainResult, Ending, Journal, Stopped, TrackedMove
 from fleetpack.model.pods import Pod
@@ -148,7 +148,7 @@ def _change_of_mind(journal: Journal, view: View) -> Ending | None:
     if rules is None:
         return None
     stray = next((move for move in journal.moves if move.astray), None)
-    if stray and GOALS[journal.goal].rules(rules).strategy != "gpu-only":
+    if stray and not GOALS[journal.goal].rules(rules).follows_vendor:
         return _astray("released", stray)
     for move in journal.moves_in("detached"):
         if (pod := original(move, snapshot)) and not pod.is_detached:

@@ -26,13 +26,10 @@ def detach(cluster: Cluster, pod: Pod) -> Pod:
 def restore(cluster: Cluster, pod: Pod) -> Pod | None:
     """None if the pod is gone, or is no longer detached."""
     metadata = pod.metadata
+    namespace, named = Target(PODS, namespace=metadata.namespace), f"metadata.name={metadata.name}"
 
     def attempt() -> Pod | None:
         # The roles can list pods, but not get one.
-        namespace, named = (
-            Target(PODS, namespace=metadata.namespace),
-            f"metadata.name={metadata.name}",
-        )
         for fresh in cluster.list(namespace, Pod, fieldSelector=named).items:
             if fresh.metadata.uid == metadata.uid and fresh.is_detached:
                 return _patch(cluster, fresh, DETACHED_LABEL, REVISION_LABEL, controller=True)
