@@ -11,6 +11,8 @@ import yaml
 
 from fleetpack.cli.app import app
 from fleetpack.kinds.registry import KINDS
+from fleetpack.moves.blockers.reasons import Blocked
+from fleetpack.planning.moves import Held
 from tests.support.commands import run
 from tests.support.objects import merged, policy
 from tests.support.repos import GitRepo
@@ -109,3 +111,11 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
+
+
+@pytest.mark.parametrize(
+    ("page", "reasons"), [("blockers.md", Blocked), ("kinds/gpuconsolidationpolicy.md", Held)]
+)
+def test_a_page_lists_every_reason(page, reasons):
+    text = (ROOT / "docs" / page).read_text()
+    assert [reason for reason in reasons if f"`{reason}`" not in text] == []
