@@ -8,13 +8,14 @@ from decimal import Decimal
 from xml.etree import ElementTree
 
 import pytest
+from msgspec.structs import replace
 
 from fleetpack.model.history import Landing
 from fleetpack.report.branch import read_ledger
 from fleetpack.report.savings import Figures, add_up
 from tests.support.commands import run
 from tests.support.objects import NOW
-from tests.support.reports import FIRST_LEDGER, HOUR, Branch, drain, outcome, sized
+from tests.support.reports import FIRST_LEDGER, HOUR, Branch, drain, outcome, plan, sized
 from tests.support.repos import REPORTS, GitRepo
 
 DAY = timedelta(days=1)
@@ -69,6 +70,22 @@ def test_a_node_that_is_emptied_for_maintenance_saves_nothing_while_it_is_there(
     branch = Branch()
     branch.publish(sized("n1", "n2", drains=(drain(goal="evacuate"),)))
     assert savings(branch).total == Figures(nodes_emptied=1, restarts=1)
+
+
+def test_an_estimate_ends_with_its_policy_unless_another_takes_the_node():
+    branch = Branch()
+    branch.publish(sized("n1", "n2", drains=(drain(ended=NOW),)))
+    [before] = sized("n1", "n2").plan.consolidations
+    branch.publish(outcome(plan(pools=[replace(before, policy="renamed")]), after=HOUR))
+    assert savings(branch, until=NOW + DAY).total.estimated_gpu_hours == 2 * 24
+
+    assert branch.publish(outcome(after=3 * HOUR)) == "prod: the saving from n1 has ended"
+    assert savings(branch).total.estimated_gpu_hours == 2 * 3
+    assert "Empty, but still paid for" not in branch.files["README.md"].decode()
+
+    branch.publish(outcome(node_uids=frozenset(), after=DAY))
+    found = savings(branch).total
+    assert (found.estimated_gpu_hours, found.realised_gpu_hours) == (2 * 3, 0)
 
 
 def test_a_node_without_a_price_saves_hours_but_no_money():

@@ -186,6 +186,7 @@ class Ledger:
         are steps down, so a pool that grows by one node takes back only the last of them.
         """
         self._limit_removals(before, now)
+        self._end_unwatched(before, now, time)
         for path, row in list(self._saving()):
             pool = now.get(row.get("policy", ""))
             if pool is not None and not row.get("pool_gpus_limit"):
@@ -212,6 +213,16 @@ class Ledger:
                 size -= nodes[row.get("node", "")]
                 at_drain = amount(row, "pool_gpus_limit") if row.get("pool_gpus_limit") else size
                 row["pool_gpus_limit"] = str(min(size, at_drain))
+
+    def _end_unwatched(self, before: Pools, now: Pools, time: datetime) -> None:
+        """Once an empty node's policy has gone, nothing would notice it getting work again."""
+        left = {node for policy in before.keys() - now.keys() for node in before[policy]}
+        left.difference_update(*now.values())
+        for path, row in self._awaiting():
+            if row.get("node") in left and not row.get("saving_ended"):
+                row.update(saving_ended=timestamp(time), saving_ended_by="policy-gone")
+                self.news.ended.append(row)
+                self._changed.add(path)
 
     def _filed(self) -> Iterator[tuple[str, Row]]:
         return ((path, row) for path in sorted(self.months) for row in self.months[path])

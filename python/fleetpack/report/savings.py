@@ -75,11 +75,13 @@ def stretches(row: Row) -> Iterator[Stretch]:
     price = amount(row, "cost_per_hour") or daily / 24 or None
     if row.get("node_fate"):
         fate_seen = max(fate_seen or emptied, emptied)
+    ended = time_in(row, "saving_ended")
     # An evacuated node is kept for maintenance, and nothing is meant to remove it.
     if row.get("goal") != "evacuate":
-        yield Stretch(False, emptied, fate_seen, gpus, price)
+        idle_until = min(filter(None, (fate_seen, ended)), default=None)
+        yield Stretch(False, emptied, idle_until, gpus, price)
     if fate_seen and row.get("node_fate") == "removed":
-        yield Stretch(True, fate_seen, time_in(row, "saving_ended"), gpus, price)
+        yield Stretch(True, fate_seen, ended, gpus, price)
 
 
 def add_up(ledgers: Mapping[str, Ledger], since: datetime | None, until: datetime) -> Savings:
