@@ -128,11 +128,13 @@ def compare(seed: int) -> dict[str, bool] | None:
         return None
     plan = planned(snapshot, "optimal")
     freed, evictions, faults = referee.score(nodes, plan)
+    if faults:
+        raise SystemExit(f"seed {seed}: {faults}")
     if best is None:
         return {"CP-SAT proves the optimum": False}
     bound = plan["consolidations"][0]["gpusFreedBound"]
-    if faults or not freed <= best[0] <= bound:
-        raise SystemExit(f"seed {seed}: freed {freed}, optimum {best[0]}, bound {bound}; {faults}")
+    if not freed <= best[0] <= bound:
+        raise SystemExit(f"seed {seed}: freed {freed}, optimum {best[0]}, bound {bound}")
     (entry,) = plan["consolidations"]
     drains = (*entry["drains"], *entry["later"])
     outages = sum(only_replicas(nodes, nodes[drain["node"]]) for drain in drains)

@@ -188,6 +188,7 @@ def test_crds_can_be_printed_alone_or_left_out():
         (("--schedule", "hourly"), "cron schedule"),
         (("--palette-secret", "palette"), "NAMESPACE/NAME"),
         (("--namespace", "Fleet Pack"), "--namespace"),
+        (("--namespace", "Fleet Pack", "--crds-only"), "--namespace"),
         (("--pass-budget", "5"), "5s or 5m"),
         (("--cluster-name", "../x"), "can't name a cluster"),
         (("--allow", "steer,surges"), 'did you mean "surge"'),

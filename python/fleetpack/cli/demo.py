@@ -1,9 +1,13 @@
 """`demo`."""
 
-from typing import Annotated
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated
 
 from fleetpack.cli import options
 from fleetpack.cli.options import option
+
+if TYPE_CHECKING:
+    from fleetpack.report.document import Block
 
 
 def demo(
@@ -17,8 +21,11 @@ def demo(
     Example:
       fleetpack demo --keep
     """
-    from fleetpack.report.terminal import to_terminal
     from fleetpack.sandbox.demo import run_demo
 
-    terminal = options.terminal()
-    run_demo(lambda blocks: options.show("\n" + to_terminal(blocks, **terminal)), keep=keep)
+    run_demo(_show, keep=keep)
+
+
+def _show(blocks: Iterable["Block"]) -> None:
+    print()
+    options.show_result(None, blocks, options.Format.TEXT)

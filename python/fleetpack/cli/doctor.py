@@ -44,7 +44,6 @@ def doctor(
     """
     from fleetpack.doctor.checks import diagnosis_document
     from fleetpack.doctor.examination import Request, examine
-    from fleetpack.report.output import render
 
     diagnosis = examine(
         Request(
@@ -58,6 +57,5 @@ def doctor(
             api_url=api_url,
         )
     )
-    blocks = diagnosis_document(diagnosis)
-    options.show(render(diagnosis, blocks, output.literal, **options.terminal()))
+    options.show_result(diagnosis, diagnosis_document(diagnosis), output)
     raise typer.Exit(0 if diagnosis.healthy else 1)

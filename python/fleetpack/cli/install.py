@@ -172,8 +172,10 @@ def install(
 
 def _install_foundations(namespace: str, connection: Connection | None) -> None:
     from fleetpack.install.foundations import foundations
+    from fleetpack.install.installation import Installation
     from fleetpack.install.installer import install_foundations
 
+    Installation(namespace=namespace).check()
     if connection:
         for line in install_foundations(connect(connection), foundations(namespace)):
             options.show(line)
@@ -236,5 +238,7 @@ def _checked(arguments: Sequence[str], command: typer.Context) -> tuple[str, ...
             raise UsageError(f"reconcile has no option {flag}{did_you_mean(flag, known)}")
     if any(redact(word) != word for word in arguments):
         raise UsageError("an option after -- holds credentials, which don't belong in a manifest")
-    check_options(reconcile.make_context("reconcile", ["--repo=.", *arguments]).params)
+    given = reconcile.make_context("reconcile", ["--repo=.", *arguments]).params
+    check_options(given)
+    options.plan_settings(given["effort"], own_status=given["own_status"])  # refuses bad ones
     return tuple(arguments)

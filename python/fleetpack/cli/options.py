@@ -1,13 +1,14 @@
 """Options that several commands share. `--some-option` also reads FLEETPACK_SOME_OPTION."""
 
+import math
 import os
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -18,6 +19,7 @@ from fleetpack.support.wording import did_you_mean
 
 if TYPE_CHECKING:
     from fleetpack.planning.settings import PlanSettings
+    from fleetpack.report.document import Block
 
 
 def option(flag: str, help: str, *aliases: str, **settings: Any) -> Any:
@@ -44,10 +46,6 @@ class Format(StrEnum):
     TEXT = "text"
     JSON = "json"
     MARKDOWN = "markdown"
-
-    @property
-    def literal(self) -> Literal["text", "json", "markdown"]:
-        return self.value
 
 
 Output = Annotated[Format, option("--output", "How to print the result.", "-o")]
@@ -112,7 +110,7 @@ def plan_settings(
     from fleetpack.planning.settings import PlanSettings
     from fleetpack.run.preview import read_gpu_models
 
-    if effort != effort:  # NaN passes every range check
+    if math.isnan(effort):  # it passes every range check
         raise UsageError("--effort must be a number")
     return PlanSettings(
         effort=effort,
@@ -133,15 +131,14 @@ def _kind_name(text: str) -> str:
     raise UsageError(f'--own-status: "{text}" is not a kind that fleetpack manages{hint}')
 
 
-class Terminal(TypedDict):
-    color: bool
-    width: int
-
-
-def terminal() -> Terminal:
-    color = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    return {"color": color, "width": shutil.get_terminal_size((100, 24)).columns}
-
-
 def show(result: str) -> None:
     print(redact(result).rstrip("\n"), flush=True)
+
+
+def show_result(value: object, blocks: Iterable["Block"], output: str) -> None:
+    """`output` is the value of a `Format`."""
+    from fleetpack.report.output import render
+
+    color = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    width = shutil.get_terminal_size((100, 24)).columns
+    show(render(value, blocks, Format(output).value, color=color, width=width))

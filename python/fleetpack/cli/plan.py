@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fleetpack.cli import options
-from fleetpack.cli.options import Format, option, show, terminal
+from fleetpack.cli.options import Format, option, show_result
 from fleetpack.cluster.connection import Connection
 from fleetpack.model.names import DEFAULT_NAMESPACE
 from fleetpack.support.errors import UsageError
@@ -36,7 +36,6 @@ def plan(
       fleetpack plan fleet/ --snapshot snapshot.json -o json
     """
     from fleetpack.report import plans
-    from fleetpack.report.output import render
     from fleetpack.run import preview
 
     if path is None and not from_cluster:
@@ -51,14 +50,11 @@ def plan(
     settings = options.plan_settings(effort, gpu_models, own_status, max_evictions)
     if compare:
         comparisons = preview.compare(path, inputs, settings)
-        fields, blocks = (
-            plans.comparison_fields(comparisons),
-            plans.comparison_document(comparisons),
-        )
-        show(render(fields, blocks, output.literal, **terminal()))
+        blocks = plans.comparison_document(comparisons)
+        show_result(plans.comparison_fields(comparisons), blocks, output)
         return
     result = preview.preview(path, inputs, settings)
-    show(render(result, plans.plan_document(result), output.literal, **terminal()))
+    show_result(result, plans.plan_document(result), output)
     raise typer.Exit(1 if result.errors else 0)
 
 
@@ -82,11 +78,10 @@ def explain(
       fleetpack explain gpu-3 --path fleet/
     """
     from fleetpack.report.explanations import explanation_document
-    from fleetpack.report.output import render
     from fleetpack.run import preview
 
     inputs = preview.Inputs(
         snapshots=snapshots or (), connection=Connection(kubeconfig, context, namespace)
     )
     explanation = preview.explain(node, path, inputs, options.plan_settings(effort))
-    show(render(explanation, explanation_document(explanation), output.literal, **terminal()))
+    show_result(explanation, explanation_document(explanation), output)

@@ -133,7 +133,6 @@ def reconcile(
       fleetpack reconcile --repo git@git.example.com:platform/fleet.git --path gpu --no-evict
     """
     from fleetpack.drains.settings import DrainSettings
-    from fleetpack.report.output import render
     from fleetpack.report.plans import outcome_document, outcome_fields
     from fleetpack.run.options import PassOptions, SyncSettings
     from fleetpack.run.publish import exit_code
@@ -178,8 +177,7 @@ def reconcile(
         watch=_watch_settings(poll_interval, resync_interval, metrics_address) if watch else None,
     )
     if outcome:
-        fields, blocks = outcome_fields(outcome), outcome_document(outcome)
-        options.show(render(fields, blocks, output.literal, **options.terminal()))
+        options.show_result(outcome_fields(outcome), outcome_document(outcome), output)
         raise typer.Exit(exit_code(outcome))
 
 
@@ -198,7 +196,6 @@ def check_options(given: Mapping[str, Any]) -> None:
             )
     for name, seconds in _LEAST_SECONDS.items():
         duration(given[name], f"--{name.replace('_', '-')}", least=timedelta(seconds=seconds))
-    options.plan_settings(given["effort"], own_status=given["own_status"])
 
 
 def _watch_settings(poll: str, resync: str, address: str | None) -> "WatchSettings":

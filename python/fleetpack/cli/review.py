@@ -118,10 +118,9 @@ def _subject(repo: str | None, number: int | None) -> tuple[str, int]:
 
 def _show(found: "Review", report_url: str, shape: Format) -> None:
     from fleetpack.report.comments import review_comment
-    from fleetpack.report.output import render
     from fleetpack.report.reviews import whole_review
 
     if shape is Format.MARKDOWN:
         options.show(review_comment(found, report_url))
     else:
-        options.show(render(found, whole_review(found), shape.literal, **options.terminal()))
+        options.show_result(found, whole_review(found), shape)

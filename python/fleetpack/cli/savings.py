@@ -39,7 +39,6 @@ def savings(
     Example:
       fleetpack savings --repo git@git.example.com:platform/fleet.git --since 30d
     """
-    from fleetpack.report.output import render
     from fleetpack.report.savings_pages import savings_csv, savings_document
     from fleetpack.run.savings import read_savings
 
@@ -54,8 +53,7 @@ def savings(
     if output is SavingsFormat.CSV:
         options.show(savings_csv(found))
     else:
-        shape = options.Format(output).literal
-        options.show(render(found, savings_document(found), shape, **options.terminal()))
+        options.show_result(found, savings_document(found), output)
 
 
 def _moment(text: str, flag: str, present: datetime) -> datetime:

@@ -46,7 +46,6 @@ def scan(
       fleetpack scan --cost-per-hour g6.12xlarge=4.60 --write fleet/
     """
     from fleetpack.kinds.policy_options import OPTIONS
-    from fleetpack.report.output import render
     from fleetpack.report.scans import scan_document
     from fleetpack.run.preview import Inputs
     from fleetpack.run.scan import run_scan
@@ -63,6 +62,5 @@ def scan(
 
         options.show(scan_page(found))
     else:
-        shape = options.Format(output).literal
         blocks = scan_document(found, detailed=output is ScanFormat.MARKDOWN)
-        options.show(render(found, blocks, shape, **options.terminal()))
+        options.show_result(found, blocks, output)

@@ -19,8 +19,7 @@ def status(
       fleetpack status -o json
     """
     from fleetpack.report.cluster_status import status_document
-    from fleetpack.report.output import render
     from fleetpack.run.cluster_status import read_cluster_status
 
     found = read_cluster_status(connect(Connection(kubeconfig, context, namespace)), namespace)
-    options.show(render(found, status_document(found), output.literal, **options.terminal()))
+    options.show_result(found, status_document(found), output)

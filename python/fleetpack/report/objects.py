@@ -27,6 +27,8 @@ from fleetpack.support.wording import counted, listed
 
 _MOST_ROWS_UNFOLDED = 12
 _MOST_CREATIONS_UNFOLDED = 6
+_LONGEST_VALUE = 120
+_LONGEST_LIST_SHOWN_WHOLE = 3
 _ACTION_STYLES: dict[str, Style] = {  # in order of importance
     "refuse": "bad",
     "delete": "bad",
@@ -151,10 +153,6 @@ def _other_writer(item: ObjectPlan) -> Iterator[str]:
 
 def _name(item: ObjectPlan) -> str:
     return f"{item.namespace}/{item.name}" if item.namespace else item.name
-
-
-_LONGEST_VALUE = 120
-_LONGEST_LIST_SHOWN_WHOLE = 3
 
 
 def change_details(

@@ -96,9 +96,6 @@ def outcome_document(outcome: Outcome) -> Iterator[Block]:
         yield Paragraph(Span(f"Drains are {phrases.paused(outcome.pause)}", "warn"))
     yield from passes.error_section(outcome.errors)
     if dry and outcome.plan:
-        yield from passes.sync_section(
-            [s for s in outcome.synced if s.result not in passes.APPLIED]
-        )
         yield from plan_document(outcome.plan)
         return
     yield from objects.problem_sections(problems)
@@ -165,7 +162,6 @@ def _row(score: StrategyScore, comparison: Comparison, priced: bool) -> list[Tex
 
 def outcome_fields(outcome: Outcome) -> dict[str, object]:
     """The plan's shape, so that one reader serves `plan`, `reconcile` and report.json."""
-
     plan = outcome.plan or Plan(time=outcome.time)
     return {
         **msgspec.to_builtins(msgspec.structs.replace(plan, objects=(), consolidations=())),

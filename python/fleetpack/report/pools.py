@@ -88,10 +88,7 @@ def pool_sections(pools: Sequence[Consolidation], holds: Sequence[Hold] = ()) ->
         soon = {drain.node for drain in next_drains(pools)}
         yield Heading("Moves")
         yield move_table(drains, soon, names)
-        yield Folded(
-            f"Nodes to be emptied: {listed([names.get(d.node, d.node) for d in drains], 3)}",
-            [drain_table(drains, soon)],
-        )
+        yield drain_details(drains, soon, names=names)
     yield from holds_section(holds)
     if kept := [node for pool in pools for node in pool.kept]:
         yield Heading("Nodes that stay")
@@ -125,8 +122,8 @@ def _pictured(pool: Consolidation, said: Container[str] = ()) -> Iterator[Block]
     yield from pool_state(pool, said)
 
 
-def pool_heading(pool: Consolidation, level: int = 2) -> Heading:
-    return Heading(("Pool ", code(pool.policy), f" ({pool.strategy})"), level)
+def pool_heading(pool: Consolidation) -> Heading:
+    return Heading(("Pool ", code(pool.policy), f" ({pool.strategy})"))
 
 
 def pool_state(
@@ -151,10 +148,7 @@ def _tally(names: Iterable[str], last: Container[str] = ()) -> str:
 def pool_details(pool: Consolidation) -> Iterator[Block]:
     if drains := all_drains([pool]):
         soon = {drain.node for drain in pool.drains}
-        yield Folded(
-            f"Nodes to be emptied: {listed([drain.node for drain in drains], 3)}",
-            [drain_table(drains, soon)],
-        )
+        yield drain_details(drains, soon)
         yield from restart_details(drains, soon)
     yield from kept_details(pool.kept)
 
@@ -176,7 +170,9 @@ def capacity(pool: Consolidation) -> str:
     return f"{text}; under this policy, no plan frees more than {pool.gpus_freed_bound:,}."
 
 
-def drain_table(drains: Sequence[Drain], soon: Set[str], new: Set[str] = frozenset()) -> Table:
+def drain_details(
+    drains: Sequence[Drain], soon: Set[str], new: Container[str] = (), names: Mapping[str, str] = {}
+) -> Folded:
     priced = any(drain.cost_per_hour for drain in drains)
     rows: list[list[Text]] = []
     for drain in sorted(drains, key=lambda drain: drain.node not in soon):
@@ -187,7 +183,9 @@ def drain_table(drains: Sequence[Drain], soon: Set[str], new: Set[str] = frozens
         if priced:
             saved = impact_of([drain]).savings_per_day
             rows[-1].append(phrases.money(saved) if drain.cost_per_hour else "no price")
-    return Table(["Node", "When", "GPUs", "Pods", *["Est. saving a day"] * priced], rows)
+    table = Table(["Node", "When", "GPUs", "Pods", *["Est. saving a day"] * priced], rows)
+    nodes = listed([names.get(drain.node, drain.node) for drain in drains], 3)
+    return Folded(f"Nodes to be emptied: {nodes}", [table])
 
 
 def restart_details(drains: Sequence[Drain], soon: Set[str]) -> Iterator[Block]:

@@ -26,7 +26,8 @@ from fleetpack.report.stored import Report
 from fleetpack.support.files import file_name
 from fleetpack.support.wording import counted
 
-_REST = ("Everything is in ", Span("report.json", link="report.json"), ".")
+_DATA = Span("report.json", link="report.json")
+_REST = ("Everything is in ", _DATA, ".")
 _LARGEST_PAGE = 400_000  # GitHub stops rendering a README at 500 KiB
 _RECENT_DRAINS = 20
 SIGNATURE = "fleetpack rewrites this page"
@@ -63,8 +64,7 @@ def _page(report: Report, ledger: Ledger, ended_earlier: Container[str]) -> Iter
     yield from _ledger_section(report, ledger)
     yield from passes.sync_section(report.synced)
     yield from objects.kind_sections(report.objects, linked=True)
-    data = Span("report.json", link="report.json")
-    yield Paragraph((f"{SIGNATURE} when something changes. All of it: ", data, "."))
+    yield Paragraph((f"{SIGNATURE} when something changes. All of it: ", _DATA, "."))
 
 
 def _verdict(report: Report) -> Text:

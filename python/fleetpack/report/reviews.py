@@ -136,9 +136,11 @@ def _objects(changes: Sequence[ObjectChange]) -> Iterator[Block]:
         if item.change == change
         for detail in change_details(item.message, item.changes, new=change == "added")
     ]
-    if rows:
-        table = change_table("", rows)
-        yield from _section(f"Objects ({len(changes):,})", table, len(rows))
+    title, table = f"Objects ({len(changes):,})", change_table("", rows)
+    if len(rows) > _MOST_ROWS_UNFOLDED:
+        yield Folded(title, [table])
+    elif rows:
+        yield from (Heading(title, _SECTION), table)
 
 
 def _notes(statuses: Sequence[StatusChange]) -> Iterator[Block]:
@@ -211,13 +213,5 @@ def _drains(change: PoolChange, drains: Sequence[Drain], soon: set[str]) -> Iter
     if not drains:
         return
     drains = sorted(drains, key=lambda drain: (drain.node not in soon, drain.node not in new))
-    table = pools.drain_table(drains, soon, new if len(new) < len(drains) else set())
-    yield Folded(f"Nodes to be emptied: {listed([drain.node for drain in drains], 3)}", [table])
+    yield pools.drain_details(drains, soon, new if len(new) < len(drains) else ())
     yield from pools.restart_details(drains, soon)
-
-
-def _section(title: str, block: Block, rows: int) -> Iterator[Block]:
-    if rows <= _MOST_ROWS_UNFOLDED:
-        yield from (Heading(title, _SECTION), block)
-    else:
-        yield Folded(title, [block])
