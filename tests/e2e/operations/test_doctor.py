@@ -17,7 +17,7 @@ from tests.support.commands import run
 from tests.support.git_server import Grant
 from tests.support.github_server import GitHubServer
 from tests.support.kinds import compute, gpu_node, settings
-from tests.support.objects import merged, policy
+from tests.support.objects import policy
 from tests.support.palette import API_KEY, Palette, host
 
 
@@ -162,7 +162,7 @@ def test_no_fault_is_cut_off_however_many_there_are():
 
 
 def test_a_policy_that_wants_a_power_and_a_power_without_its_policy_are_named(cluster, repo):
-    repo.commit({"policy.yaml": with_options(steer="true", surge="needed")})
+    repo.commit({"policy.yaml": policy(options={"steer": "true", "surge": "needed"})})
     run("install", "--repo", repo.url, "--step", "evict", "--allow", "surge")
     warned = findings(code=0, result="warning")["permissions"]
     assert "so pool-a can't steer" in warned
@@ -200,8 +200,3 @@ def test_karpenter_s_warnings_clear_once_its_node_pools_are_right(sandbox, proxy
     assert warning(budgets=[{"nodes": "0", "reasons": ["Underutilized"]}]) == ""
     assert warning(consolidationPolicy="WhenEmpty") == ""
     assert "Remove fleetpack.dev/hold-drained" in warning(15, consolidationPolicy="WhenEmpty")
-
-
-def with_options(**options):
-    annotations = {f"fleetpack.dev/{name}": value for name, value in options.items()}
-    return merged(policy(), {"metadata": {"annotations": annotations}})
