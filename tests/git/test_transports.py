@@ -164,7 +164,7 @@ def test_ssh_takes_a_key_as_a_secret_holds_it_and_checks_the_host(gitea, tmp_pat
     project = gitea.add_project(gitea.admin)
     key, stranger, impostor = tmp_path / "my 100% key", tmp_path / "stranger", tmp_path / "hosts"
     project.call("POST", "/keys", {"title": "deploy", "key": write_ssh_key(key)})
-    key.write_text(key.read_text().strip())
+    key.write_text(key.read_text().strip(), "utf-8-sig", newline="\r\n")
     key.chmod(0o644)
     impostor.write_text(f"[127.0.0.1]:{gitea.ssh_port} {write_ssh_key(stranger)}\n")
     monkeypatch.setenv("GIT_SSH_COMMAND", "ssh -F none")  # ssh finds the real home by itself

@@ -177,3 +177,12 @@ def test_a_printed_snapshot_is_the_saved_one(tmp_path, monkeypatch):
     printed = run("snapshot")
     assert printed.stdout == (tmp_path / "saved.json").read_text()
     assert printed.json()["items"][0]["metadata"]["annotations"] == links
+
+
+def test_a_snapshot_that_is_saved_through_a_link_reaches_its_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(Inputs, "snapshot", lambda _: snapshot(gpu_node("a")))
+    link = write(tmp_path, {"saved.json": "old"}) / "latest.json"
+    link.symlink_to("saved.json")
+    run("snapshot", link)
+    assert link.is_symlink()
+    assert (tmp_path / "saved.json").read_text() == run("snapshot").stdout

@@ -79,6 +79,7 @@ def test_a_real_repositorys_other_files_cause_no_problem():
     ("name", "content"),
     [
         ("a.yaml", NEIGHBOURS["sops.yaml"]),
+        ("a.yaml", NEIGHBOURS["sops.yaml"].encode("utf-16")),
         ("a.json", '{\n\t"kind": "ENC[AES256_GCM,data:y]"\n}'),
         ("a.yaml", NEIGHBOURS["crypt.yaml"]),
         ("a.yaml", "$ANSIBLE_VAULT;1.1;AES256\n6231336539\n"),

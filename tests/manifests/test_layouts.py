@@ -161,8 +161,10 @@ def test_what_flux_would_read_differently_is_left_unread_and_not_pruned(files, c
     assert "--from-cluster" in message
 
 
-def test_a_flux_path_never_leads_out_of_the_path_that_was_given():
-    files = {"clusters/prod/apps.yaml": ks("./apps", "flux-system"), "apps/policy.yaml": POLICY}
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_flux_path_never_leads_out_of_the_path_that_was_given(encoding):
+    flux = ks("./apps", "flux-system").encode(encoding)
+    files = {"clusters/prod/apps.yaml": flux, "apps/policy.yaml": POLICY}
     desired = load(files, "clusters/prod")
     [(file, message)] = warnings(desired)
     assert (names(desired), file, desired.unread) == ([], "apps/policy.yaml", [])

@@ -77,6 +77,8 @@ def test_a_crd_in_a_dump_gives_its_definition(read):
     assert read(JSON, yaml.safe_dump(crd)).definitions == {
         POLICIES.key: Definition("v1alpha1", schema)
     }
+    del crd["metadata"]["annotations"]
+    assert read(JSON, yaml.safe_dump(crd)).definitions[POLICIES.key].from_vendor
 
 
 @pytest.mark.parametrize(

@@ -13,13 +13,12 @@ from fleetpack.cluster.errors import ForbiddenError, NotFoundError
 from fleetpack.cluster.history import load_history, load_pause
 from fleetpack.cluster.inventory import load_inventory
 from fleetpack.cluster.transport import CONNECTIONS
-from fleetpack.kinds.crds import GENERATED_ANNOTATION
+from fleetpack.kinds.crds import served_by
 from fleetpack.model.objects import Definition, Object
 from fleetpack.model.pods import Pod
 from fleetpack.model.resources import CRDS, PODS, Resource
 from fleetpack.model.snapshot import Need, Snapshot
 from fleetpack.support.errors import FleetpackError
-from fleetpack.support.fields import Json, lookup
 from fleetpack.support.times import now
 
 
@@ -98,18 +97,13 @@ def _list(cluster: Cluster, need: Need, version: str) -> list[Any]:
 
 
 def _definition(cluster: Cluster, need: Need) -> Definition | None:
-    crd: Json | None = cluster.get(Target(CRDS, need.resource.full_name), dict)
+    crd = cluster.get(Target(CRDS, need.resource.full_name), Object)
     if crd is None:
         return None
-    served = {version["name"]: version for version in crd["spec"]["versions"] if version["served"]}
+    served = served_by(crd)
     for name in need.managed_versions:
-        if version := served.get(name):
-            return Definition(
-                version=name,
-                schema=lookup(version, "schema", "openAPIV3Schema") or {},
-                has_status=lookup(version, "subresources", "status") is not None,
-                from_vendor=not lookup(crd, "metadata", "annotations", GENERATED_ANNOTATION),
-            )
+        if name in served:
+            return served[name]
     raise FleetpackError(
         f"the cluster serves {need.resource.kind} as {', '.join(served) or 'no version'}, "
         f"but fleetpack knows only {', '.join(need.managed_versions)}"

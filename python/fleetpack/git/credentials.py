@@ -11,6 +11,7 @@ from typing import Self
 
 from fleetpack.support.ci import ci_job_for
 from fleetpack.support.errors import UsageError
+from fleetpack.support.files import decode
 from fleetpack.support.repository_url import RepositoryUrl
 from fleetpack.support.tokens import Token
 
@@ -97,7 +98,7 @@ def _usable_key(path: Path | None) -> Iterator[Path | None]:
         yield None
         return
     key = _read(path, "SSH key")
-    tidy = key.replace(b"\r\n", b"\n").strip() + b"\n"
+    tidy = f"{decode(key).strip()}\n".encode()
     if key == tidy and not path.stat().st_mode & 0o077:
         yield path
         return

@@ -10,11 +10,13 @@ from functools import cache
 from typing import Any
 
 from fleetpack.kinds.base import Kind
+from fleetpack.kinds.lenient import records_at, text_at
 from fleetpack.kinds.openapi import TEXT, TIME, Column, list_of, one_of, record
 from fleetpack.kinds.registry import KINDS
 from fleetpack.model.names import PREFIX
+from fleetpack.model.objects import Definition, Object
 from fleetpack.model.resources import CRDS, Resource
-from fleetpack.support.fields import Json
+from fleetpack.support.fields import Json, lookup
 from fleetpack.support.generated import YAML_HEADER, generate
 
 # Tells our definitions from a vendor's, which are never replaced.
@@ -67,6 +69,20 @@ def support_definitions() -> list[Json]:
         for kind in KINDS
         for resource, spec in kind.support_schemas.items()
     ]
+
+
+def served_by(crd: Object) -> dict[str, Definition]:
+    """What an installed CRD defines, by the name of each version that it serves."""
+    return {
+        text_at(version, "name"): Definition(
+            version=text_at(version, "name"),
+            schema=lookup(version, "schema", "openAPIV3Schema") or {},
+            has_status=lookup(version, "subresources", "status") is not None,
+            from_vendor=not crd.metadata.annotations.get(GENERATED_ANNOTATION),
+        )
+        for version in records_at(crd.spec, "versions")
+        if version.get("served")
+    }
 
 
 def _root(**parts: Json) -> Json:

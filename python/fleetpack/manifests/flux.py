@@ -74,7 +74,7 @@ class FluxPath:
 
 def flux_paths(file: str, text: str, root: str, doubt: str = "") -> Iterator[FluxPath]:
     """`root` is the folder that `spec.path` counts from."""
-    for document in parse_documents(file, text) if _DECLARED.search(text) else ():
+    for document in parse_documents(file, text) if GROUP in text and _DECLARED.search(text) else ():
         value = document.value
         if text_at(value, "apiVersion").startswith(GROUP) and value.get("kind") == "Kustomization":
             folder = normalise(join(root, text_at(value, "spec", "path").lstrip("/")))

@@ -22,7 +22,7 @@ from fleetpack.support.files import decode
 
 _LFS_POINTER = "version https://git-lfs.github.com/spec/"
 _ENCRYPTED_FILES = (b"\0GITCRYPT", b"$ANSIBLE_VAULT;", b"age-encryption.org/", b"-----BEGIN AGE")
-_SOPS_HIDES_KIND = re.compile(rb'^[\t ]{0,4}"?kind"?: "?ENC\[', re.MULTILINE)
+_SOPS_HIDES_KIND = re.compile(r'^[\t ]{0,4}"?kind"?: "?ENC\[', re.MULTILINE)
 _TEMPLATE = re.compile(r"^(?>.*?\{\{).*\}\}|\{%|\$\{|<%|%\{", re.MULTILINE)
 _ROOT_KIND = re.compile(r'(?:^|\n)(?:kind|\{?\s{0,4}"kind") ?:')
 # libyaml takes quadratic time over deep brackets, and `raw_parse` cannot be stopped.
@@ -31,24 +31,24 @@ _MOST_BRACKETS = 2000
 
 def is_stand_in(data: bytes) -> bool:
     """Whether Git holds something else in place of the file's content."""
-    return data.startswith(_LFS_POINTER.encode()) or _is_encrypted(data)
+    text = decode(data)
+    return text.startswith(_LFS_POINTER) or _is_encrypted(data, text)
 
 
-def _is_encrypted(data: bytes) -> bool:
+def _is_encrypted(data: bytes, text: str) -> bool:
     if data.startswith(_ENCRYPTED_FILES):
         return True
-    return b"ENC[" in data and _SOPS_HIDES_KIND.search(data) is not None
+    return "ENC[" in text and _SOPS_HIDES_KIND.search(text) is not None
 
 
 def read_file(file: str, data: bytes, collector: Collector) -> None:
     text = decode(data)
     is_json = file.lower().endswith(".json")
-    if (_is_encrypted(data) and not worth_parsing(text)) or (
-        is_json and text.startswith(_LFS_POINTER)
-    ):
+    is_pointer = text.startswith(_LFS_POINTER)
+    if (_is_encrypted(data, text) and not worth_parsing(text)) or (is_json and is_pointer):
         collector.skipped[NOT_MANIFESTS] += 1
         collector.unread.add(file)
-    elif text.startswith(_LFS_POINTER):
+    elif is_pointer:
         collector.error(file, f"is stored in Git LFS: commit the file itself, {OR_IGNORE}")
     elif worth_parsing(text) or not (is_json or _is_settled(text)):
         _read_documents(file, text, collector)

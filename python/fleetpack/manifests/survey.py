@@ -136,8 +136,7 @@ class _Surveyor:
                 continue
             if (room := room - len(data)) > 0:
                 self._survey.contents[path] = data
-            if flux.GROUP.encode() in data:
-                yield from flux_paths(path, decode(data), self._root)
+            yield from flux_paths(path, decode(data), self._root)
 
     def _why_unread(self, path: str, refusal: str | None, homes: set[str]) -> Unread:
         if refusal:

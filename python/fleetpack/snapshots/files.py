@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
+from fleetpack.kinds.crds import served_by
 from fleetpack.model import resources
 from fleetpack.model.history import HISTORY_FORMAT, PAUSE_FORMAT, History, Pause
 from fleetpack.model.inventory import INVENTORY_FORMAT, Inventory
@@ -239,18 +240,10 @@ class _Reader:
 
     def _define(self, crd: Object) -> None:
         key = f"{lookup(crd.spec, 'names', 'kind')}.{crd.spec.get('group')}"
-        need, versions = self._needs.get(key), crd.spec.get("versions")
-        if need is None or not isinstance(versions, list):
-            return
-        served = {
-            str(lookup(found, "name")): found for found in versions if lookup(found, "served")
-        }
-        if name := next((name for name in need.managed_versions if name in served), None):
-            self.definitions[key] = Definition(
-                version=name,
-                schema=lookup(served[name], "schema", "openAPIV3Schema") or {},
-                has_status=lookup(served[name], "subresources", "status") is not None,
-            )
+        if need := self._needs.get(key):
+            served = served_by(crd)
+            if name := next((name for name in need.managed_versions if name in served), None):
+                self.definitions[key] = served[name]
 
 
 def _letters(text: str) -> str:

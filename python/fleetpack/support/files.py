@@ -79,17 +79,18 @@ def file_name(name: str, suffix: str) -> str:
 
 
 def save_file(path: Path, content: bytes) -> None:
-    scratch = path.with_name(f".{path.name[:50]}.{os.getpid()}.tmp")
     try:
         if path.exists() and not path.is_file():  # a device or a pipe can't be swapped
             path.write_bytes(content)
             return
-        path.parent.mkdir(parents=True, exist_ok=True)
+        target = Path(os.path.realpath(path))  # or the swap would replace a link, not its file
+        target.parent.mkdir(parents=True, exist_ok=True)
+        scratch = target.with_name(f".{target.name[:50]}.{os.getpid()}.tmp")
         try:
             scratch.write_bytes(content)
-            if path.exists():
-                shutil.copymode(path, scratch)
-            scratch.replace(path)
+            if target.exists():
+                shutil.copymode(target, scratch)
+            scratch.replace(target)
         finally:
             scratch.unlink(missing_ok=True)
     except OSError as error:
