@@ -135,9 +135,8 @@ class Cluster:
             raise ClusterError("cannot read the version: the reply is unreadable")
         return int(found[1]), int(found[2])
 
-    def create(self, collection: Target, body: Json, *, dry_run: bool = False) -> Json:
-        query = {**_WRITTEN_BY_US, **({"dryRun": "All"} if dry_run else {})}
-        return self._write("POST", "create", collection, body, query)
+    def create(self, collection: Target, body: Json) -> Json:
+        return self._write("POST", "create", collection, body, _WRITTEN_BY_US)
 
     def replace(self, target: Target, body: Json) -> Json:
         """Raises ConflictError unless the body's resourceVersion is current."""

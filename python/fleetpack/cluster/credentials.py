@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from fleetpack.cluster.plugins import Plugin
-from fleetpack.cluster.proxies import is_loopback
 from fleetpack.support.errors import UsageError
 from fleetpack.support.fields import Json
+from fleetpack.support.network import is_loopback
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _TOLD_TO_PLUGINS = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url")

@@ -9,6 +9,7 @@ from urllib.request import getproxies, proxy_bypass
 from urllib3 import make_headers
 
 from fleetpack.support.errors import UsageError
+from fleetpack.support.network import is_loopback
 
 
 class Proxy(NamedTuple):
@@ -32,11 +33,6 @@ def proxy_for(server: str, configured: str | None) -> Proxy | None:
     login, _, address = url.netloc.rpartition("@")
     headers = make_headers(proxy_basic_auth=unquote(login)) if login else {}
     return Proxy(f"{url.scheme}://{address}", headers)
-
-
-def is_loopback(server: str) -> bool:
-    host = urlsplit(server).hostname or ""
-    return host == "localhost" or _within(host, "127.0.0.0/8") or _within(host, "::1")
 
 
 def _from_environment(server: str) -> str | None:

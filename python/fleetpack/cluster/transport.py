@@ -23,8 +23,8 @@ from fleetpack.cluster.errors import (
 from fleetpack.cluster.proxies import proxy_for
 from fleetpack.support.backoff import Backoff, retry
 from fleetpack.support.errors import UsageError
+from fleetpack.support.network import like_other_clients
 from fleetpack.support.redaction import register_secret
-from fleetpack.support.tls import like_other_clients
 
 log = logging.getLogger(__name__)
 

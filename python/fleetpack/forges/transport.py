@@ -22,8 +22,8 @@ from fleetpack.forges.forge import (
 )
 from fleetpack.support.backoff import Backoff, retry
 from fleetpack.support.errors import UsageError
+from fleetpack.support.network import like_other_clients
 from fleetpack.support.redaction import redact
-from fleetpack.support.tls import like_other_clients
 from fleetpack.support.tokens import Token
 
 log = logging.getLogger(__name__)

@@ -29,8 +29,6 @@ from fleetpack.support.errors import UsageError
 from fleetpack.support.files import FileTree
 from fleetpack.support.repository_url import RepositoryUrl
 
-__all__ = ["Change", "Repository"]
-
 Render = Callable[[FileTree], Change | None]
 
 PUBLISH_ATTEMPTS = 8

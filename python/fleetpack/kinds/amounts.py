@@ -5,7 +5,6 @@ from functools import lru_cache
 from fleetpack._core import Quantity
 
 NANOS = 10**9
-MIB = 2**20
 GIB = 2**30
 
 

@@ -1,7 +1,6 @@
 """GpuConsolidationPolicy: which nodes form a pool, and how eagerly it is packed."""
 
 from collections.abc import Iterator
-from datetime import timedelta
 from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
@@ -11,15 +10,13 @@ from fleetpack.kinds.base import Evaluation, Kind, StatusInputs, Subject
 from fleetpack.kinds.labels import WildcardSelector
 from fleetpack.kinds.openapi import Column, condition_path
 from fleetpack.kinds.options import read_options
-from fleetpack.kinds.policy_options import OPTIONS
+from fleetpack.kinds.policy_options import OPTIONS, at_least_a_second
 from fleetpack.kinds.specs import Spec, refuse, rules
 from fleetpack.model.conditions import Condition
 from fleetpack.model.history import LastDrain
 from fleetpack.model.names import PREFIX
 from fleetpack.model.resources import Resource
-from fleetpack.model.rules import (
-    PoolRules,
-)
+from fleetpack.model.rules import PoolRules
 from fleetpack.support.problems import Finding
 from fleetpack.support.times import parse_duration, timestamp
 
@@ -65,14 +62,13 @@ class PolicySpec(Spec):
     @field_validator("requeue_after")
     @classmethod
     def _at_least_a_second(cls, text: str) -> str:
-        if parse_duration(text) < timedelta(seconds=1):
-            raise ValueError(f"{text!r} is too short: the least is 1s")
+        at_least_a_second(text)
         return text
 
     @model_validator(mode="before")
     @classmethod
     def _no_option_in_spec(cls, spec: object) -> object:
-        for name in OPTIONS if isinstance(spec, dict) else ():
+        for name in OPTIONS:
             for key in (name, to_camel(name.replace("-", "_")), PREFIX + name):
                 if isinstance(spec, dict) and key in spec:
                     refuse((key,), f'this is not a field: set the annotation "{PREFIX}{name}"')

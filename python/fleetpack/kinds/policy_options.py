@@ -59,7 +59,7 @@ def _waiting_time(text: str) -> timedelta:
     return duration
 
 
-def _timeout(text: str) -> timedelta:
+def at_least_a_second(text: str) -> timedelta:
     duration = parse_duration(text)
     if duration < timedelta(seconds=1):
         raise ValueError(f"{text!r} is too short: the least is 1s")
@@ -120,11 +120,8 @@ def _requirement(term: str) -> Requirement:
     key = match["absent"] or match["key"]
     operator = "DoesNotExist" if match["absent"] else _OPERATORS[match["sign"] or match["word"]]
     listed = match["values"] or match["value"]
-    values = () if listed is None else tuple(value.strip() for value in listed.split(","))
-    for shape, text in ((KEY, key), *((VALUE, value) for value in values)):
-        if not re.fullmatch(shape.pattern, text):
-            raise ValueError(f"{text!r} is not {shape.what}")
-    return Requirement(key, operator, values)
+    values = () if listed is None else (value.strip() for value in listed.split(","))
+    return Requirement(KEY.check(key), operator, tuple(map(VALUE.check, values)))
 
 
 OPTIONS: Parsers = {
@@ -138,7 +135,7 @@ OPTIONS: Parsers = {
     "close-empty-nodes": flag,
     "kai-placement": choice(*get_args(KaiPlacement)),
     "kube-scheduler-scoring": choice(*get_args(KubeSchedulerScoring)),
-    "drain-timeout": _timeout,
+    "drain-timeout": at_least_a_second,
     "parallel": _count,
     "max-unavailable": partial(_limit, whole="workload"),
     "steer": flag,

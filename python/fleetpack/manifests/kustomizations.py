@@ -19,9 +19,9 @@ from fleetpack.manifests.metadata import unknown_field
 from fleetpack.manifests.repository import Repository, join, normalise
 from fleetpack.support import limits
 from fleetpack.support.documents.reading import Document, parse_documents
-from fleetpack.support.fields import FieldPath, Json, format_path
+from fleetpack.support.fields import FieldPath, Json
 from fleetpack.support.files import UNDECODABLE, decode
-from fleetpack.support.problems import Problem
+from fleetpack.support.problems import Finding, Problem
 
 # "plugin" files configure a built-in generator or transformer, and may name files in turn.
 Role = Literal["resource", "plugin", "patch", "data"]
@@ -90,12 +90,16 @@ class Build:
         files = self.files.keys() - self.resources if self.is_component else self.files.keys()
         return {*files, *self.kustomizations}
 
+    @property
+    def patch_files(self) -> set[str]:
+        return self.files.keys() - self.data - set(self.resources)
+
     def patches(self) -> Iterator[Any]:
         for kustomization in self.kustomizations.values():
             for key, value in kustomization.items():
                 if _FIELDS.get(key.casefold()) == "patch" and isinstance(value, list):
                     yield from value
-        for path in self.files.keys() - self.data - set(self.resources):
+        for path in self.patch_files:
             yield decode(self.files[path])
 
 
@@ -214,7 +218,7 @@ class _Tracer:
 
     def _inline_plugins(self, text: str) -> _Fault | None:
         for document in parse_documents("", text):
-            if document.error or document.flaws or not isinstance(document.value, dict | None):
+            if document.problems or not isinstance(document.value, dict | None):
                 return _Fault("this inline configuration is not valid YAML")
             for reference in _references(document.value, "data", ()):
                 if why := self._resolve(reference, (self._user,)):
@@ -236,8 +240,8 @@ class _Tracer:
     def _documents(self, path: str, data: bytes) -> list[Document]:
         sound = []
         for document in parse_documents(self._repository.show(path), decode(data)):
-            if faults := [document.error] if document.error else document.flaws:
-                self.build.problems += map(document.problem, faults)
+            if problems := document.problems:
+                self.build.problems += problems
             elif isinstance(document.value, dict):
                 sound.append(document)
             elif document.value is not None:
@@ -268,11 +272,4 @@ def _references(
 
 
 def _problem(document: Document, path: FieldPath, message: str) -> Problem:
-    where = document.locate(path)
-    return Problem(
-        message=message,
-        file=where.file,
-        line=where.line,
-        column=where.column,
-        field=format_path(path),
-    )
+    return Problem.at(document.locate(path), Finding(path, message))

@@ -72,7 +72,7 @@ def load_kustomized(
             collector.problems += problems
         else:
             _load(repository, build, collector)
-    patches = (build.files.keys() - build.data - set(build.resources) for build in builds)
+    patches = (build.patch_files for build in builds)
     return set[str]().union(*patches, *(build.resources for build in users))
 
 
@@ -165,8 +165,7 @@ def _load(repository: Repository, build: Build, collector: Collector) -> None:
             origin = str(lookup(built.value, "metadata", "annotations", _ORIGIN))
             value = built.value if wants_origin else _without_origin(built.value)
             source = _source(value, sources.get(_origin_path(build, origin), {}))
-            if source is None:
-                source = Entry({}, Document(file, "", 1))
+            source = source or Entry({}, Document(file, "", 1))
             if key_of(value) in MANAGED and document.flaws:
                 collector.error(file, f"kustomize's output {document.flaws[0].message}")
             collector.add(Entry(value, source.document, source.prefix, file))
@@ -180,8 +179,7 @@ def _sources(
     found = defaultdict(list)
     if worth_parsing(text):
         for document in parse_documents(repository.show(path), text):
-            faults = [document.error] if document.error else document.flaws
-            collector.problems += map(document.problem, faults)
+            collector.problems += document.problems
             for entry in entries_of(document):
                 found[str(lookup(entry.value, "metadata", "name"))].append(entry)
     return found

@@ -13,6 +13,7 @@ from fleetpack.manifests.validation import (
     NOT_MANIFESTS,
     OTHER_KINDS,
     Collector,
+    as_skipped,
     key_of,
 )
 from fleetpack.support import limits
@@ -78,10 +79,9 @@ def _read_documents(file: str, text: str, collector: Collector) -> None:
         if isinstance(document.value, dict):
             collector.add_document(document)
             continue
-        if document.value is not None and not (error := _not_an_object(document)):
-            collector.skipped[NOT_MANIFESTS] += 1
-        elif document.value is not None:
-            document.error = error
+        if document.value is not None:
+            document.error = _not_an_object(document)
+            collector.skipped[NOT_MANIFESTS] += not document.error
         if document.error:
             broken.append(document)
         if len(broken) > limits.ERRORS:
@@ -112,8 +112,7 @@ def _report_broken(broken: list[Document], text: str, collector: Collector) -> N
         # left of a manifest, and passing over it would let prune delete that object.
         for document, problem in zip(broken, problems, strict=True):
             if declared_kinds(text) and not isinstance(document.error, LimitError):
-                message = f"skipped: {problem.message}"
-                problem = msgspec.structs.replace(problem, severity="warning", message=message)
+                problem = as_skipped(problem)
             else:
                 message = f"{problem.message} (if this is no manifest, list it in {IGNORE_FILE})"
                 problem = msgspec.structs.replace(problem, message=message)

@@ -111,9 +111,8 @@ class DiskRepository(Repository):
     def read(self, paths: Sequence[str]) -> Iterator[tuple[str, bytes | OSError]]:
         for path in paths:
             try:
-                with FileIO(
-                    posixpath.join(self.root, path)
-                ) as file:  # pathlib would take longer than the read
+                # pathlib would take longer than the read.
+                with FileIO(posixpath.join(self.root, path)) as file:
                     content = file.readall()
                 yield path, content
             except OSError as error:

@@ -122,10 +122,7 @@ class Collector:
     def tolerate(self, problems: Iterable[Problem]) -> None:
         """Faults of another tool's files: we go on, but what they hide must not be pruned."""
         for problem in problems:
-            message = f"skipped: {problem.message}"
-            self.problems.append(
-                msgspec.structs.replace(problem, severity="warning", message=message)
-            )
+            self.problems.append(as_skipped(problem))
             self.unread.add(problem.file)
 
     def add_document(self, document: Document) -> None:
@@ -219,18 +216,15 @@ class Collector:
             self.problems.append(problem)
 
 
+def as_skipped(problem: Problem) -> Problem:
+    message = f"skipped: {problem.message}"
+    return msgspec.structs.replace(problem, severity="warning", message=message)
+
+
 def _finding_problem(entry: Entry, finding: Finding, ref: Ref | None) -> Problem:
-    where = entry.locate(finding.path)
     built = f" (as built by {entry.built_by})" if entry.built_by else ""
-    return Problem(
-        message=finding.message + built,
-        severity=finding.severity,
-        file=where.file,
-        line=where.line,
-        column=where.column,
-        object=str(ref or ""),
-        field=format_path(finding.path),
-    )
+    finding = msgspec.structs.replace(finding, message=finding.message + built)
+    return Problem.at(entry.locate(finding.path), finding, str(ref or ""))
 
 
 def _is_oversized(entry: Entry) -> bool:

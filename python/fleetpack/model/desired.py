@@ -6,7 +6,7 @@ from typing import Any
 
 from fleetpack.model.objects import Object
 from fleetpack.model.resources import Ref
-from fleetpack.support.fields import FieldPath, Json, format_path
+from fleetpack.support.fields import FieldPath, Json
 from fleetpack.support.problems import Finding, Location, Problem
 
 
@@ -23,15 +23,7 @@ class Manifest:
 
     def problem(self, finding: Finding) -> Problem:
         where = self.locate(finding.path) if self.locate else self.location
-        return Problem(
-            message=finding.message,
-            severity=finding.severity,
-            file=where.file,
-            line=where.line,
-            column=where.column,
-            object=str(self.ref),
-            field=format_path(finding.path),
-        )
+        return Problem.at(where, finding, str(self.ref))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,6 @@ import ssl
 import threading
 import time
 from dataclasses import dataclass, field
-from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -16,8 +15,8 @@ from fleetpack.kinds.lenient import integer_at, text_at
 from fleetpack.palette.replies import PaletteError
 from fleetpack.support.backoff import Backoff, retry
 from fleetpack.support.fields import Json, lookup
+from fleetpack.support.network import is_loopback, like_other_clients
 from fleetpack.support.redaction import MASK, register_secret
-from fleetpack.support.tls import like_other_clients
 
 _LONGEST_QUOTE = 300
 _HEADER_VALUE = re.compile(r"[!-~]+")
@@ -30,14 +29,6 @@ class Credentials:
     project: str
     authority: str = ""  # PEM
     verify: bool = True
-
-    @property
-    def local(self) -> bool:
-        host = urlsplit(self.url).hostname or ""
-        try:
-            return ip_address(host).is_loopback
-        except ValueError:
-            return host == "localhost"
 
 
 def _invalid(problem: str) -> PaletteError:
@@ -66,7 +57,7 @@ def read_credentials(secret_json: bytes) -> Credentials:
         authority=text_at(document, "caCert"),
         verify=document.get("skipSSLCertificateVerification") is not True,
     )
-    if credentials.url.startswith("http:") and not credentials.local:
+    if credentials.url.startswith("http:") and not is_loopback(credentials.url):
         raise _invalid("hostUrl must use https, or the API key would travel unencrypted")
     return credentials
 
@@ -126,7 +117,7 @@ class Session:
                 headers={"ApiKey": credentials.api_key, "ProjectUid": credentials.project},
                 verify=_trust(credentials),
                 follow_redirects=False,  # httpx would send the ApiKey header along to any host
-                trust_env=not credentials.local,
+                trust_env=not is_loopback(credentials.url),
             )
         except UnicodeError:
             raise  # a fault of the Secret's
@@ -210,8 +201,7 @@ def _trust(credentials: Credentials) -> ssl.SSLContext | bool:
     try:
         return like_other_clients(ssl.create_default_context(cadata=credentials.authority))
     except (ssl.SSLError, ValueError, TypeError):
-        message = "In the Secret's palette key, caCert is not a PEM certificate."
-        raise PaletteError("InvalidSecret", message) from None
+        raise _invalid("caCert is not a PEM certificate") from None
 
 
 def _timed_out() -> PaletteError:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from fleetpack.support.fields import FieldPath
+from fleetpack.support.fields import FieldPath, format_path
 from fleetpack.support.wording import one_line
 
 Severity = Literal["error", "warning"]
@@ -35,6 +35,18 @@ class Problem(Struct, frozen=True, kw_only=True):
     column: int = 0
     object: str = ""  # "GPUNode/n1"
     field: str = ""  # "spec.sizingPolicies[0]"
+
+    @classmethod
+    def at(cls, where: Location, finding: Finding, subject: str = "") -> "Problem":
+        return cls(
+            message=finding.message,
+            severity=finding.severity,
+            file=where.file,
+            line=where.line,
+            column=where.column,
+            object=subject,
+            field=format_path(finding.path),
+        )
 
     @property
     def location(self) -> Location:

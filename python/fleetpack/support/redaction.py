@@ -21,6 +21,7 @@ _URL_CREDENTIALS = re.compile(
     r'(https?://)(?:[^/?#\s"]+|[^/?#\s":]*:(?!\d+[?#])[^/\s"]+)@', re.IGNORECASE
 )
 _MOST_ROTATING = 32
+_PREFIX = "fleetpack-sha256:"
 
 _lock = threading.Lock()
 _lasting: set[str] = set()
@@ -61,18 +62,13 @@ def redact(text: str) -> str:
     return _URL_CREDENTIALS.sub(rf"\1{MASK}@", text) if "@" in text else text
 
 
-_PREFIX = "fleetpack-sha256:"
-
-
 def fingerprint(value: Any) -> str:
     return sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
 
 
 def conceal(value: Any) -> str:
     """Concealing twice changes nothing, so saved and live values compare alike."""
-    if isinstance(value, str) and value.startswith(_PREFIX):
-        return value
-    return _PREFIX + fingerprint(value)
+    return str(value) if is_concealed(value) else _PREFIX + fingerprint(value)
 
 
 def is_concealed(value: Any) -> bool:

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from fleetpack.gpus import ways
-from fleetpack.gpus.tensorfusion import GPU_NODES, GROUP
+from fleetpack.gpus.tensorfusion import GPU_NODES
 from fleetpack.kinds.amounts import GIB
 from fleetpack.kinds.base import Evaluation, Kind, StatusInputs, Subject
 from fleetpack.kinds.gpunode.cards import hardware_of
 from fleetpack.kinds.gpunode.spec import GpuNodeSpec
 from fleetpack.kinds.gpunode.status import observe
 from fleetpack.kinds.gpunode.usage import users_of
-from fleetpack.kinds.gpunode.virtual import OPTIONS, POOL_NEED
+from fleetpack.kinds.gpunode.virtual import OPTIONS, POOL_LABEL, POOL_NEED
 from fleetpack.kinds.lenient import quantity_at
 from fleetpack.kinds.openapi import INTEGER, QUANTITY, TEXT, TIME, Column, list_of, one_of, record
 from fleetpack.model.names import MODELS_ANNOTATION
@@ -126,7 +126,7 @@ def _tensorfusion_runs(snapshot: Snapshot) -> bool:
 def _unadopted(subject: Subject[GpuNodeSpec], snapshot: Snapshot) -> tuple[str, ...]:
     if subject.live is None or subject.live.metadata.controller or not _tensorfusion_runs(snapshot):
         return ()
-    if any(key.startswith(f"{GROUP}/pool-") for key in subject.live.metadata.labels):
+    if any(key.startswith(POOL_LABEL) for key in subject.live.metadata.labels):
         return ()  # the operator finds its pool by this label, owned or not
     return (
         "No GPUPool owns this GPUNode, and TensorFusion adopts none that it did not create. "

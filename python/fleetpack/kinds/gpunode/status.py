@@ -1,6 +1,6 @@
 """The status of a GPUNode."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from fleetpack.kinds.amounts import byte_quantity, milli_quantity
@@ -8,7 +8,7 @@ from fleetpack.kinds.base import StatusInputs, Subject
 from fleetpack.kinds.gpunode.cards import Card, Hardware, hardware_of
 from fleetpack.kinds.gpunode.software import hypervisor_status, loaded_models
 from fleetpack.kinds.gpunode.spec import GpuNodeSpec
-from fleetpack.kinds.gpunode.usage import Amount, usage_of, users_of
+from fleetpack.kinds.gpunode.usage import Amount, Usage, Users, usage_of, users_of
 from fleetpack.kinds.gpunode.virtual import oversubscription
 from fleetpack.kinds.lenient import quantity_at
 from fleetpack.model.conditions import Condition
@@ -83,26 +83,14 @@ def _add_node(
     found.conditions.append(hardware.condition)
     found.status.update(totalGPUs=len(hardware.cards), managedGPUs=len(managed))
     if inputs.snapshot.captured(PODS):
-        pods = inputs.snapshot.pods_on(node.name)
         usage = usage_of(node, users, hardware, managed)
-        left = _minus(total, usage.requests)
         if not users.unexplained:
+            left = _minus(total, usage.requests)
             amounts["available"] = Amount(max(left.milli_tflops, 0), max(left.vram, 0))
             amounts["virtualAvailable"] = _minus(virtual, usage.limits)
-        found.status["totalGPUPods"] = sum(usage.workloads.values())
-        optional["allocationInfo"] = [
-            {"namespace": namespace, "name": name, "count": count}
-            for (namespace, name), count in sorted(usage.workloads.items())
-        ]
-        optional["loadedModels"] = loaded_models(pods)
-        previous, now = subject.previous_status, inputs.snapshot.time
-        optional["hypervisorStatus"] = hypervisor_status(pods, previous, now)
-        if users.unexplained:
-            message = f"What is available is unknown: {users.unexplained}."
-            found.conditions.append(Condition("UsageKnown", False, "UnexplainedUse", message))
-        elif usage.unreadable:
-            message = f"Left out, for unreadable GPU requests: {listed(sorted(usage.unreadable))}."
-            found.conditions.append(Condition("UsageKnown", False, "UnreadableRequest", message))
+        found.status["totalGPUPods"] = usage.workloads.total()
+        found.conditions += _usage_doubts(users, usage)
+        optional |= _pod_fields(subject, usage, inputs)
     else:
         message = "The snapshot has no Pods, so usage is unknown."
         found.conditions.append(Condition("UsageKnown", None, "NotCaptured", message))
@@ -113,6 +101,27 @@ def _add_node(
     found.status |= {name: value for name, value in optional.items() if value}
     found.notes += [condition.message for condition in found.conditions[1:] if not condition.status]
     found.notes += [note] if note else []
+
+
+def _pod_fields(subject: Subject[GpuNodeSpec], usage: Usage, inputs: StatusInputs) -> Json:
+    pods = inputs.snapshot.pods_on(subject.ref.name)
+    return {
+        "allocationInfo": [
+            {"namespace": namespace, "name": name, "count": count}
+            for (namespace, name), count in sorted(usage.workloads.items())
+        ],
+        "loadedModels": loaded_models(pods),
+        "hypervisorStatus": hypervisor_status(pods, subject.previous_status, inputs.snapshot.time),
+    }
+
+
+def _usage_doubts(users: Users, usage: Usage) -> Iterator[Condition]:
+    if users.unexplained:
+        message = f"What is available is unknown: {users.unexplained}."
+        yield Condition("UsageKnown", False, "UnexplainedUse", message)
+    elif usage.unreadable:
+        message = f"Left out, for unreadable GPU requests: {listed(sorted(usage.unreadable))}."
+        yield Condition("UsageKnown", False, "UnreadableRequest", message)
 
 
 def _decimal(thousandths: int) -> str:

@@ -1,5 +1,6 @@
 """What a node's pods take from its cards, in TFLOPS and VRAM."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -46,13 +47,12 @@ class Users:
 class Usage:
     requests: Amount = field(default_factory=Amount)
     limits: Amount = field(default_factory=Amount)
-    workloads: dict[tuple[str, str], int] = field(default_factory=dict)  # by namespace and name
+    workloads: Counter[tuple[str, str]] = field(default_factory=Counter)  # by namespace and name
     unreadable: list[str] = field(default_factory=list)
 
     def count(self, pod: Pod) -> None:
         name = pod.metadata.labels.get(f"{GROUP}/workload") or pod.workload.rpartition("/")[2]
-        key = pod.metadata.namespace, name
-        self.workloads[key] = self.workloads.get(key, 0) + 1
+        self.workloads[pod.metadata.namespace, name] += 1
 
 
 def _footprints(inputs: StatusInputs) -> Footprints:
@@ -132,11 +132,11 @@ def _price_unnamed(node: Node, users: Users, hardware: Hardware, managed: Sequen
     """Charged to the managed cards, at their mean size, since any of them may be the one."""
     total_tflops = sum(card.milli_tflops for card in managed)
     total_vram = sum(card.vram for card in managed)
-    compute = memory = vram = 0  # the first two in billionths of a card
-    units: dict[str, int] = {}
+    memory = vram = 0  # `memory` and `compute` are in billionths of a card
+    units: Counter[str] = Counter()
     for _, demand in users.demands:
         for resource, count in demand.units:
-            units[resource] = units.get(resource, 0) + count
+            units[resource] += count
         if not demand.units:
             memory += demand.count * demand.share
             vram += demand.count * demand.memory * MIB

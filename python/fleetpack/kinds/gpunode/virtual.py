@@ -18,7 +18,7 @@ from fleetpack.support.fields import lookup
 POOLS = Resource(GROUP, "v1", "GPUPool", "gpupools")
 POOL_NEED = Need(POOLS, ("spec.capacityConfig.oversubscription",))
 
-_POOL_LABEL = f"{GROUP}/pool-"
+POOL_LABEL = f"{GROUP}/pool-"
 _POOL_DEFAULTS = {"tflopsOversellRatio": 500, "vramExpandToHostMem": 50, "vramExpandToHostDisk": 70}
 
 
@@ -62,7 +62,7 @@ def oversubscription(
     """The pool's if there is one, else the annotations'; and a note if that may surprise."""
     # TensorFusion adds the pool's label itself, so Git may not have it.
     labels = (*subject.labels, *(subject.live.metadata.labels if subject.live else ()))
-    names = sorted(key.removeprefix(_POOL_LABEL) for key in labels if key.startswith(_POOL_LABEL))
+    names = sorted(key.removeprefix(POOL_LABEL) for key in labels if key.startswith(POOL_LABEL))
     if not (names or subject.annotations):
         return Oversubscription(), ""
     texts = {name: subject.annotations.get(PREFIX + name) for name in OPTIONS}

@@ -19,9 +19,9 @@ from fleetpack.support.documents.yaml_values import (
     too_many_values,
 )
 from fleetpack.support.errors import UsageError
-from fleetpack.support.fields import FieldPath, format_path
+from fleetpack.support.fields import FieldPath
 from fleetpack.support.files import UNDECODABLE, decode, read_bytes
-from fleetpack.support.problems import Location, Problem
+from fleetpack.support.problems import Finding, Location, Problem
 
 _SEPARATOR = re.compile(r"\n(?=---(?:[ \t\n]|\Z))")
 _DIRECTIVE = re.compile(r"^%(?=YAML 1\.[12] *$)", re.MULTILINE)
@@ -78,18 +78,17 @@ class Document:
         return position.unquoted if position else None
 
     def problem(self, fault: Flaw | ParseError) -> Problem:
-        where = self._absolute(fault.line, fault.column)
-        return Problem(
-            message=fault.message,
-            file=where.file,
-            line=where.line,
-            column=where.column,
-            field=format_path(fault.path) if isinstance(fault, Flaw) else "",
-        )
+        finding = Finding(fault.path if isinstance(fault, Flaw) else (), fault.message)
+        return Problem.at(self._absolute(fault.line, fault.column), finding)
+
+    @property
+    def problems(self) -> list[Problem]:
+        """Why it has no value, or else its flaws."""
+        return [self.problem(self.error)] if self.error else list(map(self.problem, self.flaws))
 
     def require_sound(self) -> None:
-        if faults := [self.error] if self.error else self.flaws:
-            raise UsageError(str(self.problem(faults[0])))
+        if problems := self.problems:
+            raise UsageError(str(problems[0]))
 
     def _absolute(self, line: int, column: int) -> Location:
         return Location(self.file, self.first_line + line - 1, column)

@@ -1,6 +1,8 @@
-"""Which certificates are accepted."""
+"""What the HTTP clients share: which certificates they accept, and which hosts are local."""
 
 import ssl
+from ipaddress import ip_address
+from urllib.parse import urlsplit
 
 
 def like_other_clients(context: ssl.SSLContext) -> ssl.SSLContext:
@@ -12,3 +14,11 @@ def like_other_clients(context: ssl.SSLContext) -> ssl.SSLContext:
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     return context
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
