@@ -2,9 +2,6 @@
 
 import base64
 import json
-import ssl
-import threading
-from http.server import ThreadingHTTPServer
 
 import pytest
 
@@ -19,7 +16,7 @@ from fleetpack.cluster.errors import (
 from fleetpack.model.resources import Resource
 from fleetpack.sandbox.certificates import Authority
 from fleetpack.sandbox.waiting import wait_until
-from tests.support.serving import QuietHandler
+from tests.support.serving import LoopbackServer, QuietHandler
 
 WEBHOOKS = Resource(
     "admissionregistration.k8s.io",
@@ -30,32 +27,21 @@ WEBHOOKS = Resource(
 
 
 class Denier(QuietHandler):
-    def review(self):
+    def serve(self):
         uid = self.read_request().json()["request"]["uid"]
         self.server.calls += 1
         status = {"code": self.server.code, "message": "it is being migrated"}
         review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
-        body = json.dumps(review | {"response": {"uid": uid, "allowed": False, "status": status}})
-        self.send_response(200 if self.server.code else 503)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body.encode())
-
-    do_POST = review  # noqa: N815
+        body = review | {"response": {"uid": uid, "allowed": False, "status": status}}
+        self.reply(200 if self.server.code else 503, body, {"Content-Type": "application/json"})
 
 
 @pytest.fixture
 def webhook(sandbox, tmp_path):
     """Denies each eviction with `code`, or is broken if that is None."""
     authority = Authority(tmp_path)
-    keys = authority.issue_server()
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(keys.certificate, keys.key)
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Denier)
-    server.socket = context.wrap_socket(server.socket, server_side=True)
+    server = LoopbackServer(Denier, authority.issue_server())
     server.calls, server.code = 0, 403
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"]}
     hook = {
         "name": "deny.example.com",
@@ -63,16 +49,15 @@ def webhook(sandbox, tmp_path):
         "sideEffects": "None",
         "rules": [rule | {"resources": ["pods/eviction"]}],
         "clientConfig": {
-            "url": f"https://127.0.0.1:{server.server_port}/",
+            "url": server.url,
             "caBundle": base64.b64encode(authority.certificate.read_bytes()).decode(),
         },
     }
     cluster = connect(Connection(sandbox.kubeconfig))
     created = cluster.create(Target(WEBHOOKS), {"metadata": {"name": "deny"}, "webhooks": [hook]})
-    yield server
-    cluster.delete(Target(WEBHOOKS, "deny"), created["metadata"]["uid"])
-    server.shutdown()
-    server.server_close()
+    with server:
+        yield server
+        cluster.delete(Target(WEBHOOKS, "deny"), created["metadata"]["uid"])
 
 
 def test_a_webhook_is_asked_once_whatever_code_it_denies_an_eviction_with(sandbox, webhook):

@@ -1,9 +1,7 @@
 """Servers' certificates are verified as kubectl verifies them, on any Python."""
 
 import ssl
-import threading
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from cryptography import x509
@@ -15,15 +13,15 @@ from fleetpack.cluster import transport
 from fleetpack.cluster.credentials import Credentials
 from fleetpack.cluster.errors import ClusterError
 from fleetpack.cluster.transport import Request, Transport
-from fleetpack.sandbox.certificates import Authority
+from fleetpack.sandbox.certificates import Authority, KeyPair
+from tests.support.serving import LoopbackServer, QuietHandler
 
 PEM = serialization.Encoding.PEM
 
 
-class Empty(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.send_response(204)
-        self.end_headers()
+class Empty(QuietHandler):
+    def serve(self):
+        self.reply(204)
 
 
 def certificate(subject, key, authority_key, extension):
@@ -50,8 +48,6 @@ def get(tmp_path, monkeypatch):
     names = x509.SubjectAlternativeName([x509.DNSName("api.example.com")])
     plain = key.private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     served.write_bytes(certificate("api", key, authority_key, names) + plain)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(served)
 
     def strict_context(**options):
         strict = create_urllib3_context(**options)
@@ -60,16 +56,12 @@ def get(tmp_path, monkeypatch):
 
     def ask(**changes):
         usual = {"ca_file": str(authority), "tls_server_name": "api.example.com"}
-        address = f"https://127.0.0.1:{server.server_port}"
-        credentials = Credentials(server=address, authorization=lambda: None, **usual | changes)
+        credentials = Credentials(server=server.url, authorization=lambda: None, **usual | changes)
         return Transport(lambda: credentials, 30).send(Request("GET", "/", "ask", retry=False))
 
     monkeypatch.setattr(transport, "create_urllib3_context", strict_context)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Empty) as server:
-        server.socket = context.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with LoopbackServer(Empty, KeyPair(served, served)) as server:
         yield ask
-        server.shutdown()
 
 
 def test_an_authority_without_key_identifiers_is_accepted(get, monkeypatch):

@@ -1,8 +1,6 @@
 """The Palette client lists every host or none, and never gives the API key away."""
 
 import json
-import ssl
-import subprocess
 import time
 from dataclasses import replace
 
@@ -12,6 +10,7 @@ from fleetpack.model.edge_hosts import EdgeHost, HostGpu
 from fleetpack.palette.client import list_hosts
 from fleetpack.palette.replies import PaletteError, read_host, read_hosts_file
 from fleetpack.palette.session import Limits, read_credentials
+from fleetpack.sandbox.certificates import Authority
 from fleetpack.support.errors import UsageError
 from tests.support.palette import API_KEY, Palette, host, page
 
@@ -38,8 +37,8 @@ def test_every_page_is_fetched_at_no_more_than_ten_requests_a_second(palette):
     assert [request.query.get("continue") for request in palette.requests] == [None, "50", "100"]
     assert palette.requests[-1].time - started >= 0.2
     for request in palette.requests:
-        assert request.headers["ProjectUid"] == "p1"
-        assert request.headers["Content-Type"] == "application/json"
+        assert request.headers["projectuid"] == "p1"
+        assert request.headers["content-type"] == "application/json"
         assert b"palette.ai:true" in request.body
 
 
@@ -144,18 +143,12 @@ def test_a_device_that_the_search_omits_is_fetched(palette):
 
 
 def test_tls_is_verified_unless_the_secret_says_otherwise(tmp_path):
-    certificate, key = tmp_path / "certificate", tmp_path / "key"
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes"
-    names = ["-subj", "/CN=palette", "-addext", "subjectAltName=IP:127.0.0.1"]
-    files = ["-out", certificate, "-keyout", key]
-    subprocess.run([*command.split(), *names, *files], check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key)
-    with Palette([A], tls=context) as palette:
+    authority = Authority(tmp_path)
+    with Palette([A], tls=authority.issue_server()) as palette:
         assert outcome(palette) == "UntrustedCertificate"
         assert outcome(palette, caCert="junk") == "InvalidSecret"
         assert palette.requests == []
-        assert outcome(palette, caCert=certificate.read_text()) == "a"
+        assert outcome(palette, caCert=authority.certificate.read_text()) == "a"
         assert outcome(palette, skipSSLCertificateVerification=True) == "a"
 
 

@@ -6,19 +6,14 @@ It is also the base of the GitHub and GitLab stand-ins, and can inject faults:
     server.inject("GET", "", DROP, times=2)
 """
 
-import contextlib
 import gzip
-import json
 import os
 import re
-import ssl
 import subprocess
-import threading
 from base64 import b64decode
 from dataclasses import dataclass, field
-from http.server import ThreadingHTTPServer
 
-from tests.support.serving import QuietHandler, Request
+from tests.support.serving import LoopbackServer, QuietHandler, Request
 
 DROP = "close the connection"
 HANG = "never answer"
@@ -51,7 +46,7 @@ class _Fault:
     after_acting: bool
 
 
-class GitServer:
+class GitServer(LoopbackServer):
     """Serves the bare repository at `repository` as `repo_url`, to holders of `tokens`."""
 
     def __init__(self, repository=None, *, tls=None):
@@ -60,24 +55,8 @@ class GitServer:
         self.requests: list[Request] = []
         self._repository = repository
         self._faults: list[_Fault] = []
-        self._closed = threading.Event()
-        self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.site = self
-        if tls:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(tls.certificate, tls.key)
-            self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
+        super().__init__(_Handler, tls)
         self.repo_url = f"{self.url}/{PROJECT}.git"
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self._closed.set()
-        self._server.shutdown()
-        self._server.server_close()
 
     def inject(self, method, path, outcome, *, times=1, after_acting=False):
         """Meet matching requests with a `Response`, `DROP`, `HANG`, or a function of the request.
@@ -130,32 +109,15 @@ class GitServer:
         return Response(int(headers.pop("Status", "200")[:3]), body, headers)
 
 
-class _Server(ThreadingHTTPServer):
-    def finish_request(self, request, client_address):
-        with contextlib.suppress(OSError):  # the client gave up
-            super().finish_request(request, client_address)
-
-
 class _Handler(QuietHandler):
     def serve(self):
         request = self.read_request()
         if request.headers.get("content-encoding") == "gzip":
             request.body = gzip.decompress(request.body)
-        outcome = self.server.site._outcome(request)
+        outcome = self.server._outcome(request)
         if outcome == HANG:
-            self.server.site._closed.wait()
+            self.server.stopping.wait()
         if outcome in (DROP, HANG):
             self.close_connection = True
-            return
-        body = (
-            outcome.body if isinstance(outcome.body, bytes) else json.dumps(outcome.body).encode()
-        )
-        self.send_response(outcome.status)
-        for name, value in {**outcome.headers, "Content-Length": len(body)}.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(body)
-
-
-for _method in ("GET", "POST", "PUT", "PATCH"):
-    setattr(_Handler, f"do_{_method}", _Handler.serve)
+        else:
+            self.reply(outcome.status, outcome.body, outcome.headers)

@@ -1,12 +1,9 @@
 """A stand-in for Palette's edge host API, on loopback."""
 
 import json
-import threading
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from time import monotonic
-from types import SimpleNamespace
-from urllib.parse import parse_qsl, urlsplit
+
+from tests.support.serving import LoopbackServer, QuietHandler
 
 API_KEY = "key-4f9a7c1e2b6d"
 
@@ -30,7 +27,7 @@ def page(items, token="", count=None):
     return {"items": items, "listmeta": {"continue": token, "count": total, "limit": 50}}
 
 
-class Palette:
+class Palette(LoopbackServer):
     """Serves `hosts`, after first giving each reply in `script`.
 
     A scripted reply is (status, body[, headers]), or a function of the request's handler.
@@ -38,28 +35,14 @@ class Palette:
 
     def __init__(self, hosts=(), tls=None):
         self.hosts, self.script, self.requests = list(hosts), [], []
-        self.stopping = threading.Event()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.palette = self
-        if tls:
-            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.stopping.set()
-        self._server.shutdown()
-        self._server.server_close()
+        super().__init__(_Handler, tls)
 
     def secret(self, **changes):
         fields = {"apiKey": API_KEY, "hostUrl": self.url, "tenant": "t", "defaultProjectID": "p1"}
         return json.dumps(fields | changes).encode()
 
     def answer(self, request):
-        key = request.headers["ApiKey"]
+        key = request.headers["apikey"]
         if key != API_KEY:
             return 404, {
                 "code": "ResourceNotFound",
@@ -75,32 +58,12 @@ class Palette:
         return 200, page(self.hosts[start : start + limit], token, len(self.hosts))
 
 
-class _Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        palette, url = self.server.palette, urlsplit(self.path)
-        request = SimpleNamespace(
-            method=self.command,
-            path=url.path,
-            query=dict(parse_qsl(url.query)),
-            headers=self.headers,
-            body=self.rfile.read(int(self.headers["Content-Length"] or 0)),
-            time=monotonic(),
-        )
+class _Handler(QuietHandler):
+    protocol_version = "HTTP/1.0"  # so that a scripted reply ends with its connection
+
+    def serve(self):
+        palette, request = self.server, self.read_request()
+        request.time = monotonic()
         palette.requests.append(request)
         reply = palette.script.pop(0) if palette.script else palette.answer(request)
-        with suppress(ConnectionError):  # the client gave up
-            reply(self) if callable(reply) else self._send(*reply)
-
-    def do_GET(self):
-        self.do_POST()
-
-    def _send(self, status, body, headers=None):
-        content = body if isinstance(body, bytes) else json.dumps(body).encode()
-        self.send_response(status)
-        for name, value in {"Content-Length": len(content), **(headers or {})}.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(content)
-
-    def log_message(self, *_):
-        pass
+        reply(self) if callable(reply) else self.reply(*reply)

@@ -19,7 +19,6 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from http import HTTPStatus
-from http.server import ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 from tests.support import serving
@@ -103,7 +102,7 @@ class Rule:
         return True
 
 
-class Proxy:
+class Proxy(serving.LoopbackServer):
     """A client's own bearer token is passed on, so RBAC applies as it would without the proxy."""
 
     def __init__(self, sandbox):
@@ -111,27 +110,15 @@ class Proxy:
         self.requests: list[Request] = []
         self._rules: list[Rule] = []
         self._errors: list[BaseException] = []
-        self._sockets: set[socket.socket] = set()
         self._watches: set[socket.socket] = set()
         self._lock = threading.Lock()
-        self._closed = threading.Event()
         self._client_tls = ssl.create_default_context(cafile=self._plane.authority.certificate)
-        self._server_tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        self._server_tls.load_cert_chain(self._plane.serving.certificate, self._plane.serving.key)
-        self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.proxy = self
-        self.url = f"https://127.0.0.1:{self._server.server_port}"
+        super().__init__(_Handler, self._plane.serving)
         self.kubeconfig = self.kubeconfig_for(self._plane.token)
-        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
-
-    def __enter__(self):
-        return self
 
     def __exit__(self, *_):
-        self._closed.set()
-        self._server.shutdown()
-        self._server.server_close()
-        _shut_down(self._sockets | self._watches)
+        super().__exit__()
+        _shut_down(self.connections | self._watches)
         if self._errors:
             raise self._errors[0]
 
@@ -193,38 +180,22 @@ def _shut_down(sockets):
             socket.socket.shutdown(open_socket, socket.SHUT_RDWR)
 
 
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 128
-
-    def finish_request(self, request, client_address):
-        # Clients get killed and the API server restarts: a broken connection is no news here.
-        with (
-            contextlib.suppress(OSError, http.client.HTTPException),
-            self.proxy._server_tls.wrap_socket(request, server_side=True) as secure,
-        ):
-            self.proxy._sockets.add(secure)
-            try:
-                super().finish_request(secure, client_address)
-            finally:
-                self.proxy._sockets.discard(secure)
-
-
 class _Handler(serving.QuietHandler):
     def handle(self):
         """One connection to the API server serves all the requests on this one."""
-        proxy = self.server.proxy
+        proxy = self.server
         address = urlsplit(proxy._plane.server).netloc
         self._upstream = http.client.HTTPSConnection(address, context=proxy._client_tls)
         with contextlib.closing(self._upstream):
             super().handle()
 
-    def relay(self):
-        proxy = self.server.proxy
+    def serve(self):
+        proxy = self.server
         request = self.read_request(Request)
         rule = proxy._record(request)
         proxy._call(rule._before, request)
         if rule._fate == "hang":
-            proxy._closed.wait()
+            proxy.stopping.wait()
         if rule._fate in ("hang", "drop-before"):
             self.close_connection = True
         elif rule._answer and rule._fate != "answer-after":
@@ -238,7 +209,7 @@ class _Handler(serving.QuietHandler):
         self._finish_with(body)
 
     def _forward(self, request, rule):
-        proxy = self.server.proxy
+        proxy = self.server
         headers = {name: value for name, value in request.headers.items() if name not in HOP_BY_HOP}
         upstream = self._upstream
         if upstream.sock and select.select([upstream.sock], [], [], 0)[0]:
@@ -280,7 +251,3 @@ class _Handler(serving.QuietHandler):
         while chunk := response.read1():
             self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
         self.wfile.write(b"0\r\n\r\n")
-
-
-for _method in ("GET", "POST", "PUT", "PATCH", "DELETE"):
-    setattr(_Handler, f"do_{_method}", _Handler.relay)

@@ -119,6 +119,11 @@ class Api:
         options = {"gracePeriodSeconds": grace, "preconditions": {"uid": uid}}
         self.request("DELETE", self.path(kind, name, namespace), options)
 
+    def delete_pod(self, pod: Json, *, grace: int | None = None) -> None:
+        """This very pod, and no later one of its name."""
+        name, namespace, uid = (pod["metadata"][key] for key in ("name", "namespace", "uid"))
+        self.delete("Pod", name, namespace, grace=grace, uid=uid)
+
     def evict(self, pod: str, namespace: str = "default") -> None:
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
         self.request("POST", self.path("Pod", pod, namespace, "eviction"), eviction)

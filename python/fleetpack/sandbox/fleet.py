@@ -5,8 +5,8 @@ Each call returns once what it made is in place and Ready.
 
 import hashlib
 import uuid
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from fleetpack.sandbox.api import Json
@@ -80,11 +80,8 @@ class Fleet:
         """Delete the Node and then its pods, as an autoscaler and the pod collector would."""
         self._api.delete("Node", name)
         for pod in self.pods_on(name):
-            metadata = pod["metadata"]
             with suppress(ApiError):  # it has gone by itself
-                self._api.delete(
-                    "Pod", metadata["name"], metadata["namespace"], grace=0, uid=metadata["uid"]
-                )
+                self._api.delete_pod(pod, grace=0)
 
     def add_pod(
         self, name: str, on: Place | None = None, *, namespace: str = "default", **shape: Any
@@ -117,19 +114,12 @@ class Fleet:
         pod_shape = PodShape(**shape)
         template = pod_shape.template(name)
         revision = hashlib.sha256(repr(template).encode()).hexdigest()[:8]
-        revised = {"pod-template-hash": revision}
-        member = template | {"metadata": _with_labels(template["metadata"], revised)}
-        names = [f"{name}-{revision}-{index}" for index in range(len(on))]
-        with self._staging():
-            for pod_name, place in zip(names, on, strict=True):
-                self._create_in_place(
-                    _document("v1", "Pod", pod_name, namespace, member), place, pod_shape
-                )
-            # Each owner adopts what is there; a controller that had not seen it yet would add more.
-            self._control_plane.wait_for_controllers()
+        member = _with_labels(template, {"pod-template-hash": revision})
+        members = {f"{name}-{revision}-{index}": member for index in range(len(on))}
+        with self._placed(members, on, namespace, pod_shape):
             self._add_owner("ReplicaSet", f"{name}-{revision}", namespace, member, len(on))
             self._add_owner("Deployment", name, namespace, template, len(on), owner_spec)
-        return [self._api.get("Pod", pod_name, namespace) for pod_name in names]
+        return [self._api.get("Pod", pod_name, namespace) for pod_name in members]
 
     def add_stateful_set(
         self,
@@ -149,20 +139,14 @@ class Fleet:
         revision = self._api.get("StatefulSet", name, namespace)["status"]["updateRevision"]
         self._api.delete("StatefulSet", name, namespace)
         wait_until(lambda: not self._api.find("ControllerRevision", revision, namespace), revision)
-        names = [f"{name}-{ordinal}" for ordinal in range(len(on))]
-        with self._staging():
-            for pod_name, place in zip(names, on, strict=True):
-                identity = {
-                    "controller-revision-hash": revision,
-                    "statefulset.kubernetes.io/pod-name": pod_name,
-                }
-                member = template | {"metadata": _with_labels(template["metadata"], identity)}
-                self._create_in_place(
-                    _document("v1", "Pod", pod_name, namespace, member), place, pod_shape
-                )
-            self._control_plane.wait_for_controllers()
+        revised = _with_labels(template, {"controller-revision-hash": revision})
+        members = {
+            pod_name: _with_labels(revised, {"statefulset.kubernetes.io/pod-name": pod_name})
+            for pod_name in (f"{name}-{ordinal}" for ordinal in range(len(on)))
+        }
+        with self._placed(members, on, namespace, pod_shape):
             self._add_owner("StatefulSet", name, namespace, template, len(on), owner_spec)
-        return [self._api.get("Pod", pod_name, namespace) for pod_name in names]
+        return [self._api.get("Pod", pod_name, namespace) for pod_name in members]
 
     def add_daemon_set(self, name: str, *, namespace: str = "kube-system", **shape: Any) -> None:
         """Add a DaemonSet that tolerates every taint."""
@@ -230,13 +214,25 @@ class Fleet:
         wait_until(is_whole, f"{name} to be Ready", timeout=timeout)
         return sorted(pod["spec"]["nodeName"] for pod in pods)
 
+    @contextmanager
+    def _placed(
+        self, members: Mapping[str, Json], on: Sequence[Place], namespace: str, shape: PodShape
+    ) -> Iterator[None]:
+        """Creates a pod from each named template. The block adds their owners."""
+        with self._staging():
+            for (name, member), place in zip(members.items(), on, strict=True):
+                self._create_in_place(_document("v1", "Pod", name, namespace, member), place, shape)
+            # Each owner adopts what is there; a controller that had not seen it yet would add more.
+            self._control_plane.wait_for_controllers()
+            yield
+
     def _create_in_place(self, pod: Json, place: Place, shape: PodShape) -> None:
         node, cards = (place, range(shape.devices)) if isinstance(place, str) else place
-        metadata = pod["metadata"]
         if shape.shares_cards:
             indices = [cards] if isinstance(cards, int) else cards
             groups = [self._reserve(node, index) for index in indices]
-            metadata = _with_labels(metadata, reservations.group_labels(groups))
+            pod = _with_labels(pod, reservations.group_labels(groups))
+        metadata = pod["metadata"]
         annotations = {
             key: value
             for key, value in metadata["annotations"].items()
@@ -286,5 +282,6 @@ def _document(api_version: str, kind: str, name: str, namespace: str, fields: Js
     return fields | {"apiVersion": api_version, "kind": kind, "metadata": metadata}
 
 
-def _with_labels(metadata: Json, labels: Mapping[str, str]) -> Json:
-    return metadata | {"labels": metadata["labels"] | dict(labels)}
+def _with_labels(item: Json, labels: Mapping[str, str]) -> Json:
+    metadata = item["metadata"]
+    return item | {"metadata": metadata | {"labels": metadata["labels"] | dict(labels)}}

@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from enum import Enum, auto
 from typing import NamedTuple
 
 from fleetpack.sandbox.api import Api, Json
 from fleetpack.sandbox.mirror import Mirror
 from fleetpack.sandbox.stand_in import StandIn
+from fleetpack.support import times
 
 START_DELAY = "sandbox.fleetpack.dev/start-delay"
 """Seconds from being bound to being Running."""
@@ -97,8 +97,7 @@ class Kubelet(StandIn):
             # server that dies between them leaves the pod until someone asks again.
             is_due = not metadata.get("finalizers")
         if is_due:
-            name, namespace, uid = (metadata[key] for key in ("name", "namespace", "uid"))
-            self._api.delete("Pod", name, namespace, grace=0, uid=uid)
+            self._api.delete_pod(pod, grace=0)
 
     def _due_stage(self, pod: Json) -> Stage:
         settings = self._settings(pod)
@@ -150,7 +149,7 @@ class Kubelet(StandIn):
 
 
 def status_at(stage: Stage, pod: Json) -> Json:
-    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    now = times.timestamp(times.now())
     ready = stage is Stage.READY
     readiness = {"status": "True"} if ready else {"status": "False", "reason": _NOT_READY}
     conditions = [

@@ -9,7 +9,6 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
 from functools import partial
 from typing import NamedTuple
 
@@ -20,6 +19,7 @@ from fleetpack.sandbox.kai.reservations import is_group_label
 from fleetpack.sandbox.kubelet import Stage, status_at
 from fleetpack.sandbox.mirror import Mirror
 from fleetpack.sandbox.waiting import wait_until
+from fleetpack.support.times import now, timestamp
 
 THREADS = 6
 # The API server works these out, and refuses a pod that names a class which does not exist.
@@ -134,7 +134,7 @@ def _fresh_pod(pod: Json) -> Json:
     metadata = _fresh_metadata(pod) | {
         "namespace": pod["metadata"].get("namespace", "default"),
         "uid": str(uuid.uuid4()),
-        "creationTimestamp": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "creationTimestamp": timestamp(now()),
     }
     spec = {key: value for key, value in pod["spec"].items() if key not in NOT_COPIED}
     for containers in {"containers", "initContainers"} & spec.keys():

@@ -1,4 +1,4 @@
-"""What the two stand-ins share: a queue of keys, worked off by threads that can be paused."""
+"""What the stand-ins share: a queue of keys, worked off by threads that can be paused."""
 
 import heapq
 import logging
@@ -20,14 +20,33 @@ RESTARTING = (429, 500, 503, 504)  # what an API server answers as it stops and 
 OVERTAKEN = (httpx.codes.NOT_FOUND, httpx.codes.CONFLICT)
 
 
-class StandIn(ABC):
+class Pausable(ABC):
+    _paused = False
+
+    @abstractmethod
+    def pause(self) -> None: ...
+
+    @abstractmethod
+    def resume(self) -> None: ...
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        was_paused = self._paused
+        self.pause()
+        try:
+            yield
+        finally:
+            if not was_paused:
+                self.resume()
+
+
+class StandIn(Pausable):
     def __init__(self, threads: int) -> None:
         self._threads = [threading.Thread(target=self._run, daemon=True) for _ in range(threads)]
         self._state = threading.Condition()
         self._queue: list[tuple[float, str]] = []
         self._due: dict[str, float] = {}
         self._active = 0
-        self._paused = False
         self._stopped = False
 
     @abstractmethod
@@ -53,16 +72,6 @@ class StandIn(ABC):
         with self._state:
             self._paused = False
             self._state.notify_all()
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        was_paused = self._paused
-        self.pause()
-        try:
-            yield
-        finally:
-            if not was_paused:
-                self.resume()
 
     def enqueue(self, key: str, delay: float = 0) -> None:
         due = time.monotonic() + delay

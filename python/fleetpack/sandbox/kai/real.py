@@ -21,7 +21,7 @@ from fleetpack.sandbox.kai.queues import Queue, Queues
 from fleetpack.sandbox.kai.scheduler import Placement
 from fleetpack.sandbox.mirror import Mirror
 from fleetpack.sandbox.processes import LOOPBACK, free_ports
-from fleetpack.sandbox.stand_in import StandIn
+from fleetpack.sandbox.stand_in import Pausable, StandIn
 from fleetpack.sandbox.waiting import wait_until
 
 ASSETS_VARIABLE = "FLEETPACK_KAI_ASSETS"
@@ -50,7 +50,7 @@ def chosen_assets() -> Path | None:
     return folder
 
 
-class RealKai:
+class RealKai(Pausable):
     """Has the stand-in's methods, so that the same tests run against either."""
 
     is_real = True
@@ -60,7 +60,6 @@ class RealKai:
         self._pods, self._queues, self._assets = pods, queues, assets
         self._indexer = _Indexer(plane.api, pods)
         self._placement: Placement = "binpack"
-        self._paused = False
 
     @property
     def placement(self) -> Placement:
@@ -97,16 +96,6 @@ class RealKai:
     def resume(self) -> None:
         self._paused = False
         self._processes.resume(f"kai-{_SCHEDULER}")
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        was_paused = self._paused
-        self.pause()
-        try:
-            yield
-        finally:
-            if not was_paused:
-                self.resume()
 
     def set_queue(self, queue: Queue) -> None:
         self._queues.put(queue)

@@ -147,7 +147,7 @@ class Kai(StandIn):
             for victim in (other for other in host.pods if accounts.may_reclaim(pod, other)):
                 with suppress(UnschedulableError):
                     self._choose(pod, [Host(host.node, [p for p in host.pods if p is not victim])])
-                    self._delete(victim, grace=None)
+                    self._api.delete_pod(victim)
                     return True
         return False
 
@@ -271,21 +271,17 @@ class Kai(StandIn):
         if all(map(is_reservation, members)):
             for pod in members:
                 self._released.add(pod["metadata"]["uid"])
-                self._delete(pod, grace=0)
+                self._api.delete_pod(pod, grace=0)
 
     def _delete_sharers(self, group: str) -> None:
         members = self._members(group)
         if not any(map(is_reservation, members)):
             for pod in members:
                 if pod["metadata"]["uid"] not in self._promised:
-                    self._delete(pod, grace=None)
+                    self._api.delete_pod(pod)
 
     def _members(self, group: str) -> list[Json]:
         return [pod for pod in self._placed() if group in groups_of(pod)]
-
-    def _delete(self, pod: Json, grace: int | None) -> None:
-        name, namespace, uid = (pod["metadata"][key] for key in ("name", "namespace", "uid"))
-        self._api.delete("Pod", name, namespace, grace=grace, uid=uid)
 
 
 def _labels(pod: Json) -> list[str]:
