@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 from urllib.parse import quote
 
-from fleetpack.support.ci import ForgeKind
 from fleetpack.support.errors import FleetpackError
 from fleetpack.support.redaction import redact
 
@@ -99,7 +98,6 @@ def state_named(name: str) -> State:
 class Forge(ABC):
     """One repository on a host. Whatever is written is redacted first, and only on change."""
 
-    kind: ClassVar[ForgeKind]
     _file_route: ClassVar[str]
 
     def __init__(self, http: "Transport", project: str, web_url: str, user: str | None) -> None:

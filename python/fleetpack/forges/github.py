@@ -143,7 +143,6 @@ class _GraphAnswer(Struct):
 
 
 class GitHub(GitHubStyleForge):
-    kind = "github"
     _file_route = "blob"
     _full_pages: ClassVar[dict[str, int]] = {"per_page": 100}
 
@@ -172,7 +171,6 @@ class GitHub(GitHubStyleForge):
 
 
 class Gitea(GitHubStyleForge):
-    kind = "gitea"
     _file_route = "src/branch"
     _full_pages: ClassVar[dict[str, int]] = {"limit": 50}
 

@@ -92,7 +92,6 @@ class _CommitStatus(Struct):
 
 
 class GitLab(Forge):
-    kind = "gitlab"
     _file_route = "-/blob"
 
     @property
