@@ -112,5 +112,8 @@ def _lift(rules: PoolRules, hold: Hold) -> PoolRules:
 def _freed(
     fleet: Fleet, pools: Sequence[PoolRules], prices: Mapping[str, Decimal]
 ) -> tuple[int, int]:
-    nodes = [drain.node for drain in Packing(fleet, pools, prices).solve(_EFFORT).drains]
+    """Evacuations don't count: they may leave pods behind, and may open empty nodes."""
+    packing = Packing(fleet, pools, prices)
+    drained = (drain.node for drain in packing.solve(_EFFORT).drains)
+    nodes = [node for node in drained if node not in packing.evacuators]
     return len(nodes), sum(fleet.nodes[node].gpus for node in nodes)
