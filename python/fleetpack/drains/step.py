@@ -144,22 +144,18 @@ def _failure(journal: Journal, view: View, now: datetime) -> Ending | None:
 
 def _change_of_mind(journal: Journal, view: View) -> Ending | None:
     """Why the moves that are left should not be made."""
-    rules, snapshot = view.rules, view.snapshot
+    rules, snapshot, goal = view.rules, view.snapshot, GOALS[journal.goal]
     if rules is None:
         return None
     stray = next((move for move in journal.moves if move.astray), None)
-    if stray and not GOALS[journal.goal].rules(rules).follows_vendor:
+    if stray and not goal.rules(rules).follows_vendor:
         return _astray("released", stray)
     for move in journal.moves_in("detached"):
         if (pod := original(move, snapshot)) and not pod.is_detached:
             message = f"Someone gave {pod.key} back to its ReplicaSet."
             return Ending("released", Stopped.SURGE_UNDONE, message, set_aside=True)
-    if journal.goal == "make-room" and all(arrival.node for arrival in journal.arrivals):
-        message = "The pod that waited for this room has left, or has started elsewhere."
-        return Ending("released", Stopped.NOT_WANTED, message)
-    if journal.goal == "evacuate" and not rules.evacuates(snapshot.nodes_by_name[journal.node]):
-        return Ending("released", Stopped.NOT_WANTED, "Its policy no longer evacuates the node.")
-    return None
+    why = goal.why_unwanted(snapshot.nodes_by_name[journal.node], rules, journal.arrivals)
+    return Ending("released", Stopped.NOT_WANTED, why) if why else None
 
 
 def _advance(journal: Journal, view: View, now: datetime) -> Action | Ending:

@@ -10,7 +10,7 @@ from fleetpack.fleet.node_sets import members
 from fleetpack.gpus import ways
 from fleetpack.gpus.amounts import CARD, UnreadableError, amount
 from fleetpack.gpus.cards import GpuReason, Holding, Layout, Site, fill, unreadable
-from fleetpack.gpus.signs import is_reservation, shows_gpus, uses_gpu
+from fleetpack.gpus.signs import is_reservation, shows_gpus
 from fleetpack.gpus.tensorfusion import DEFRAG_SOURCE
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.names import DRAINING_TAINTS, GPU_RESOURCE
@@ -19,15 +19,6 @@ from fleetpack.model.pods import Pod
 from fleetpack.model.resources import PODS
 from fleetpack.model.rules import Sharing
 from fleetpack.model.snapshot import Snapshot
-
-__all__ = [
-    "DISRUPTION_TAINTS",
-    "GpuUse",
-    "Occupancy",
-    "occupancy_of",
-    "use_of",
-    "uses_gpu",
-]
 
 DISRUPTION_TAINTS = (
     *DRAINING_TAINTS,

@@ -26,8 +26,6 @@ from fleetpack.model.nodes import Node
 from fleetpack.model.pods import Pod
 from fleetpack.model.rules import Sharing
 
-__all__ = ["CARD", "GpuDemand", "card_memory", "gpu_demand", "is_reservation", "to_milli"]
-
 FRACTION = "gpu-fraction"
 MEMORY = "gpu-memory"
 DEVICES = "gpu-fraction-num-devices"

@@ -1,4 +1,4 @@
-"""Why pods move. A goal says which pods may leave a node, where they may go, and by which rules.
+"""Why pods move. A goal says which pods may leave a node, where they may go, and for how long.
 
 Room goes to the goals in this order: waiting pods, evacuations, cordoned nodes, consolidation.
 """
@@ -12,6 +12,8 @@ from fleetpack.fleet.fleet import Fleet
 from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.model import consolidations
 from fleetpack.model.consolidations import Obstacle
+from fleetpack.model.journal import Arrival
+from fleetpack.model.nodes import Node
 from fleetpack.model.rules import PoolRules
 from fleetpack.moves.blockers.inspection import Inspection, Inspector
 
@@ -25,6 +27,14 @@ class Goal:
     def rules(self, rules: PoolRules) -> PoolRules:
         """The vendor's rule knows only consolidation. Other goals check fit and all blockers."""
         return rules if self is CONSOLIDATE else rules.checking_fit()
+
+    def why_unwanted(self, node: Node, rules: PoolRules, arrivals: Iterable[Arrival]) -> str:
+        """Empty for as long as its drain of the node is still wanted."""
+        if self is MAKE_ROOM and all(arrival.node for arrival in arrivals):
+            return "The pod that waited for this room has left, or has started elsewhere."
+        if self is EVACUATE and not rules.evacuates(node):
+            return "Its policy no longer evacuates the node."
+        return ""
 
 
 CONSOLIDATE = Goal("consolidate", opens_empty_nodes=False)
