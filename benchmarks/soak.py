@@ -6,7 +6,6 @@ With FLEETPACK_KAI_ASSETS, `kai` is real KAI. SOAK_LOG names a file for what fle
 """
 
 import argparse
-import csv
 import json
 import os
 import subprocess
@@ -69,8 +68,7 @@ class Operator:
         return json.loads(self._run("plan", str(self._repo.work), "-o", "json"))["consolidations"]
 
     def ledger(self) -> list[dict]:
-        paths = [path for path in self._repo.files() if "/ledger/" in path]
-        return [row for path in paths for row in csv.DictReader(self._repo.read(path).splitlines())]
+        return self._repo.ledger_rows()
 
     def reconcile_to_rest(self) -> tuple[int, float]:
         """The passes that drained or refused something, and the seconds that they took."""

@@ -21,8 +21,6 @@ WEB = "team/Deployment/web"
 DRAINING = {"taints": [{"key": "fleetpack.dev/draining", "effect": "NoSchedule"}]}
 SOURCE = node("source", 2, spec=DRAINING)
 BUSY = (node("busy", 2), pod("resident", "busy", 0.2, card=0))
-UNREADY = {"conditions": [{"type": "Ready", "status": "False"}]}
-TERMINATING = {"deletionTimestamp": "2026-06-01T12:00:30Z"}
 EVICTED = {"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"}
 
 
@@ -42,8 +40,8 @@ def new(name="new", on="busy", **overrides):
     return web(name, on, created="12:00:01", **overrides)
 
 
-def detached(name, **overrides):
-    document = web(name, **overrides)
+def detached(name):
+    document = web(name)
     metadata = document["metadata"]
     metadata["labels"]["fleetpack.dev/detached"] = metadata["labels"].pop("pod-template-hash")
     metadata["ownerReferences"][0]["controller"] = False

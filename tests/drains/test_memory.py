@@ -13,9 +13,7 @@ from fleetpack.drains.memory import (
 )
 from fleetpack.model.history import History
 from fleetpack.model.journal import Ending
-from fleetpack.model.rules import PoolRules
-from fleetpack.model.selectors import LabelSelector
-from tests.drains.scenes import journal, move
+from tests.drains.scenes import journal, move, rules
 from tests.support.objects import NOW
 
 MOVED = move("a", "done")
@@ -71,9 +69,9 @@ def test_unpublished_outcomes_are_capped_and_those_that_evicted_go_last():
 
 def test_entries_expire_but_not_while_the_policies_are_unknown():
     history = remember(History(), journal(MOVED, ending=FAILURE), NOW)
-    rules = {"p": PoolRules(policy="p", selector=LabelSelector())}
-    assert forget_expired(history, NOW + timedelta(minutes=9), rules) == history
-    assert forget_expired(history, NOW + timedelta(minutes=11), rules).moved == {}
+    policies = {"p": rules()}
+    assert forget_expired(history, NOW + timedelta(minutes=9), policies) == history
+    assert forget_expired(history, NOW + timedelta(minutes=11), policies).moved == {}
     assert forget_expired(history, NOW + timedelta(minutes=11), None) == history
     later = forget_expired(history, NOW + timedelta(days=2), {})
     assert later == History(unpublished=history.unpublished)
@@ -111,4 +109,4 @@ def test_a_pass_is_told_to_publish_before_any_outcome_would_be_dropped():
         number += 1
         drain = journal(*[move("a" * 63, "done", app="w" * 52)] * 9, id=str(number), ending=FAILURE)
         history = remember(history, drain, NOW)
-    assert len(history.unpublished) == number
+    assert len(history.unpublished) == number > 1

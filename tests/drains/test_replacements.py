@@ -11,8 +11,6 @@ from tests.drains.scenes import (
     BUSY,
     EVICTED,
     SOURCE,
-    TERMINATING,
-    UNREADY,
     deployment,
     journal,
     move,
@@ -21,7 +19,7 @@ from tests.drains.scenes import (
     rules,
     web,
 )
-from tests.support.objects import NOW, node, pod, snapshot
+from tests.support.objects import NOW, TERMINATING, UNREADY, node, pod, snapshot
 
 OTHERS = (web("twin", "busy"), web("elder", "busy", created="10:00:00"))
 START = snapshot(web("a"), *OTHERS)

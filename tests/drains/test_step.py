@@ -11,8 +11,6 @@ from fleetpack.model.selectors import LabelSelector
 from fleetpack.model.windows import Window
 from tests.drains.scenes import (
     LATE,
-    TERMINATING,
-    UNREADY,
     deployment,
     journal,
     move,
@@ -22,7 +20,7 @@ from tests.drains.scenes import (
     web,
 )
 from tests.moves.scenes import budget
-from tests.support.objects import NOW, node, pod
+from tests.support.objects import NOW, TERMINATING, UNREADY, node, pod
 
 OPEN = node("source", 2)
 OPT_OUT = {"annotations": {"fleetpack.dev/do-not-disrupt": "true"}}
@@ -96,7 +94,8 @@ def test_a_node_is_tainted_before_its_first_eviction():
 )
 def test_a_drain_that_should_not_go_on_ends_with_its_reason(drain, documents, view, reason):
     result, found = ending(next_step(drain, *documents, **view))
-    assert (found, result != "drained") == (reason, True)
+    assert found == reason
+    assert result in ("released", "vetoed")
 
 
 def test_a_hopeless_drain_is_refused_before_its_node_is_tainted():
@@ -143,7 +142,7 @@ def test_replicas_move_as_far_as_max_unavailable_allows_and_other_workloads_do_n
     assert evicts(next_step(three, web("b"), web("c", app="api"), starting)) == "c"
 
 
-def test_min_ready_seconds_count():
+def test_the_next_replica_waits_for_the_replacements_min_ready_seconds():
     ready = {"type": "Ready", "status": "True", "lastTransitionTime": "2026-06-01T12:00:01Z"}
     documents = (web("b"), new(status={"conditions": [ready]}), deployment(2, minReadySeconds=30))
     assert waits(next_step(TWO, *documents, at=NOW + timedelta(seconds=20))) is None

@@ -6,7 +6,6 @@ from fleetpack.drains.actions import Detach, Evict, Restore, Wait
 from fleetpack.model.journal import Ending
 from tests.drains.scenes import (
     LATE,
-    UNREADY,
     deployment,
     detached,
     journal,
@@ -16,7 +15,7 @@ from tests.drains.scenes import (
     rules,
     web,
 )
-from tests.support.objects import NOW
+from tests.support.objects import NOW, UNREADY
 
 SURGING = rules(surge="needed", downtime="never")
 DETACHED = move("a", "detached", method="surge")

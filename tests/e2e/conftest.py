@@ -3,6 +3,8 @@
 import pytest
 
 from tests.support.commands import run
+from tests.support.kinds import settings
+from tests.support.palette import Palette, host, nic
 from tests.support.repos import GitRepo
 
 
@@ -26,6 +28,27 @@ def repo(tmp_path):
 def reconcile(cluster, repo):
     """Runs one pass: `reconcile("--prune", code=1)`."""
     return lambda *arguments, code=0: run("reconcile", "--repo", repo.url, *arguments, code=code)
+
+
+@pytest.fixture
+def reason(cluster):
+    """Returns why a policy is, or is not, draining."""
+
+    def find(policy="pool-a"):
+        found = cluster.api.find("GpuConsolidationPolicy", policy) or {}
+        conditions = found.get("status", {}).get("conditions", ())
+        return next((c["reason"] for c in conditions if c["type"] == "Available"), None)
+
+    return find
+
+
+@pytest.fixture
+def palette(cluster):
+    """Palette with a free host and a busy one, and the settings that lead to it."""
+    with Palette([host("free", nics=[nic()]), host("busy", state="in-use")]) as running:
+        cluster.api.create(running.secret_object())
+        cluster.api.create(settings())
+        yield running
 
 
 @pytest.fixture

@@ -1,7 +1,5 @@
 """From `scan`, by a user who may only look, to `savings`."""
 
-import csv
-import io
 from datetime import datetime
 
 import pytest
@@ -48,8 +46,7 @@ def test_the_policies_of_a_scan_free_its_nodes_and_the_saving_is_counted(
     cluster.fleet.remove_node("idle")
     reconcile()
 
-    [ledger] = [text for path, text in repo.contents().items() if "/ledger/" in path]
-    [row] = csv.DictReader(io.StringIO(ledger))
+    [row] = repo.ledger_rows()
     savings = run("savings", "--repo", repo.url, "-o", "json").json()
     emptied, removed, until = map(
         datetime.fromisoformat, (row["ended"], row["node_fate_seen"], savings["until"])

@@ -1,15 +1,13 @@
 """All four kinds, from a commit to a status on a real control plane and a report in Git."""
 
-import base64
-
 import pytest
 
 from fleetpack.kinds.crds import definition
 from fleetpack.kinds.registry import kind_named
 from tests.support.commands import run
-from tests.support.kinds import DECKHOUSE, compute, gpu_node, machine, settings, vm_class
+from tests.support.kinds import DECKHOUSE, compute, gpu_node, machine, vm_class
 from tests.support.objects import merged, policy
-from tests.support.palette import API_KEY, Palette, host, nic
+from tests.support.palette import API_KEY, nic
 
 AT_ONCE = ("--report-interval", "0s")
 T4 = {"nvidia.com/gpu.product": "Tesla-T4", "nvidia.com/gpu.memory": "15360"}
@@ -24,15 +22,6 @@ def sized(most_cores, **spec):
 
 def edge(**static):
     return compute(settingsRef={"name": "palette"}, edgeHostStaticIPs=static)
-
-
-@pytest.fixture
-def palette(cluster):
-    with Palette([host("free", nics=[nic()]), host("busy", state="in-use")]) as running:
-        data = {"palette": base64.b64encode(running.secret()).decode()}
-        cluster.api.create({"kind": "Secret", "metadata": {"name": "palette"}, "data": data})
-        cluster.api.create(settings())
-        yield running
 
 
 @pytest.fixture
@@ -115,9 +104,8 @@ def test_a_host_in_use_is_frozen_and_the_inventory_outlives_palette(
 
     palette.script = [(401, {"code": "Unauthorized", "message": f"{API_KEY} has expired"})]
     repo.commit({"edge.yaml": edge(busy=STATIC)})
-    refused = reconcile(code=None)
+    refused = reconcile(code=1)
 
-    assert refused.code != 0
     assert "host busy is in use" in refused.output
     assert not cluster.api.get("Compute", "edge", "default")["spec"].get("edgeHostStaticIPs")
     down = status(cluster, "Compute", "edge")
@@ -191,13 +179,12 @@ def test_vendor_definitions_cause_no_repeated_writes_and_a_class_in_use_stays(
     assert "puts VirtualMachine default/db in violation" in run("plan", repo.work).output
 
     repo.commit({"class.yaml": sized(8, cpu={"type": "HostPassthrough"})})
-    refused = reconcile(code=None)
-    assert refused.code != 0
+    refused = reconcile(code=1)
     assert "spec.cpu cannot be changed" in refused.output
     assert live_class() == created
 
     repo.commit({"class.yaml": None})
-    assert "default/db" in reconcile("--prune", code=None).output
+    assert "default/db" in reconcile("--prune", code=1).output
     assert "deletionTimestamp" not in live_class()["metadata"]
 
     cluster.api.delete("VirtualMachineClass", "general")

@@ -76,10 +76,10 @@ def test_a_dry_run_writes_nothing_at_all(fragmented, repo, reconcile, proxy):
     assert (proxy.writes, repo.tip()) == ([], None)
 
 
-def test_no_evict_does_everything_but_drain(fragmented, repo, reconcile, proxy):
+def test_no_evict_does_everything_but_drain(fragmented, repo, reconcile, proxy, reason):
     reconcile("--no-evict", "--kubeconfig", proxy.kubeconfig)
     assert not [write for write in proxy.writes if "/nodes/" in write.path or "/pods" in write.path]
-    assert available(fragmented)["reason"] == "EvictionsDisabled"
+    assert reason() == "EvictionsDisabled"
     assert [drain["node"] for drain in repo.report()["consolidations"][0]["later"]] == ["idle"]
 
 
@@ -92,18 +92,18 @@ def test_an_invalid_manifest_is_located_and_nothing_changes(fragmented, repo, re
     assert "second.yaml" in repo.read("clusters/default/README.md")
 
 
-def test_a_selector_that_matches_nothing_is_a_condition(cluster, repo, reconcile):
+def test_a_selector_that_matches_nothing_is_a_condition(repo, reconcile, reason):
     repo.commit({"policy.yaml": policy()})
     reconcile()
-    assert available(cluster)["reason"] == "NoMatchingNodeSelector"
+    assert reason() == "NoMatchingNodeSelector"
 
 
-def test_a_policy_that_has_left_git_evicts_nothing_more(fragmented, repo, reconcile, proxy):
+def test_a_policy_that_has_left_git_evicts_nothing_more(fragmented, repo, reconcile, proxy, reason):
     reconcile("--no-evict")
     repo.commit({"policy.yaml": None})
     reconcile("--kubeconfig", proxy.kubeconfig)
     assert not proxy.seen("POST", "/eviction$")
-    assert available(fragmented)["reason"] == "NotInGit"
+    assert reason() == "NotInGit"
 
 
 def test_beside_the_vendor_s_controller_a_policy_is_only_reported(

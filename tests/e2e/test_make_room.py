@@ -1,6 +1,5 @@
 """Room for a waiting pod, on the real kube-scheduler and on the KAI stand-in."""
 
-import csv
 import time
 from datetime import timedelta
 
@@ -70,7 +69,6 @@ def test_the_waiting_pod_runs_and_then_nothing_moves(cluster, repo, reconcile, s
         reconcile()
     assert places() == after
     assert not any(node["spec"].get("taints") for node in api.list("Node"))
-    (ledger,) = (path for path in repo.files() if "/ledger/" in path)
-    (row,) = csv.DictReader(repo.read(ledger).splitlines())
+    (row,) = repo.ledger_rows()
     assert (row["node"], row["goal"], row["evictions_achieved"]) == ("b", "make-room", "2")
     assert "default/job" in row["arrivals"]

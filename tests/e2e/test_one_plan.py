@@ -1,6 +1,5 @@
 """On a still cluster, a pass does what `plan` said: the same nodes, and the same pods."""
 
-import csv
 import random
 
 import pytest
@@ -59,8 +58,7 @@ def test_the_ledger_holds_the_nodes_and_pods_of_the_plans_drains(
 
     reconcile(*limit)
 
-    ledgers = (repo.read(path) for path in repo.files() if "/ledger/" in path)
-    rows = [row for text in ledgers for row in csv.DictReader(text.splitlines())]
+    rows = repo.ledger_rows()
     assert {row["node"]: (row["result"], int(row["evictions_achieved"])) for row in rows} == {
         node: ("drained", len(pods)) for node, pods in promised.items()
     }

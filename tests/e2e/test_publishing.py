@@ -69,12 +69,10 @@ def test_a_replacement_that_recovers_later_empties_no_node_again(cluster, repo, 
 
 def test_a_drain_that_waits_to_be_published_empties_no_node_again(cluster, repo, reconcile, pool):
     cluster.fleet.add_deployment("web", ["idle"], fraction="0.2")
-    hook = repo.bare / "hooks" / "pre-receive"
-    hook.write_text("#!/bin/sh\nexit 1\n")
-    hook.chmod(0o755)
-    assert reconcile(code=1).stdout.startswith("Emptied idle")
-    assert reconcile(code=1).stdout.startswith("Followed up the earlier drain of idle and found")
-    hook.unlink()
+    with repo.refusing_pushes():
+        assert reconcile(code=1).stdout.startswith("Emptied idle")
+        again = reconcile(code=1).stdout
+    assert again.startswith("Followed up the earlier drain of idle and found")
     assert reconcile().stdout.startswith("Followed up the earlier drain of idle.")
     assert "**This pass** followed up the earlier" in repo.read("clusters/default/README.md")
     assert repo.subjects()[0].startswith("default: emptied idle")

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from datetime import timedelta
 
+import pytest
+
 from fleetpack.model.rules import Limit, PoolRules
 from fleetpack.model.selectors import LabelSelector
 from fleetpack.moves.needs import NEEDS
@@ -14,6 +16,9 @@ NO_REST = timedelta(0)
 HOST = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+SAFE_TO_EVICT = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}
+STRATEGIES = ("gpu-only", "first-fit", "optimal")
+every_strategy = pytest.mark.parametrize("strategy", STRATEGIES)
 
 
 def rules(pool="a", **options):
@@ -86,8 +91,8 @@ def static(name, on, **options):
     return pod(name, on, owner="Node", annotations={"kubernetes.io/config.mirror": "x"}, **options)
 
 
-def tainted(key, effect="NoSchedule"):
-    return {"spec": {"taints": [{"key": key, "effect": effect}]}}
+def tainted(key):
+    return {"spec": {"taints": [{"key": key, "effect": "NoSchedule"}]}}
 
 
 def beside(app, key=HOST, *, kind="podAffinity", **term):
@@ -111,6 +116,10 @@ def volume(name, namespace="team", **spec):
             "spec": {"volumeName": name},
         },
     ]
+
+
+def scratch(*names):
+    return {"volumes": [{"name": name, "emptyDir": {}} for name in names]}
 
 
 def mounts(claim):

@@ -6,12 +6,12 @@ would not do, since it changes which nodes count for topology spread.
 
 import os
 import random
-import time
 from collections import Counter
 
 import msgspec
 
 from fleetpack.model.pods import Pod
+from fleetpack.sandbox.waiting import wait_until
 from tests.moves.fleet_room import FleetRoom
 from tests.moves.random_scenes import NAMESPACES, random_node, random_pod, zonal_volumes
 from tests.moves.scenes import mounts
@@ -27,7 +27,6 @@ def test_a_pod_fits_exactly_where_kube_scheduler_binds_it(sandbox):
         if seed:
             sandbox.reset()
         verdicts += compare_with_scheduler(sandbox.api, seed)
-    print(dict(verdicts))
     assert verdicts[None] >= len(SEEDS) * PODS / 5
     refusals = " | ".join(filter(None, verdicts))
     for cause in (
@@ -63,7 +62,7 @@ def compare_with_scheduler(api, seed):
 def agree(room, asked, target, bound):
     pod = msgspec.convert(asked, Pod)
     why = room.misfit(pod, target)
-    assert list(room.places(pod)) == [target] * bound, (target, why, asked)
+    assert room.places(pod) == [target] * bound, (target, why, asked)
     return why
 
 
@@ -133,8 +132,7 @@ def is_bound(api, created):
 
 
 def await_pod(api, created, done):
-    metadata, deadline = created["metadata"], time.monotonic() + 60
-    while not done(pod := api.get("Pod", metadata["name"], metadata["namespace"])):
-        assert time.monotonic() < deadline, f"the scheduler gave no verdict: {pod['status']}"
-        time.sleep(0.005)
-    return pod
+    name, namespace = created["metadata"]["name"], created["metadata"]["namespace"]
+    return wait_until(
+        lambda: done(pod := api.get("Pod", name, namespace)) and pod, f"a verdict on {name}"
+    )

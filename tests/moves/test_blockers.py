@@ -8,6 +8,7 @@ from fleetpack.moves.blockers.inspection import inspect_drain
 from tests.moves.scenes import (
     ALL_NODES,
     budget,
+    every_strategy,
     kept,
     mounts,
     moves,
@@ -15,24 +16,23 @@ from tests.moves.scenes import (
     plan,
     reservation,
     rules,
+    scratch,
     static,
     tainted,
     volume,
 )
-from tests.support.objects import NOW, node, pod, snapshot
+from tests.support.objects import NOW, TERMINATING, UNREADY, node, pod, snapshot
 
 SAFE = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 KARPENTER = "karpenter.sh/do-not-disrupt"
 OURS = "fleetpack.dev/do-not-disrupt"
-SCRATCH = {"volumes": [{"name": "scratch", "emptyDir": {}}]}
-UNREADY = {"conditions": [{"type": "Ready", "status": "False"}]}
+SCRATCH = scratch("scratch")
 UNREADY_JOB = {"status": UNREADY, "owner": "Job", "annotations": {SAFE: "true"}}
 STARTED = {"startTime": "2026-06-01T11:00:00Z"}
 ALL_BUT_OURS = [
     {"key": key, "operator": "Exists"}
     for key in ("karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler")
 ]
-every_strategy = pytest.mark.parametrize("strategy", ["gpu-only", "first-fit", "optimal"])
 
 
 def annotated(key, value="true"):
@@ -71,9 +71,10 @@ def pod_group(**spec):
         (pair(source={"status": UNREADY}), "NotReady", "Ready"),
     ],
 )
-def test_blocks_under_every_strategy(strategy, scene, reason, named):
+def test_a_blocker_keeps_the_node_under_every_strategy_and_is_named(strategy, scene, reason, named):
     result = plan(*scene, strategy=strategy)
-    assert (result.reason == "Consolidating", kept(result).reason) == (False, reason)
+    assert (result.drains, kept(result).reason) == ((), reason)
+    assert result.reason != "Consolidating"
     assert named in kept(result).message
 
 
@@ -102,7 +103,7 @@ def test_blocks_under_every_strategy(strategy, scene, reason, named):
         ),
     ],
 )
-def test_blocks_a_real_fit_and_names_the_pod(scene, reason):
+def test_a_pod_that_is_unsafe_to_move_keeps_its_node_and_is_named(scene, reason):
     result = plan(*scene)
     assert (result.reason, kept(result).reason) == ("NoDrainableNode", reason)
     assert "team/mover" in kept(result).message
@@ -141,11 +142,11 @@ def test_blocks_a_real_fit_and_names_the_pod(scene, reason):
         [*pair(), static("mirror", "source")],
         [
             *pair(),
-            pod("going", "source", owner=None, metadata={"deletionTimestamp": NOW.isoformat()}),
+            pod("going", "source", owner=None, metadata=TERMINATING),
         ],
     ],
 )
-def test_does_not_block(scene):
+def test_what_only_resembles_a_blocker_lets_the_pod_move(scene):
     assert moves(plan(*scene)) == {"mover": "target"}
 
 
@@ -182,7 +183,7 @@ def test_a_static_pod_that_holds_a_gpu_blocks():
         tainted("fleetpack.dev/draining"),
         tainted("karpenter.sh/disrupted"),
         tainted("ToBeDeletedByClusterAutoscaler"),
-        {"metadata": {"deletionTimestamp": NOW.isoformat()}},
+        {"metadata": TERMINATING},
     ],
 )
 def test_a_leaving_node_is_neither_source_nor_destination(strategy, leaving):

@@ -16,6 +16,7 @@ from tests.moves.scenes import (
     ZONE,
     away_from,
     drained,
+    every_strategy,
     kept,
     moves,
     pair,
@@ -27,7 +28,6 @@ from tests.support.objects import NOW, node, pod, snapshot
 
 OLD = LabelSelector({HOST: "old"})
 CORDONED = {"spec": {"unschedulable": True}}
-every_strategy = pytest.mark.parametrize("strategy", ["gpu-only", "first-fit", "optimal"])
 
 
 def full(name, gpus, **options):
@@ -50,10 +50,9 @@ def test_a_node_in_use_is_filled_before_an_empty_one_is_opened():
 
 
 @every_strategy
-def test_it_gets_room_before_consolidation(strategy):
-    scene = [*pair(fraction=0.2), node("old"), pod("leaver", "old", 0.15, cpu="31900m")]
-    scene[1] = node("target", cpu="64")
-    scene[0] = node("source", cpu="1")
+def test_an_evacuation_gets_room_before_consolidation(strategy):
+    scene = pair(source={"cpu": "1"}, target={"cpu": "64"}, fraction=0.2)
+    scene += [node("old"), pod("leaver", "old", 0.15, cpu="31900m")]
     assert moves(plan(*scene, strategy=strategy, max_nodes=ALL_NODES)) != {}
     result = plan(*scene, strategy=strategy, max_nodes=ALL_NODES, evacuate=OLD)
     assert (result.drains[0].node, moves(result)["leaver"]) == ("old", "target")
@@ -138,7 +137,7 @@ def test_the_room_that_a_cordoned_nodes_pods_need_is_not_emptied(strategy):
     result = plan(*scene, strategy=strategy)
     assert (drained(result), kept(result).reason) == ([], "PendingPod")
     assert "team/needy" in kept(result).message
-    assert drained(plan(*pair(), *scene[-2:-1], strategy=strategy)) == ["source"]
+    assert drained(plan(*pair(), node("ailing", **CORDONED), strategy=strategy)) == ["source"]
 
 
 def test_a_cordoned_candidate_goes_first_and_holds_no_room_besides():

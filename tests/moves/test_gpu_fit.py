@@ -1,7 +1,7 @@
 import pytest
 
 from tests.moves.scenes import drained, kept, moves, pair, plan, reservation
-from tests.support.objects import NOW, node, pod
+from tests.support.objects import TERMINATING, node, pod
 
 DEVICES = "gpu-fraction-num-devices"
 
@@ -105,7 +105,7 @@ def test_gpu_memory_fills_a_card_to_the_last_mib(last, fits):
 
 
 def test_a_terminating_pod_holds_its_room():
-    going = pod("going", "target", 0.15, metadata={"deletionTimestamp": NOW.isoformat()})
+    going = pod("going", "target", 0.15, metadata=TERMINATING)
     assert not plan(*pair(), going).drains
 
 

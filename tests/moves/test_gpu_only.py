@@ -149,6 +149,6 @@ def test_a_selector_that_matches_nothing_evicts_nothing():
     assert (result.reason, result.drains, result.kept) == ("NoMatchingNodeSelector", (), ())
 
 
-def test_only_the_departures_block_it():
+def test_a_job_a_local_volume_and_a_claim_keep_no_node():
     risky = {"volumes": [{"name": "x", "emptyDir": {}}], "resourceClaims": [{}]}
     assert drained(plan(*pair(owner="Job", spec=risky))) == ["source"]

@@ -2,11 +2,10 @@
 
 import pytest
 
-from tests.moves.scenes import ZONE, away_from, beside, drained, pair, plan, tainted
-from tests.support.objects import POOL_LABEL, node, pod
+from tests.moves.scenes import ZONE, away_from, beside, drained, kept, pair, plan, tainted
+from tests.support.objects import POOL_LABEL, TERMINATING, node, pod
 
 LEAVING = tainted("karpenter.sh/disrupted")
-TERMINATING = {"deletionTimestamp": "2026-06-01T12:05:00Z"}
 
 
 @pytest.mark.parametrize(("owner", "drains"), [("StatefulSet", []), ("ReplicaSet", ["source"])])
@@ -19,14 +18,14 @@ def test_a_pod_on_a_leaving_node_is_not_in_its_own_way():
     zone = {"labels": {ZONE: "east"}}
     going = pod("web", "old", 0.2, spec=away_from("web", ZONE))
     scene = [*pair(source=zone, target=zone), node("old", **zone, **LEAVING), going]
-    assert drained(plan(*scene)) == []
+    assert kept(plan(*scene)).message.endswith("is held for the waiting pod team/web")
 
 
 def test_a_pending_pod_is_not_given_the_room_that_is_promised_to_another():
     nominee = pod("nominee", gpus=1, status={"nominatedNodeName": "promised"})
     promised = [node("promised"), pod("small", "promised", 0.8), nominee]
     waiting = pod("waiting", fraction=0.2, spec={"nodeSelector": {POOL_LABEL: "a"}})
-    assert drained(plan(*pair(), *promised, waiting)) == []
+    assert kept(plan(*pair(), *promised, waiting)).message.endswith("and team/waiting")
 
 
 def test_a_peer_that_may_not_last_still_ends_the_exception_for_the_first_pod():

@@ -9,7 +9,7 @@ from fleetpack.model.rules import Limit
 from fleetpack.model.selectors import LabelSelector
 from fleetpack.moves.planner import consolidate
 from tests.gpus.scenes import sliced
-from tests.moves.scenes import ALL_NODES, HOST, away_from, budget, kept, plan, rules
+from tests.moves.scenes import ALL_NODES, HOST, away_from, budget, every_strategy, kept, plan, rules
 from tests.support.objects import NOW, node, pod, snapshot
 
 ON = {"make_room": True, "max_nodes": ALL_NODES}
@@ -36,7 +36,7 @@ def rooms(result):
     return [(room.pod.partition("/")[2], room.node, len(room.moves)) for room in result.rooms]
 
 
-@pytest.mark.parametrize("strategy", ["gpu-only", "first-fit", "optimal"])
+@every_strategy
 def test_two_moves_let_a_four_gpu_pod_start(strategy):
     result = plan(*fleet(7, 6, 7), waiting(), strategy=strategy, make_room=True)
     assert rooms(result) == [("job", "n1", 2)]
@@ -149,8 +149,9 @@ def test_the_eviction_limit_holds():
     assert (result.rooms, [entry.reason for entry in result.waiting]) == ((), ["EvictionLimit"])
 
 
-def test_an_evacuated_node_is_neither_cleared_nor_filled():
-    result = plan(*fleet(7, 6, 7), waiting(), evacuate=LabelSelector({HOST: "n2"}), **ON)
+@pytest.mark.parametrize("evacuated", ["n1", "n2"], ids=["cleared", "filled"])
+def test_an_evacuated_node_is_neither_cleared_nor_filled(evacuated):
+    result = plan(*fleet(7, 6, 7), waiting(), evacuate=LabelSelector({HOST: evacuated}), **ON)
     assert result.rooms == ()
 
 

@@ -9,8 +9,10 @@ from tests.moves.owners import deployment, member, owner, replica, stage, statef
 from tests.moves.scenes import (
     HOST,
     REQUIRED,
+    SAFE_TO_EVICT,
     away_from,
     drained,
+    every_strategy,
     kept,
     mounts,
     moves,
@@ -19,14 +21,11 @@ from tests.moves.scenes import (
     rules,
     whole,
 )
-from tests.support.objects import NOW, node, pod, snapshot
+from tests.support.objects import TERMINATING, UNREADY, node, pod, snapshot
 
-UNREADY = {"conditions": [{"type": "Ready", "status": "False"}]}
-GOING = {"deletionTimestamp": NOW.isoformat()}
 WEB, DB = "team/Deployment/web", "team/StatefulSet/db"
 A, B = replica("a", "source"), replica("b", "far")
 BARE = pod("a", "source", 0.1, workload="web")
-SAFE = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}
 
 
 def container(image="example/app:1", **requests):
@@ -48,7 +47,7 @@ def blockers(*documents, **state):
     return [(blocker.reason, blocker.pod, blocker.passing) for blocker in found.blockers]
 
 
-@pytest.mark.parametrize("strategy", ["gpu-only", "first-fit", "optimal"])
+@every_strategy
 @pytest.mark.parametrize(
     ("scene", "counts"),
     [
@@ -59,7 +58,7 @@ def blockers(*documents, **state):
         ([replica("a", "source", status=UNREADY), deployment()], "0 of 1"),
         ([member(0, "far", status=UNREADY), member(1, "far"), member(2, "source")], "2 of 3"),
         ([member(0, "far"), member(2, "source")], "2 of 3"),
-        ([member(0, "far", metadata=GOING), member(1, "source")], "1 of 2"),
+        ([member(0, "far", metadata=TERMINATING), member(1, "source")], "1 of 2"),
     ],
 )
 def test_no_replica_moves_while_its_workload_is_short_of_ready_ones(strategy, scene, counts):
@@ -113,7 +112,7 @@ GATED = {"spec": {"schedulingGates": [{"name": "example.com/approval"}]}}
             "just been changed",
         ),
         ([A, B, deployment(1)], "Rollout", "scaled down"),
-        ([A, deployment(metadata=GOING)], "Rollout", "being deleted"),
+        ([A, deployment(metadata=TERMINATING)], "Rollout", "being deleted"),
         ([member(0, "source", "old"), member(1, "far", "new")], "Rollout", "in a rollout"),
         ([member(0, "source", "old"), stateful_set(**revisions({}))], "Rollout", "in a rollout"),
         (
@@ -178,7 +177,7 @@ PARTITION = {"rollingUpdate": {"partition": 1}}
     "scene",
     [
         [A, B, deployment(2, status={"replicas": 2, "updatedReplicas": 2})],
-        [A, B, replica("old", "far", "def", metadata=GOING), deployment(2)],
+        [A, B, replica("old", "far", "def", metadata=TERMINATING), deployment(2)],
         [A, replica("evicted", "far", status={"phase": "Failed"}), deployment()],
         [replica("a", "source", status={"conditions": []})],
         [replica("a", "source", spec=INJECTED), deployment()],
@@ -197,7 +196,7 @@ PARTITION = {"rollingUpdate": {"partition": 1}}
             member(1, "far", "new"),
             stateful_set(2, **revisions(PARTITION)),
         ],
-        [ray("head", "source", "head", annotations=SAFE), ray("w", "far", "worker")],
+        [ray("head", "source", "head", annotations=SAFE_TO_EVICT), ray("w", "far", "worker")],
     ],
 )
 def test_an_equal_replacement_lets_the_pod_move(scene):
@@ -242,7 +241,8 @@ def test_a_per_node_agent_stays_and_does_not_keep_its_node(agent):
     ],
 )
 def test_a_workload_that_is_tied_to_its_node_is_no_agent(workload):
-    assert drained(plan(*stage(A, pod("tied", "source", **workload)))) == []
+    stays = kept(plan(*stage(A, pod("tied", "source", **workload))))
+    assert "team/tied" in stays.message
 
 
 def test_an_operator_with_a_pod_on_every_node_gets_the_advice_to_say_so():
@@ -256,7 +256,7 @@ def test_wanted_replicas_tells_an_owner_that_is_gone_from_one_that_cannot_be_rea
     slow = deployment(3, spec={"minReadySeconds": 20})
     assert (wanted_replicas(whole(A, slow), WEB), min_ready_seconds(whole(A, slow), WEB)) == (3, 20)
     assert wanted_replicas(whole(A), WEB) == 0
-    assert wanted_replicas(whole(A, deployment(metadata=GOING)), WEB) == 0
+    assert wanted_replicas(whole(A, deployment(metadata=TERMINATING)), WEB) == 0
     assert wanted_replicas(snapshot(A), WEB) is None
     foreign = member(0, "source")
     foreign["metadata"]["ownerReferences"][0]["apiVersion"] = "apps.kruise.io/v1beta1"

@@ -13,6 +13,7 @@ from fleetpack.moves.planner import consolidate
 from tests.moves.scenes import (
     ALL_NODES,
     NO_REST,
+    STRATEGIES,
     drained,
     kept,
     mounts,
@@ -23,8 +24,6 @@ from tests.moves.scenes import (
     whole,
 )
 from tests.support.objects import node, pod, snapshot
-
-STRATEGIES = ("gpu-only", "first-fit", "optimal")
 
 
 def ladder():
@@ -104,9 +103,9 @@ def test_the_message_does_not_change_with_mere_usage(shares):
     ],
 )
 def test_what_was_not_captured_is_not_passed_off_as_none(missing, named):
-    whole = snapshot(*pair(spec=mounts("disk")))
-    items = {key: found for key, found in whole.items.items() if key != missing}
-    (result,) = consolidate([rules()], replace(whole, items=items))
+    taken = snapshot(*pair(spec=mounts("disk")))
+    items = {key: found for key, found in taken.items.items() if key != missing}
+    (result,) = consolidate([rules()], replace(taken, items=items))
     assert [named in warning for warning in result.warnings] == [True]
 
 

@@ -4,19 +4,24 @@ import pytest
 
 from fleetpack.model.selectors import LabelSelector
 from tests.moves.owners import deployment, member, replica, stage, stateful_set, thing
-from tests.moves.scenes import budget, drained, kept, moves, pair, plan, static
+from tests.moves.scenes import (
+    SAFE_TO_EVICT,
+    budget,
+    drained,
+    kept,
+    moves,
+    pair,
+    plan,
+    scratch,
+    static,
+)
 from tests.support.objects import node, pod
 
 OURS = {"fleetpack.dev/do-not-disrupt": "true"}
-SAFE = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}
 ISTIO = ("workload-socket", "credential-socket", "workload-certs", "istio-data")
 A = replica("a", "source")
-JOB = pod("step", "source", 0.1, owner="Job", workload="nightly-1", annotations=SAFE)
+JOB = pod("step", "source", 0.1, owner="Job", workload="nightly-1", annotations=SAFE_TO_EVICT)
 SCHEDULED = {"ownerReferences": [{"kind": "CronJob", "name": "nightly", "controller": True}]}
-
-
-def scratch(*names):
-    return {"volumes": [{"name": name, "emptyDir": {}} for name in names]}
 
 
 @pytest.mark.parametrize(
@@ -104,7 +109,7 @@ def test_a_node_that_another_tool_protects_or_empties_stays():
 
 
 def test_a_pod_without_a_controller_goes_if_it_is_marked_safe():
-    assert moves(plan(*pair(owner=None, annotations=SAFE))) == {"mover": None}
+    assert moves(plan(*pair(owner=None, annotations=SAFE_TO_EVICT))) == {"mover": None}
 
 
 def test_a_gpu_node_with_only_cpu_pods_is_not_empty_and_can_be_a_candidate():

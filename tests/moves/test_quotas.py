@@ -6,7 +6,7 @@ from fleetpack.fleet.queues import Queues
 from fleetpack.model import resources
 from tests.moves.owners import member, queue, queued, quota, replica, stage, thing
 from tests.moves.scenes import drained, kept, mounts, plan, volume, whole
-from tests.support.objects import node, pod
+from tests.support.objects import POOL_LABEL, node, pod
 
 LIMITED = {"containers": [{"name": "main", "resources": {"limits": {"cpu": "2"}}}]}
 A = replica("a", "source")
@@ -53,7 +53,7 @@ def test_a_full_resource_quota_keeps_the_node(scene):
         [member(0, "source"), quota({"pods": "3"}, {"pods": "3"})],  # it waits for the old pod
     ],
 )
-def test_a_quota_with_room_or_for_other_pods_does_not(scene):
+def test_a_quota_with_room_or_for_other_pods_lets_the_pod_move(scene):
     assert drained(plan(*stage(*scene))) == ["source"]
 
 
@@ -115,7 +115,7 @@ def test_a_queue_that_might_not_admit_the_replacement_keeps_the_node(scene, name
         [A, queue("default-queue", 0)],
     ],
 )
-def test_a_queue_with_room_for_the_replacement_does_not(scene):
+def test_a_queue_with_room_for_the_replacement_lets_the_pod_move(scene):
     assert drained(plan(*stage(*scene))) == ["source"]
 
 
@@ -132,7 +132,7 @@ def test_a_pod_that_only_quota_keeps_pending_is_known_by_its_queue_or_by_kais_me
 
 def test_room_is_held_for_a_pod_that_waits_for_room_but_not_for_one_that_waits_for_quota():
     def result(gpus):
-        waiting = queued("c", "", 0.25, "other", spec={"nodeSelector": {"kubex.ai/gpu-pool": "a"}})
+        waiting = queued("c", "", 0.25, "other", spec={"nodeSelector": {POOL_LABEL: "a"}})
         return plan(*stage(MOVER, waiting, queue(), queue("other", gpus)))
 
     assert drained(result(0)) == ["source"]

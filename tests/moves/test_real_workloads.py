@@ -2,10 +2,9 @@
 
 import pytest
 
-from tests.moves.scenes import beside, kept, mounts, moves, pair, plan, volume
-from tests.support.objects import NOW, merged, node, pod
+from tests.moves.scenes import SAFE_TO_EVICT, beside, kept, mounts, moves, pair, plan, volume
+from tests.support.objects import TERMINATING, merged, node, pod
 
-GOING = {"deletionTimestamp": NOW.isoformat()}
 REPLICA = "leaderworkerset.sigs.k8s.io/group-key"
 A100 = {"nvidia.com/mig.capable": "true", "nvidia.com/gpu.product": "NVIDIA-A100-SXM4-80GB"}
 
@@ -22,8 +21,7 @@ def test_any_pod_that_runs_to_completion_is_protected_like_a_job(owner, restart)
     batch = {"owner": owner, "spec": {"restartPolicy": restart}}
     blocked = kept(plan(*pair(**batch)))
     assert (blocked.reason, f"{owner} mover" in blocked.message) == ("RunningJob", True)
-    safe = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}
-    assert plan(*pair(**batch, annotations=safe)).drains
+    assert plan(*pair(**batch, annotations=SAFE_TO_EVICT)).drains
     assert plan(*pair(owner=owner, spec={"restartPolicy": "Always"})).drains
 
 
@@ -50,7 +48,7 @@ def test_pods_that_share_a_single_node_volume_stay(owner):
 
 def test_a_single_node_volume_follows_its_only_user():
     others = [
-        pod("old", "source", spec=mounts("disk"), metadata=GOING),
+        pod("old", "source", spec=mounts("disk"), metadata=TERMINATING),
         pod("namesake", "source", owner="DaemonSet", namespace="other", spec=mounts("disk")),
     ]
     scene = [*pair(spec=mounts("disk")), *others, *claim("ReadWriteOnce")]
@@ -58,14 +56,14 @@ def test_a_single_node_volume_follows_its_only_user():
 
 
 def test_a_pod_whose_claim_is_being_deleted_stays():
-    blocked = kept(plan(*pair(spec=mounts("disk")), *claim("ReadWriteMany", **GOING)))
+    blocked = kept(plan(*pair(spec=mounts("disk")), *claim("ReadWriteMany", **TERMINATING)))
     assert (blocked.reason, "being deleted" in blocked.message) == ("PinnedVolume", True)
 
 
 def test_no_affinity_relies_on_a_pod_that_is_terminating_or_has_no_node_yet():
     scene = pair(spec=beside("db"))
     assert plan(*scene, pod("db", "target")).drains
-    assert not plan(*scene, pod("db", "target", metadata=GOING)).drains
+    assert not plan(*scene, pod("db", "target", metadata=TERMINATING)).drains
     assert not plan(*scene, pod("db", "")).drains
 
 

@@ -22,7 +22,7 @@ from tests.moves.scenes import (
     plan,
     rules,
 )
-from tests.support.objects import NOW, node, pod, snapshot
+from tests.support.objects import NOW, POOL_LABEL, node, pod, snapshot
 
 
 def sink(*free, name="sink"):
@@ -63,7 +63,7 @@ def test_the_option_that_a_refusal_names_lifts_it():
 
 def test_the_destination_of_a_refused_node_is_drained_in_its_place():
     scene = [node("a"), pod("roams", "a", 0.1), node("b"), node("0-lure", pool="b")]
-    stays = pod("stays", "b", 0.2, spec={"nodeSelector": {"kubex.ai/gpu-pool": "a"}})
+    stays = pod("stays", "b", 0.2, spec={"nodeSelector": {POOL_LABEL: "a"}})
     result = plan(*scene, stays, pod("other", "0-lure", 0.5))
     assert (moves(result), kept(result, "a").reason) == ({"stays": "a"}, "WouldLeavePool")
 
@@ -165,6 +165,9 @@ def test_the_plan_estimates_its_time_from_how_long_the_pods_took_to_start(
     status = {"startTime": (NOW - timedelta(seconds=100)).isoformat(), "conditions": [ready]}
     scene = [*sink(0.9), *sources(0.1, 0.1, 0.1, 0.1, workload=workload, status=status)]
     assert plan(*scene, **options).estimated_seconds == seconds
+
+
+def test_without_start_up_times_the_plan_estimates_no_time():
     assert plan(*pair()).estimated_seconds is None
 
 

@@ -37,7 +37,7 @@ def granted(actual, allocated):
         ({}, granted(1, "1") | {"conditions": INFEASIBLE}, 1),
     ],
 )
-def test_effective_requests(spec, status, cpu):
+def test_a_pod_is_charged_what_the_scheduler_charges_it(spec, status, cpu):
     document = pod("p", "n", cpu="2", spec=spec, status=status)
     assert effective_requests(msgspec.convert(document, Pod))["cpu"] == 1000 * cpu
 

@@ -7,16 +7,12 @@ import yaml
 
 from fleetpack.model.selectors import LabelSelector
 from fleetpack.moves.holds import rank_holds
-from tests.moves.scenes import HOST, plan, rules, whole
+from tests.moves.scenes import HOST, plan, rules, scratch, whole
 from tests.support.commands import run
 from tests.support.objects import gpu_node, node, pod, policy
 
 DOMAIN = ".eu-west-1.compute.internal"
 TYPE = "node.kubernetes.io/instance-type"
-
-
-def scratch(*names):
-    return {"volumes": [{"name": name, "emptyDir": {}} for name in names]}
 
 
 # The sink has room for two of the three nodes that only hf-cache holds.

@@ -12,6 +12,8 @@ from fleetpack.moves.needs import NEEDS
 
 NOW = datetime(2026, 6, 1, 12, 0, tzinfo=UTC)  # a Monday
 POOL_LABEL = "kubex.ai/gpu-pool"
+UNREADY = {"conditions": [{"type": "Ready", "status": "False"}]}
+TERMINATING = {"deletionTimestamp": "2026-06-01T12:00:30Z"}
 ALWAYS_CAPTURED = [n.resource.key for n in NEEDS if n.resource.key in STRUCTS and not n.optional]
 
 

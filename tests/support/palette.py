@@ -1,5 +1,6 @@
 """A stand-in for Palette's edge host API, on loopback."""
 
+import base64
 import json
 from time import monotonic
 
@@ -40,6 +41,11 @@ class Palette(LoopbackServer):
     def secret(self, **changes):
         fields = {"apiKey": API_KEY, "hostUrl": self.url, "tenant": "t", "defaultProjectID": "p1"}
         return json.dumps(fields | changes).encode()
+
+    def secret_object(self, **changes):
+        """The Secret that `tests.support.kinds.settings` names."""
+        data = {"palette": base64.b64encode(self.secret(**changes)).decode()}
+        return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "palette"}, "data": data}
 
     def answer(self, request):
         key = request.headers["apikey"]

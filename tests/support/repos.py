@@ -1,5 +1,7 @@
 """A real Git repository to commit manifests to and read reports from."""
 
+import contextlib
+import csv
 import json
 import subprocess
 
@@ -52,6 +54,14 @@ class GitRepo:
         self.git("push", "--quiet", "origin", f"+HEAD:{to}" if to else "HEAD")
         return self.head()
 
+    @contextlib.contextmanager
+    def refusing_pushes(self):
+        hook = self.bare / "hooks" / "pre-receive"
+        hook.write_text("#!/bin/sh\nexit 1\n")
+        hook.chmod(0o755)
+        yield
+        hook.unlink()
+
     def head(self):
         return self.git("rev-parse", "HEAD").strip()
 
@@ -75,6 +85,10 @@ class GitRepo:
 
     def read(self, path, branch=REPORTS):
         return self.git("show", f"{branch}:{path}", bare=True)
+
+    def ledger_rows(self):
+        paths = [path for path in self.files() if "/ledger/" in path]
+        return [row for path in paths for row in csv.DictReader(self.read(path).splitlines())]
 
     def report(self, cluster="default", branch=REPORTS):
         return json.loads(self.read(f"clusters/{cluster}/report.json", branch))

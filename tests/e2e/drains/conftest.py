@@ -1,7 +1,7 @@
 """A pool to drain, and ways to look at what a drain left."""
 
-import csv
 import json
+import signal
 import time
 
 import pytest
@@ -41,13 +41,20 @@ class Scene:
     def spawn(self, *arguments):
         return spawned(*self._command, *arguments)
 
-    def expire_lease(self):
+    def kill(self, _request=None):
+        """A callback for the proxy: ends `reconcile_until_killed`."""
+        self._doomed.kill()
+
+    def reconcile_until_killed(self):
+        """Afterwards the dead pass's Lease has expired."""
+        with self.spawn() as self._doomed:
+            assert self._doomed.wait(60) == -signal.SIGKILL
         patch = {"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}
         self.api.patch("Lease", "fleetpack", patch, "fleetpack")
 
-    def on_taint(self, callback, node="idle"):
-        """Runs once the node has been tainted, before fleetpack hears so."""
-        self.proxy.on("PATCH", f"/nodes/{node}$").after(lambda _: callback())
+    def on_taint(self, callback):
+        """Runs once `idle` has been tainted, before fleetpack hears so."""
+        self.proxy.on("PATCH", "/nodes/idle$").after(lambda _: callback())
 
     def place_before_answering(self, method="POST", path="/eviction$"):
         """Holds back the answer until the replacement has a node, so a short time-out is fair."""
@@ -76,10 +83,6 @@ class Scene:
     def pod_names(self, node):
         return [pod["metadata"]["name"] for pod in self.fleet.pods_on(node)]
 
-    def policy_reason(self):
-        conditions = self.api.get("GpuConsolidationPolicy", "pool-a")["status"]["conditions"]
-        return next(c["reason"] for c in conditions if c["type"] == "Available")
-
     def ready(self, app="web"):
         return sum(map(is_ready, self.fleet.pods(app)))
 
@@ -97,12 +100,8 @@ class Scene:
         """The published drains, as (node, result, reason, evictions)."""
         return [
             (row["node"], row["result"], row["reason"], int(row["evictions_achieved"]))
-            for row in self.ledger_rows()
+            for row in self.repo.ledger_rows()
         ]
-
-    def ledger_rows(self):
-        paths = [path for path in self.repo.files() if "/ledger/" in path]
-        return [row for path in paths for row in csv.DictReader(self.repo.read(path).splitlines())]
 
     def interrupt(self):
         """Leave a drain half done: `idle` is tainted, and one of two replicas has left it."""

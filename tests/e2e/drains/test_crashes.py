@@ -1,6 +1,5 @@
 """Whatever dies, the next pass leaves no node closed and no workload short."""
 
-import signal
 import threading
 from collections import Counter
 
@@ -67,10 +66,8 @@ class Guarded:
 @pytest.mark.parametrize("write", WRITES)
 def test_after_sigkill_the_next_pass_finishes_the_drain(scene, write):
     guarded = Guarded(scene)
-    with scene.spawn() as process:
-        guarded.after(write, process.kill)
-        assert process.wait(60) == -signal.SIGKILL
-    scene.expire_lease()
+    guarded.after(write, scene.kill)
+    scene.reconcile_until_killed()
     scene.reconcile()
     guarded.assert_drained_once()
 

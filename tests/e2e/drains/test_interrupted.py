@@ -68,7 +68,7 @@ def test_the_end_of_a_pass_opens_the_nodes_that_wait_for_their_turn(scene, signa
         process.terminate() if signalled else time.sleep(1)
 
     scene.proxy.on("POST", "/eviction$").after(end_the_pass)
-    with scene.spawn("--pass-budget", "1s") as process:
+    with scene.spawn("--pass-budget", "5m" if signalled else "1s") as process:
         assert process.wait(60) == 0
     assert tainted == ["draining:NoSchedule"] * 2  # `other` would have drawn the replacement
     stopped = [("released", "Stopped", 0)] * signalled
@@ -95,24 +95,24 @@ def test_with_git_down_only_our_taint_goes_and_the_outcome_is_kept(interrupted):
     assert (len(scene.evictions), scene.history()["unpublished"]) == (1, [])
 
 
-def test_it_is_released_when_its_policy_is_gone(interrupted):
+def test_an_interrupted_drain_is_released_when_its_policy_is_gone(interrupted):
     interrupted.repo.commit({"policy.yaml": policy("another", pool="b")})
     interrupted.reconcile()
     assert_released(interrupted, "PolicyGone")
 
 
-def test_it_is_released_under_no_evict(interrupted):
+def test_an_interrupted_drain_is_released_under_no_evict(interrupted):
     interrupted.reconcile("--no-evict")
     assert_released(interrupted, "EvictionsDisabled")
 
 
-def test_it_is_released_when_paused(interrupted):
+def test_an_interrupted_drain_is_released_when_paused(interrupted):
     run("pause", "--reason", "incident")
     interrupted.reconcile()
     assert_released(interrupted, "Paused")
 
 
-def test_removing_the_taint_by_hand_calls_it_off(interrupted):
+def test_removing_the_taint_by_hand_calls_an_interrupted_drain_off(interrupted):
     interrupted.api.patch("Node", "idle", {"spec": {"taints": None}})
     interrupted.reconcile()
     assert_released(interrupted, "TaintRemoved")

@@ -19,7 +19,7 @@ def test_replicas_move_singly_workloads_together_and_events_tell_why(scene):
     assert min(web for web, _ in serving) == 1
     assert (1, 0) in serving
     assert not [pod for pod in scene.evictions if "reservation" in pod]
-    assert scene.ledger_rows()[0]["landings_as_predicted"] == "3"
+    assert scene.repo.ledger_rows()[0]["landings_as_predicted"] == "3"
     ours = [e for e in scene.api.list("Event") if e["source"].get("component") == "fleetpack"]
     assert all(commit[:12] in event["message"] for event in ours)
     assert sorted((event["involvedObject"]["kind"], event["reason"]) for event in ours) == [
@@ -101,11 +101,8 @@ def test_a_cooldown_holds_across_nodes_and_runs(scene):
 def test_a_failed_push_causes_no_second_drain_and_loses_no_outcome(scene):
     scene.pool()
     scene.deploy()
-    hook = scene.repo.bare / "hooks" / "pre-receive"
-    hook.write_text("#!/bin/sh\nexit 1\n")
-    hook.chmod(0o755)
-    scene.reconcile(code=1)
-    hook.unlink()
+    with scene.repo.refusing_pushes():
+        scene.reconcile(code=1)
     scene.reconcile()
     assert (scene.ledger(), len(scene.evictions)) == ([("idle", "drained", "", 1)], 1)
 

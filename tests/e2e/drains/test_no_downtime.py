@@ -1,7 +1,5 @@
 """Surges, anchors and parallel drains, seen from a watch of our own."""
 
-import signal
-
 import pytest
 
 from fleetpack.sandbox.kubelet import NEVER_READY, READY_DELAY, is_ready
@@ -71,7 +69,7 @@ def test_an_only_replica_under_a_budget_moves_without_going_down(scene, schedule
     scene.fleet.add_pdb("web", min_available=1)
     scene.reconcile()
     service.assert_moved()
-    assert scene.ledger_rows()[0]["services_down"] == "0"
+    assert scene.repo.ledger_rows()[0]["services_down"] == "0"
 
 
 @pytest.mark.parametrize("write", WRITES)
@@ -79,10 +77,8 @@ def test_after_sigkill_the_next_pass_finishes_a_steered_surge(scene, write):
     service = Service(scene, steer="true")
     method, path, text = WRITES[write]
     rule = scene.proxy.on(method, path, where=lambda request: text in request.body)
-    rule.after(lambda _: process.kill())
-    with scene.spawn() as process:
-        assert process.wait(60) == -signal.SIGKILL
-    scene.expire_lease()
+    rule.after(scene.kill)
+    scene.reconcile_until_killed()
     scene.reconcile()
     service.assert_moved()
 
@@ -90,7 +86,7 @@ def test_after_sigkill_the_next_pass_finishes_a_steered_surge(scene, write):
 def test_without_a_surge_the_same_watch_sees_the_service_go_down(scene):
     service = Service(scene, surge="never", downtime="allow")
     scene.reconcile()
-    assert (service.fewest_ready, scene.ledger_rows()[0]["services_down"]) == (0, "1")
+    assert (service.fewest_ready, scene.repo.ledger_rows()[0]["services_down"]) == (0, "1")
 
 
 def test_if_the_replacement_never_starts_the_old_pod_is_put_back(scene):
@@ -108,9 +104,8 @@ def test_if_the_replacement_never_starts_the_old_pod_is_put_back(scene):
 @pytest.mark.parametrize("meanwhile", ["rolled", "scaled to 0", "deleted", "records lost"])
 def test_whatever_happens_after_a_crash_a_pass_without_git_leaves_no_detached_pod(scene, meanwhile):
     service = Service(scene, steer="true")
-    scene.proxy.on("PATCH", "/pods/web-").after(lambda _: process.kill())
-    with scene.spawn() as process:
-        assert process.wait(60) == -signal.SIGKILL
+    scene.proxy.on("PATCH", "/pods/web-").after(scene.kill)
+    scene.reconcile_until_killed()
     if meanwhile == "rolled":
         template = {"metadata": {"annotations": {"revision": "2"}}}
         scene.api.patch("Deployment", "web", {"spec": {"template": template}})
@@ -121,7 +116,6 @@ def test_whatever_happens_after_a_crash_a_pass_without_git_leaves_no_detached_po
     else:
         scene.api.delete("ConfigMap", "fleetpack-history", "fleetpack")
         scene.api.patch("Node", "idle", {"metadata": {"annotations": None}})
-    scene.expire_lease()
     scene.repo.bare.rename(scene.repo.bare.with_name("away"))
     scene.reconcile(code=1)
 

@@ -1,7 +1,6 @@
 """No pass adds to an outage that an earlier one began, and the ledger has what really happened."""
 
 import json
-import signal
 import time
 
 from fleetpack.sandbox.kubelet import NEVER_READY, READY_DELAY
@@ -21,7 +20,7 @@ def test_replacements_that_never_serve_cost_one_replica_however_many_passes_run(
     assert [row[1:] for row in scene.ledger()] == [("drained", "ReplacementNotReady", 1)]
 
 
-def test_a_replacement_without_a_node_stops_all_evictions_until_it_has_one(scene):
+def test_a_replacement_without_a_node_stops_all_evictions_until_it_has_one(scene, reason):
     scene.pool(*FOUR[:3], cooldown="0s")
     for name in FOUR[:3]:
         scene.deploy(f"on-{name}", [name])
@@ -29,7 +28,7 @@ def test_a_replacement_without_a_node_stops_all_evictions_until_it_has_one(scene
     for _ in range(3):
         scene.reconcile("--drain-timeout", "1s")
     assert len(scene.evictions) == 1
-    assert scene.policy_reason() == "ReplacementPending"
+    assert reason() == "ReplacementPending"
     [stranded] = json.loads(run("status", "-o", "json").stdout)["stranded"]
     assert stranded["pod"] in scene.repo.read("clusters/default/README.md")
 
@@ -104,7 +103,7 @@ def test_a_node_removed_before_its_replacement_is_ready_is_drained_and_removed(s
     scene.deploy(annotations={READY_DELAY: "1"})
     scene.proxy.on("POST", "/eviction$").after(lambda _: scene.fleet.remove_node("idle"))
     scene.reconcile()
-    [row] = scene.ledger_rows()
+    [row] = scene.repo.ledger_rows()
     assert (row["result"], row["node_fate"], row["gpus_achieved"]) == ("drained", "removed", "2")
     assert scene.ready() == 1
     assert float(row["downtime_seconds"]) >= 1
@@ -114,13 +113,11 @@ def test_evictions_reach_the_ledger_though_the_run_is_killed_and_the_node_delete
     scene.pool()
     for name in "abc":
         scene.deploy(name)
-    scene.proxy.on("POST", "/eviction$", skip=1).after(lambda _: process.kill())
-    with scene.spawn() as process:
-        assert process.wait(60) == -signal.SIGKILL
+    scene.proxy.on("POST", "/eviction$", skip=1).after(scene.kill)
+    scene.reconcile_until_killed()
     scene.fleet.remove_node("idle")
     for name in "abc":
         scene.fleet.wait_ready(name)
-    scene.expire_lease()
     scene.reconcile()
     assert scene.ledger() == [("idle", "released", "JournalLost", 2)]
 
@@ -162,21 +159,19 @@ def test_a_held_node_is_opened_for_a_replacement_that_has_no_other(scene):
     assert scene.taints() == ["drained:PreferNoSchedule"]
 
 
-def kill_at_the_eviction(scene):
-    scene.proxy.on("POST", "/eviction$").after(lambda _: process.kill())
-    with scene.spawn() as process:
-        assert process.wait(60) == -signal.SIGKILL
-    scene.expire_lease()
+def leave_a_placed_replacement(scene):
+    scene.proxy.on("POST", "/eviction$").after(scene.kill)
+    scene.reconcile_until_killed()
     scene.cluster.wait_until(
         lambda: [pod["spec"].get("nodeName") for pod in scene.fleet.pods("web")] == ["busy"],
         "the replacement to be placed",
     )
 
 
-def test_a_pass_that_watches_nothing_gives_up_on_no_replacement(scene):
+def test_a_replacement_that_still_has_time_is_no_failure_though_its_old_node_is_gone(scene):
     scene.pool()
     scene.deploy(annotations={NEVER_READY: "true"})
-    kill_at_the_eviction(scene)
+    leave_a_placed_replacement(scene)
     scene.fleet.remove_node("idle")
     scene.reconcile("--drain-timeout", "90s")
     assert scene.ledger() == [("idle", "drained", "", 1)]
@@ -185,7 +180,7 @@ def test_a_pass_that_watches_nothing_gives_up_on_no_replacement(scene):
 def test_a_replacement_that_failed_while_no_pass_ran_is_in_the_ledger(scene):
     scene.pool()
     scene.deploy(annotations={NEVER_READY: "true"})
-    kill_at_the_eviction(scene)
+    leave_a_placed_replacement(scene)
     time.sleep(1)
     scene.reconcile("--drain-timeout", "1s")
     assert scene.ledger() == [("idle", "drained", "ReplacementNotReady", 1)]

@@ -1,7 +1,5 @@
 """The ledger is right about a pod that went unwatched after a request with no answer."""
 
-import signal
-
 import pytest
 
 
@@ -14,12 +12,10 @@ def only_pod(scene):
 def kill_at_the_eviction(scene, *, reaches_the_server):
     rule = scene.proxy.on("POST", "/eviction$")
     if reaches_the_server:
-        rule.after(lambda _: process.kill())
+        rule.after(scene.kill)
     else:
-        rule.drop().before(lambda _: process.kill())
-    with scene.spawn() as process:
-        assert process.wait(60) == -signal.SIGKILL
-    scene.expire_lease()
+        rule.drop().before(scene.kill)
+    scene.reconcile_until_killed()
 
 
 def wait_gone(scene, pod):

@@ -35,18 +35,6 @@ def add_pool(cluster):
     return add
 
 
-@pytest.fixture
-def reason(cluster):
-    """Returns why a policy is, or is not, draining."""
-
-    def find(policy="pool-a"):
-        found = cluster.api.find("GpuConsolidationPolicy", policy) or {}
-        conditions = found.get("status", {}).get("conditions", ())
-        return next((c["reason"] for c in conditions if c["type"] == "Available"), None)
-
-    return find
-
-
 class Replica:
     def __init__(self, cluster, watch, metrics):
         self.health, self.metric = watch.health, metrics.store.get

@@ -1,6 +1,5 @@
 """`doctor` finds each fault, says how to mend it, and changes nothing."""
 
-import base64
 import re
 from datetime import timedelta
 
@@ -91,10 +90,8 @@ def test_git_and_its_host_are_tried_with_the_token(cluster, repo, monkeypatch):
         cluster.api.create({"kind": "Secret", "metadata": metadata, "stringData": {"token": "x"}})
         monkeypatch.setenv("FLEETPACK_TOKEN", "a-token-that-reads")
         failed = findings("--forge", "github", code=1)
-        assert ("needs write access" in failed["git"], "only read" in failed["forge"]) == (
-            True,
-            True,
-        )
+        assert "needs write access" in failed["git"]
+        assert "only read" in failed["forge"]
 
         monkeypatch.setenv("FLEETPACK_TOKEN", site.token)
         run("install", "--", "--pull-requests", "--forge", "github")
@@ -103,21 +100,16 @@ def test_git_and_its_host_are_tried_with_the_token(cluster, repo, monkeypatch):
 
 
 def test_palette_needs_a_readable_secret_and_a_valid_key(cluster):
-    def store(secret):
-        data = {"palette": base64.b64encode(secret).decode()}
-        document = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "palette"}}
-        cluster.api.apply(document | {"data": data}, manager="test")
-
     cluster.api.create(settings())
     cluster.api.create(compute(settingsRef={"name": "palette"}))
     with Palette([host("edge-1")]) as palette:
-        store(palette.secret(apiKey=API_KEY + "-revoked"))
+        cluster.api.apply(palette.secret_object(apiKey=API_KEY + "-revoked"), manager="test")
         run("install")
         assert "--palette-secret default/palette" in findings(code=1)["palette"]
         run("install", "--palette-secret", "default/palette")
         failed = findings(code=1)["palette"]
         assert ("apiKey" in failed, API_KEY in failed) == (True, False)
-        store(palette.secret())
+        cluster.api.apply(palette.secret_object(), manager="test")
         assert "1 edge host" in findings(code=0, result="ok")["palette"]
 
 

@@ -128,7 +128,9 @@ def test_powers_are_remembered_and_go_with_the_evict_step(cluster):
 
 
 def test_two_instances_share_no_role(cluster):
-    assert not changes("--no-crds").keys() & results("--no-crds", "-n", "second").keys()
+    first, second = changes("--no-crds"), results("--no-crds", "-n", "second")
+    assert any(name.startswith("ClusterRole/") for name in first)
+    assert not first.keys() & second.keys()
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """The installed job, with its own arguments, environment and ServiceAccount, at each step."""
 
-import base64
 import re
 from pathlib import Path
 
@@ -12,9 +11,8 @@ from fleetpack.support.files import MANIFESTS
 from tests.support.commands import run
 from tests.support.github_server import GitHubServer
 from tests.support.jobs import built, container_of, job_in, pod_environment, printed, template_of
-from tests.support.kinds import compute, gpu_node, settings, vm_class
+from tests.support.kinds import compute, gpu_node, vm_class
 from tests.support.objects import policy
-from tests.support.palette import Palette, host
 
 FORGE = ("--forge", "github")
 
@@ -23,15 +21,6 @@ FORGE = ("--forge", "github")
 def site(repo):
     """The repository, over HTTP and for holders of the token only."""
     with GitHubServer(repo.bare) as server:
-        yield server
-
-
-@pytest.fixture
-def palette(cluster):
-    with Palette([host("edge-1")]) as server:
-        data = {"palette": base64.b64encode(server.secret()).decode()}
-        cluster.api.create({"kind": "Secret", "metadata": {"name": "palette"}, "data": data})
-        cluster.api.create(settings())
         yield server
 
 

@@ -43,11 +43,9 @@ def test_the_file_tells_of_a_drain_and_keeps_its_counts_through_failures(
     before = {"gpus": 6, "gpus_used": 2.2, "gpus_stranded": 3.8, "gpus_freeable": 2}
     assert {name: read(file)[f"{name} pool-a"] for name in before} == before
 
-    hook = repo.bare / "hooks" / "pre-receive"
-    hook.write_text("#!/bin/sh\nexit 1\n")
-    hook.chmod(0o755)
     succeeded = read(file)["last_success_timestamp_seconds"]
-    reconcile(code=1)
+    with repo.refusing_pushes():
+        reconcile(code=1)
     expected = {
         "evictions_total pool-a": 1,
         "gpus_freed_total pool-a": 2,
@@ -61,7 +59,6 @@ def test_the_file_tells_of_a_drain_and_keeps_its_counts_through_failures(
     assert read(file).items() >= expected.items()
     assert read(file)["stage_duration_seconds drain"] > 0
 
-    hook.unlink()
     reconcile()
     expected = {"evictions_total pool-a": 1, "report_unpublished": 0, "passes_total succeeded": 2}
     assert read(file).items() >= expected.items()

@@ -96,8 +96,14 @@ def test_an_interrupted_drain_goes_on_without_waiting_for_the_timer(cluster, rep
 def test_a_kind_s_refresh_interval_times_passes_while_it_has_an_object(repo, watch, monkeypatch):
     assert Compute.refresh_every == timedelta(seconds=30)
     monkeypatch.setattr(Compute, "refresh_every", timedelta(seconds=0.1))
+    repo.commit({"policy.yaml": policy(requeueAfter="1h")})
+    replica = watch()
+    replica.wait_for_passes(1)
+    time.sleep(0.5)  # several intervals
+    assert replica.passes() == 1
+
     repo.commit({"compute.yaml": compute()})
-    watch().wait_for_passes(3)
+    replica.wait_for_passes(4)
 
 
 def test_a_dry_run_follows_git_and_takes_no_lease(repo, watch, proxy):

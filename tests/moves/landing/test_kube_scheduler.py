@@ -11,10 +11,10 @@ from fleetpack.moves.landing.hosts import Hosts
 from fleetpack.moves.landing.replay import Replay, pending_tenants
 from fleetpack.sandbox.control_plane import MOST_ALLOCATED_SCHEDULER
 from fleetpack.sandbox.workload import PodShape
+from tests.moves.scenes import HOST, ZONE
 from tests.support.objects import snapshot
 
 PODS = 30
-ZONE, HOST = "topology.kubernetes.io/zone", "kubernetes.io/hostname"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 GATED = [{"name": "example.com/test"}]
 

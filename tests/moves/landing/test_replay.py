@@ -7,10 +7,9 @@ from fleetpack.model.consolidations import Move
 from fleetpack.moves.landing.hosts import Hosts
 from fleetpack.moves.landing.replay import Replay, Trip, pending_tenants
 from tests.moves.scenes import ZONE, away_from, rules
-from tests.support.objects import node, pod, snapshot
+from tests.support.objects import TERMINATING, node, pod, snapshot
 
 KAI = {"schedulerName": "kai-scheduler"}
-GOING = {"metadata": {"deletionTimestamp": "2026-06-01T12:00:30Z"}}
 
 
 def route(*documents, anchor=None, method="evict", zone="x", **options):
@@ -53,7 +52,8 @@ def test_kai_sends_a_pod_without_a_gpu_to_a_shared_card_then_to_the_fullest_node
 
 
 def test_kai_waits_for_a_shared_card_that_a_terminating_pod_will_free_but_not_for_a_whole_one():
-    fleet = [node("a"), pod("old", "a", 0.5, card=0, **GOING), node("b", 2), pod("x", "b", gpus=1)]
+    fleet = [node("a"), pod("old", "a", 0.5, card=0, metadata=TERMINATING)]
+    fleet += [node("b", 2), pod("x", "b", gpus=1)]
     web = pod("web", "source", 0.6)
     assert route(*fleet, web) == [("web", "b")]
     assert route(*fleet, web, pod("stays", "a", 0.3, card=0)) == "WouldWait"

@@ -47,9 +47,9 @@ def test_any_node_that_fits_may_get_a_volcano_pod():
     assert predicted(plan(*fleet, close_empty_nodes=True)) == ["target"]
 
 
-def whole_cards(name, used, memory=15360, gpus=4, **options):
-    labels = nvidia(gpu_memory=memory) | options.pop("labels", {})
-    return [node(name, gpus, labels=labels, **options), pod(f"on-{name}", name, gpus=used, cpu="4")]
+def whole_cards(name, used, memory=15360, **options):
+    labels = nvidia(gpu_memory=memory)
+    return [node(name, 4, labels=labels, **options), pod(f"on-{name}", name, gpus=used, cpu="4")]
 
 
 @pytest.mark.parametrize(

@@ -101,4 +101,5 @@ def test_steered_passes_of_one_node_each_free_what_the_first_plan_did():
             for move in sorted(drain.moves, key=lambda move: move.turn):
                 assert cluster.move(move, {drain.node}) == move.to
             freed += drain.gpus
-        assert freed >= (promised or 0), seed
+        assert promised, seed
+        assert freed >= promised, seed

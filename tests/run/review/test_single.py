@@ -36,6 +36,7 @@ def test_one_comment_is_edited_in_place_and_only_on_change(project):
     assert project.states(number) == ["success"]
 
     host.requests.clear()
+    assert "cluster as of 20" in ours.body
     ours.body = ours.body.replace("cluster as of 20", "cluster as of 19")
     project.review(number)
     assert host.writes == []
@@ -61,8 +62,9 @@ def test_an_outdated_comment_is_replaced_unless_a_newer_release_wrote_it(project
     [comment] = project.host.pulls[number].comments
     assert "This changes nothing that fleetpack manages" in comment.body
 
-    comment.body = comment.body.replace("format=1", "format=2")
+    comment.body = newer = comment.body.replace("format=1", "format=2")
     assert "upgrade fleetpack" in project.review(number, code=1).stderr
+    assert project.comments(number) == [newer]
 
 
 def test_the_merged_result_is_reviewed_and_a_conflict_is_reported_as_such(project):

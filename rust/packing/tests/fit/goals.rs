@@ -157,7 +157,7 @@ proptest! {
         problem.pending = (0..18).map(|pod| pod % 6).collect();
         problem.goals.gangs = (1..6).flat_map(|n| [vec![3 * n], vec![3 * n + 1, 3 * n + 2]]).collect();
         problem.goals.acting = vec![true, false, true];
-        let plan = make_room(&problem, control(1));
-        prop_assert!(plan.is_ok(), "{plan:?}");
+        let plan = make_room(&problem, control(1)).unwrap();
+        prop_assert_eq!(check_rooms(&problem, &plan), Ok(()));
     }
 }

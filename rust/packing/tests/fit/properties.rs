@@ -26,6 +26,7 @@ proptest! {
     #[test]
     fn every_plan_is_sound_and_accounts_for_each_candidate(problem in problem()) {
         let plan = solve(&problem, control(1)).unwrap();
+        prop_assert_eq!(check(&problem, &plan), Ok(()));
         let drained = plan.drains.iter().map(|drain| drain.node);
         let mut named: Vec<_> = drained.chain(plan.stays.iter().map(|stay| stay.0)).collect();
         let mut all: Vec<_> = problem.pools.iter().flat_map(|p| p.candidates.clone()).collect();
