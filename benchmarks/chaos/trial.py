@@ -1,6 +1,5 @@
 """One run from start to verdict: the scene, the record of it, and the calm at its end."""
 
-import csv
 import json
 import math
 import os
@@ -186,7 +185,7 @@ class Trial:
             inspector = Judge({})
             pods = [p for p in api.list("Pod") if "deletionTimestamp" not in p["metadata"]]
             inspector.check_leftovers(api.list("Node"), pods)
-            rows = self._ledger()
+            rows = self._repo.ledger_rows()
             if not (
                 code or inspector.violations or any(r["result"] == "in-progress" for r in rows)
             ):
@@ -198,16 +197,12 @@ class Trial:
         changes = self._record.close(self._sandbox)
         (self._folder / "record.json").write_text(json.dumps(changes))
         judge.replay(changes)
-        judge.check_ledger(self._ledger())
+        judge.check_ledger(self._repo.ledger_rows())
         for log in sorted(self._folder.glob("*.log")):
             if "Traceback" in log.read_text():
                 judge.violations.append(Violation("crash", f"{log} has a traceback"))
         evictions = sum(map(len, judge.evictions.values()))
         return Verdict(faults, judge.violations, evictions, judge.surges, len(judge.anchors))
-
-    def _ledger(self) -> list[dict[str, str]]:
-        paths = [path for path in self._repo.files() if "/ledger/" in path]
-        return [row for path in paths for row in csv.DictReader(self._repo.read(path).splitlines())]
 
     def _reconcile(self, runner: str) -> list[str]:
         cache = f"--cache-dir={self._folder / runner}"

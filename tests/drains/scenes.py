@@ -7,12 +7,13 @@ from msgspec.structs import replace
 from fleetpack.drains.actions import View
 from fleetpack.drains.replacements import observe
 from fleetpack.drains.step import step
-from fleetpack.drains.turns import moves_in_flight
+from fleetpack.drains.turns import moves_in_flight, replicas_out
 from fleetpack.model.consolidations import Move
 from fleetpack.model.journal import JOURNAL_FORMAT, Journal, TrackedMove
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.selectors import LabelSelector
 from fleetpack.moves.landing.lookahead import Lookahead
+from fleetpack.moves.recovery import begin
 from tests.support.objects import NOW, POOL_LABEL, merged, node, pod, snapshot
 
 TIMEOUT = timedelta(minutes=5)
@@ -78,6 +79,15 @@ def move(name, state="planned", *, app="web", turn=0, method="evict", only=False
     return TrackedMove(plan=plan, state=state, **fields)
 
 
+def evicted(moved, *others):
+    """The move of the pod `moved`, begun among the `others`."""
+    start, planned = snapshot(moved, *others), move("any")
+    old = start.pods[0]
+    plan = replace(planned.plan, pod=old.key, uid=old.metadata.uid, workload=old.workload)
+    begun = begin(replace(planned, plan=plan), old, start, NOW)
+    return replace(begun, state="evicted", evicted=True)
+
+
 def journal(*moves, **fields):
     usual = {"id": "1", "node": "source", "phase": "draining", "policy": "p", "started": NOW}
     owner = {"format": JOURNAL_FORMAT, "instance": "fleetpack", "node_uid": "uid-source"}
@@ -93,7 +103,7 @@ def next_step(drain, *documents, at=NOW, source=SOURCE, policy=None, stalled=Fal
     state = snapshot(*filter(None, [source]), *BUSY, *documents, time=at)
     policy = policy or rules()
     drain = observe(drain, state, policy, at, TIMEOUT / 2)
-    moving = moves_in_flight([drain])
-    given = {"rules": policy, "lookahead": Lookahead(state), "moving": moving} | view
+    counts = {"moving": moves_in_flight([drain]), "out": replicas_out([drain], state)}
+    given = {"rules": policy, "lookahead": Lookahead(state)} | counts | view
     drain = replace(drain, stalled_since=NOW if stalled else None)
     return step(drain, View(snapshot=state, timeout=TIMEOUT, **given), at)

@@ -49,6 +49,12 @@ def test_a_final_outcome_replaces_the_one_in_progress_and_is_remembered_once():
     assert remember(history, ended, NOW + timedelta(hours=1)) == history
 
 
+def test_a_veto_that_is_remembered_twice_is_still_reported():
+    vetoed = journal(ending=VETO, ended=NOW)
+    once = remember(History(), vetoed, NOW)
+    assert (len(once.unpublished), remember(once, vetoed, NOW)) == (1, once)
+
+
 def test_a_node_that_a_replacement_opened_is_not_drained_straight_back():
     stray = msgspec.structs.replace(MOVED, actual="opened", astray=True)
     history = remember(History(), journal(stray, ending=Ending("drained")), NOW)

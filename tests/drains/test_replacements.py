@@ -6,12 +6,14 @@ import pytest
 from msgspec.structs import replace
 
 from fleetpack.model.history import History
+from fleetpack.model.journal import Ending
 from fleetpack.moves.recovery import begin, busy_nodes, stranded
 from tests.drains.scenes import (
     BUSY,
     EVICTED,
     SOURCE,
     deployment,
+    evicted,
     journal,
     move,
     new,
@@ -60,21 +62,22 @@ def test_a_pod_that_did_not_serve_needs_only_a_node_for_its_replacement():
 
 
 @pytest.mark.parametrize(
-    ("pods", "departures", "evicted"),
+    ("pods", "departures", "counts"),
     [
         ([LEAVING, new()], {}, True),
         ([web("a", status={"phase": "Succeeded", "conditions": [EVICTED]})], {}, True),
         ([web("a", status={"phase": "Failed"}), new()], {}, False),
         ([web("a", metadata=TERMINATING), new()], {}, False),
         ([new(revision="r2")], {"uid-team-a": True}, True),
+        ([web("a", metadata=TERMINATING), new()], {"uid-team-a": True}, True),
         ([new()], {"uid-team-a": False}, False),
         ([new()], {}, True),
         ([new(revision="r2")], {}, False),
         ([], {}, False),
     ],
 )
-def test_a_request_without_an_answer_counts_only_if_it_evicted(pods, departures, evicted):
-    assert seen(ASKED, *OTHERS, *pods, departures=departures).evicted == evicted
+def test_a_request_without_an_answer_counts_only_if_it_evicted(pods, departures, counts):
+    assert seen(ASKED, *OTHERS, *pods, departures=departures).evicted == counts
 
 
 @pytest.mark.parametrize(("on", "astray"), [("busy", False), ("empty", True), ("foreign", True)])
@@ -124,7 +127,29 @@ def test_an_operators_stateful_set_is_awaited_though_it_has_no_pod_just_now():
     old = pod("a", "source", 0.2, owner="StatefulSet", workload="db")
     old["metadata"]["ownerReferences"][0]["apiVersion"] = "apps.kruise.io/v1beta1"
     other = deployment(1) | {"kind": "StatefulSet"}
-    start, planned = snapshot(old, other), move("a")
-    planned = replace(planned, plan=replace(planned.plan, workload="team/StatefulSet/db"))
-    gone = replace(begin(planned, start.pods[0], start, NOW), state="evicted", evicted=True)
-    assert seen(gone, other).homeless
+    assert seen(evicted(old, other), other).homeless
+
+
+def test_a_pod_whose_replica_set_has_lost_its_deployment_is_awaited():
+    other = deployment(1, "other")
+    gone = seen(evicted(web("a"), other), web("a", metadata=TERMINATING), other)
+    assert seen(gone, new(on=""), other).homeless
+
+
+def test_growth_is_not_stranded_once_a_second_replacement_serves():
+    drain = observed(journal(move("a", "evicted")), *BUSY, new(status=UNREADY), deployment(1))
+    later = (new("mended", revision="r2"), new("growth", "", revision="r2"), deployment(2))
+    assert stranded(snapshot(*later, history=History(journals=(drain,)))) == []
+
+
+def test_a_replacement_that_waits_out_long_min_ready_seconds_is_slow():
+    ready = {"type": "Ready", "status": "True", "lastTransitionTime": "2026-06-01T12:00:10Z"}
+    documents = (new(status={"conditions": [ready]}), deployment(1, minReadySeconds=1800))
+    assert seen(move("a", "evicted"), *documents, at=NOW + timedelta(minutes=20)).slow
+
+
+@pytest.mark.parametrize(("seconds", "state"), [(34, "asked"), (60, "done")])
+def test_an_ended_drain_remembers_a_request_for_as_long_as_it_may_take_effect(seconds, state):
+    drain = journal(ASKED, phase="followed", ending=Ending("released"))
+    at = NOW + timedelta(seconds=seconds)
+    assert observed(drain, *BUSY, web("a"), at=at).moves[0].state == state

@@ -60,6 +60,7 @@ def test_a_node_is_tainted_before_its_first_eviction():
         (ONE, [web("a")], {"source": OPEN}, "TaintRemoved"),
         (ONE, [], {"source": None}, "NodeRemoved"),
         (TWO, [new()], {"source": None}, "NodeRemoved"),
+        (TWO, [new()], {"source": node("source", metadata={"uid": "another"})}, "NodeRemoved"),
         (ONE, [web("a")], {"objection": PAUSED}, "Paused"),
         (ONE, [web("a")], {"admitted": False, "evictions_left": 0}, "EvictionLimit"),
         (
@@ -140,6 +141,14 @@ def test_replicas_move_as_far_as_max_unavailable_allows_and_other_workloads_do_n
     assert waits(next_step(TWO, web("b"), starting, **two)) is None  # the last one that serves
     three = journal(*TWO.moves, move("c", app="api", turn=2))
     assert evicts(next_step(three, web("b"), web("c", app="api"), starting)) == "c"
+
+
+def test_a_move_whose_replacement_serves_excuses_no_other_replicas_outage():
+    pods = (web("a", metadata=TERMINATING), new(), web("b"), web("c", "busy"), deployment(4))
+    two = {"policy": rules(max_unavailable=Limit(2))}
+    assert evicts(next_step(TWO, *pods, web("d", "busy"), **two)) == "b"
+    crashed = next_step(TWO, *pods, web("d", "busy", status=UNREADY), **two)
+    assert "has 3 of 4 replicas Ready" in crashed.message
 
 
 def test_the_next_replica_waits_for_the_replacements_min_ready_seconds():

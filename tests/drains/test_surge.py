@@ -44,6 +44,14 @@ def test_the_old_pod_stays_while_another_replica_is_down():
     assert surge_step(DETACHED, detached("a"), new(), down, replicas=2).reason == "WorkloadDegraded"
 
 
+def test_another_surge_excuses_no_replica_that_is_down():
+    drain = journal(DETACHED, move("b", "detached", method="surge", turn=1, replacements=("x",)))
+    pods = (detached("a"), detached("b"), new(), new("x", metadata={"uid": "x"}))
+    down = web("c", "busy", status=UNREADY)
+    action = next_step(drain, deployment(3), *pods, down, policy=SURGING)
+    assert action.reason == "WorkloadDegraded"
+
+
 def test_a_replacement_of_the_next_revision_serves_as_well():
     assert isinstance(surge_step(DETACHED, detached("a"), new(revision="r2")), Evict)
 
@@ -60,12 +68,16 @@ def test_a_surge_that_fails_ends_the_drain(pods, reason):
     assert surge_step(DETACHED, *pods, at=LATE).ending.reason == reason
 
 
-@pytest.mark.parametrize("state", ["detaching", "detached", "asked"])
-def test_an_ended_drain_first_gives_its_pod_back(state):
+@pytest.mark.parametrize(
+    ("state", "then"), [("detaching", "done"), ("detached", "done"), ("asked", "asked")]
+)
+def test_an_ended_drain_first_gives_its_pod_back_and_only_once(state, then):
     tracked = move("a", state, method="surge")
     ended = journal(tracked, phase="ended", ending=Ending("released"), ended=NOW)
     action = next_step(ended, detached("a"), new(status=UNREADY), rules=None, at=LATE)
-    assert (type(action), action.move.state, action.move.evicted) == (Restore, "done", False)
+    assert (type(action), action.move.state, action.move.evicted) == (Restore, then, False)
+    again = next_step(ended.with_move(action.move), detached("a"), rules=None)
+    assert not isinstance(again, Restore)
 
 
 def test_scaled_to_nothing_the_pod_goes_back_for_its_replica_set_to_delete():

@@ -1,6 +1,6 @@
 """Which drains may start a move."""
 
-from fleetpack.drains.turns import moves_in_flight, whose_turn
+from fleetpack.drains.turns import is_at_work, moves_in_flight, whose_turn
 from fleetpack.model.journal import Ending
 from tests.drains.scenes import journal, move, rules
 from tests.support.objects import NOW
@@ -46,3 +46,8 @@ def test_a_node_whose_move_comes_between_anothers_drains_with_it():
 def test_a_replacement_that_has_failed_is_no_move_to_wait_for():
     assert moves_in_flight([emptied(actual="busy"), B]) == {"team/Deployment/web": 1}
     assert moves_in_flight([emptied(actual="busy", overdue=True), B]) == {}
+
+
+def test_a_pass_does_not_stay_for_an_ended_drains_request_but_nothing_starts_beside_it():
+    ended = journal(move("a", "asked"), id="a", ending=Ending("released"))
+    assert (is_at_work(ended), turns(ended, B, parallel=9)) == (False, "")

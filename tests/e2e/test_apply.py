@@ -22,6 +22,14 @@ def test_only_what_differs_is_applied(cluster, repo, reconcile, proxy):
     assert cluster.api.get("GPUNode", "n1")["status"]["observedGeneration"] == 2
 
 
+def test_a_lost_reply_to_the_inventorys_write_fails_nothing(cluster, repo, reconcile, proxy):
+    repo.commit({"a.yaml": gpu_node("n1", costPerHour="1")})
+    writes_it = proxy.on("POST", "/configmaps$", where=lambda request: b"inventory" in request.body)
+    lost = writes_it.drop(after_forwarding=True)
+    reconcile("--kubeconfig", proxy.kubeconfig)
+    assert (lost.hits, spec_of(cluster)["costPerHour"]) == (1, "1")
+
+
 def test_a_change_made_with_kubectl_is_repaired_and_reported_by_field(cluster, repo, reconcile):
     repo.commit({"a.yaml": gpu_node("n1", costPerHour="1")})
     reconcile()

@@ -115,23 +115,23 @@ class Mirror:
         return self._watched[resource.key].taken_in
 
     def recall(self, key: str, uid: str, since: str) -> None:
-        """Find out how a pod left, if it has and no watch of ours saw it go.
+        """Add a pod to the snapshot's `departures`, if it has begun to leave and doesn't say why.
 
-        The API server replays recent changes from a resourceVersion. If it no longer has them,
-        the pod stays out of the snapshot's `departures`.
+        The API server replays its recent changes from a resourceVersion, if it still has them.
+        Only the first change tells: the collector of a deleted Node's pods overwrites the reason.
         """
         namespace, _, name = key.partition("/")
         pod = self._live.find(PODS, name, namespace)
-        if uid in self._departures or (pod and pod.metadata.uid == uid):
+        if pod and pod.metadata.uid == uid and (pod.was_evicted or not _is_leaving(pod)):
             return
-        target, began = Target(PODS, namespace=namespace), time.monotonic()
-        named = f"metadata.name={name}"
+        target, named = Target(PODS, namespace=namespace), f"metadata.name={name}"
+        began = time.monotonic()
         with suppress(ExpiredError):
-            for change in self._cluster.watch(
-                target, Pod, since, _REPLAY_SECONDS, fieldSelector=named
-            ):
-                if change.type == "DELETED" and change.object.metadata.uid == uid:
-                    self._departures[uid] = change.object.was_evicted
+            changes = self._cluster.watch(target, Pod, since, _REPLAY_SECONDS, fieldSelector=named)
+            for change in changes:
+                pod = change.object
+                if pod.metadata.uid == uid and (change.type == "DELETED" or _is_leaving(pod)):
+                    self._departures[uid] = pod.was_evicted
                     return
             if time.monotonic() - began < _REPLAY_SECONDS:
                 raise UnavailableError(f"the watch on the pod {key} ended early")
@@ -159,8 +159,6 @@ class Mirror:
             return
         watched.taken_in = news.object.metadata.resource_version
         uid, deleted = news.object.metadata.uid, news.type == "DELETED"
-        if deleted and watched.need.resource is PODS:
-            self._departures[uid] = news.object.was_evicted
         self._put(watched, uid, None if deleted else news.object)
 
     def _put(self, watched: _Watched, uid: str, new: Any) -> None:
@@ -211,6 +209,10 @@ class Mirror:
         watched.news.append(news)
         watched.version = version
         self._has_news.set()
+
+
+def _is_leaving(pod: Pod) -> bool:
+    return pod.terminating or pod.finished
 
 
 def _age(item: Any) -> tuple[int, str]:

@@ -34,6 +34,7 @@ class View:
     rooms_to_make: bool = False  # whether other drains that make room have pods yet to land
     others: Sequence[Move] = ()  # what the other drains of its plan have left
     moving: Mapping[str, int] = field(default_factory=dict)  # by workload: all moves in flight
+    out: Mapping[str, int] = field(default_factory=dict)  # of those, the ones not Ready again
     closable: Collection[str] = ()
     evictions_left: int | None = None
 

@@ -3,17 +3,18 @@
 import dataclasses
 import logging
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from fleetpack.cluster.client import Cluster, Target
-from fleetpack.cluster.history import active_pause, load_history
+from fleetpack.cluster.client import Cluster
+from fleetpack.cluster.history import active_pause
 from fleetpack.cluster.lease import Lease
 from fleetpack.cluster.mirror import Mirror
 from fleetpack.drains import surge
 from fleetpack.drains.announcer import Announcer
+from fleetpack.drains.glance import glance
 from fleetpack.drains.holds import Holds
 from fleetpack.drains.journal import owner_of, planned_journals, read_journals
 from fleetpack.drains.marks import Marks
@@ -25,10 +26,7 @@ from fleetpack.drains.store import JournalStore
 from fleetpack.kinds.policy import GpuConsolidationPolicy
 from fleetpack.model.history import History
 from fleetpack.model.journal import Ending, Journal, Stopped
-from fleetpack.model.names import ANCHOR_LABEL, DETACHED_LABEL
-from fleetpack.model.nodes import Node
-from fleetpack.model.pods import Pod
-from fleetpack.model.resources import NODES, PODS
+from fleetpack.model.resources import NODES
 from fleetpack.model.snapshot import Need, Snapshot
 from fleetpack.planning.needs import needs
 from fleetpack.planning.planner import PassPlan
@@ -78,14 +76,22 @@ class Drainer:
 
     def abandon(self, reason: str, message: str) -> None:
         """Release every drain and undo its surges, without Git or a snapshot."""
-        known = {journal.id: journal for journal in self._store.journals.values()}
+        store, known = self._store, self._store.journals
         journals = [j for j in self._holds.unfinished() if j.phase in ("draining", "ended")]
         # What we know of a drain may be ahead of its node.
-        self._store.open(known.get(j.id, j) if j.phase == "draining" else j for j in journals)
-        for journal in list(self._store.journals.values()):
-            if journal.ending is None:
-                self._store.end(journal, Ending("released", reason, message))
-        self._settle(list(self._store.journals.values()), copies_too=True)
+        store.open(known.get(j.id, j) if j.phase == "draining" else j for j in journals)
+        objection = Ending("released", reason, message)
+        draining = [journal for journal in store.journals.values() if journal.ending is None]
+        for journal in draining:
+            if journal.moves_in("planned", "detaching", "detached"):
+                store.end(journal, objection)
+        objections = {journal.id: objection for journal in draining}
+        try:  # the others may have emptied their nodes, which takes a look at the pods
+            self._settle(list(store.journals.values()), objections, copies_too=True)
+        finally:
+            for journal in list(store.journals.values()):
+                if journal.ending is None and journal.id in objections:
+                    store.end(journal, objection)
 
     def run(
         self,
@@ -156,39 +162,22 @@ class Drainer:
                 self._holds.open_due(self._holds.unfinished(), clock())
         return undone
 
-    def _settle(self, journals: Sequence[Journal], *, copies_too: bool = False) -> None:
-        """Follow up drains that have ended, reading only what concerns them."""
+    def _settle(
+        self,
+        journals: Sequence[Journal],
+        objections: Mapping[str, Ending] = {},
+        *,
+        copies_too: bool = False,
+    ) -> None:
+        """End and follow up drains that may not go on, reading only what concerns them."""
         try:
-            snapshot = self._glance(journals, copies_too)
+            snapshot = glance(self._cluster, self._namespace, journals, whole=copies_too)
             journals = _with_copies(journals, snapshot)
             self._store.open(journals)
-            objections = {journal.id: LOST for journal in journals if journal.ending is None}
-            self._work(snapshot, Orders(objections=objections), sweeps=copies_too)
+            endings = {j.id: objections.get(j.id, LOST) for j in journals if j.ending is None}
+            self._work(snapshot, Orders(objections=endings), sweeps=copies_too)
         finally:
             self._holds.open_due(self._holds.unfinished(), self._clock())
-
-    def _glance(self, journals: Sequence[Journal], whole: bool) -> Snapshot:
-        """The pods that journals name, with their fellows, and what we may have left behind."""
-        cluster = self._cluster
-        history = load_history(cluster, self._namespace) if whole else History()
-        journals = [*journals, *history.journals]
-        keys = [move.plan.pod for journal in journals for move in journal.moves]
-        keys += (arrival.pod for journal in journals for arrival in journal.arrivals)
-        lists = [(key.partition("/")[0], "") for key in keys]
-        lists += [(self._namespace, ANCHOR_LABEL), ("", DETACHED_LABEL)] * whole
-        pods = {
-            pod.metadata.uid: pod
-            for namespace, label in dict.fromkeys(lists)
-            for pod in cluster.list(Target(PODS, "", namespace), Pod, labelSelector=label).items
-        }
-        names = {journal.node for journal in journals}
-        names.update(pod.spec.node_name for pod in pods.values() if pod.is_detached)
-        nodes = [node for name in sorted(names) if (node := cluster.get(Target(NODES, name), Node))]
-        return Snapshot(
-            time=self._clock(),
-            items={PODS.key: list(pods.values()), NODES.key: nodes},
-            history=history,
-        )
 
     def _restore_orphans(self, snapshot: Snapshot) -> bool:
         """A detached pod that no journal is moving goes back to its ReplicaSet."""

@@ -115,6 +115,7 @@ def blank_journal(node: Node, rules: PoolRules, instance: str, time: datetime) -
         planned=time,
         started=time,
         cooldown_seconds=rules.cooldown.total_seconds(),
+        timeout_seconds=rules.drain_timeout.total_seconds() if rules.drain_timeout else 0,
     )
 
 

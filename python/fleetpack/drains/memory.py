@@ -62,7 +62,7 @@ def remember(history: History, journal: Journal, time: datetime) -> History:
     history = replace(history, set_aside=history.set_aside | _set_aside(history, journal, time))
     if outcome.evictions:
         history = _with_cooldowns(history, outcome, time)
-    elif outcome.result == "vetoed" and earlier and earlier.reason == outcome.reason:
+    elif earlier and _repeats(outcome, earlier):
         return replace(history, unpublished=tuple(others))  # the report has this news already
     return replace(history, unpublished=_capped([*others, outcome]))
 
@@ -107,6 +107,11 @@ def close_lost(history: History, journalled: Collection[str], time: datetime) ->
         for policy, last in history.last_drains.items()
     }
     return replace(history, unpublished=unpublished, last_drains=last_drains)
+
+
+def _repeats(outcome: DrainOutcome, earlier: SetAside) -> bool:
+    alike = outcome.result == "vetoed" and outcome.reason == earlier.reason
+    return alike and outcome.id != earlier.drain
 
 
 def _landing(move: TrackedMove) -> Landing:

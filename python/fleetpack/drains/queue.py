@@ -22,7 +22,7 @@ from fleetpack.drains.replacements import failure, given_up_on, observe
 from fleetpack.drains.settings import Limits, Orders
 from fleetpack.drains.step import awaits_arrival, persist_or_give_up, step
 from fleetpack.drains.store import JournalStore
-from fleetpack.drains.turns import in_order, is_at_work, moves_in_flight, whose_turn
+from fleetpack.drains.turns import in_order, is_at_work, moves_in_flight, replicas_out, whose_turn
 from fleetpack.gpus.ways import nodes_touched
 from fleetpack.model.consolidations import Move
 from fleetpack.model.journal import Ending, Journal, Stopped
@@ -55,6 +55,7 @@ class Queue:
         # The pass waits only for these. Without one, nothing is watched and no wait would end.
         self._ours = {journal.id for journal in self._draining()} - orders.objections.keys()
         self._not_before: dict[str, datetime] = {}
+        self._stalls: dict[str, Wait] = {}  # the last wait with a reason
         self._settled: set[str] = set()  # nodes that we closed, or opened for pending pods, once
         self._tainted_at: datetime | None = None
         self._failing_since: datetime | None = None
@@ -79,7 +80,7 @@ class Queue:
             if journal.begun:
                 log.info("%s: the next pass goes on with its drain", journal.node)
             else:
-                self._store.end(journal, self._left_for_later())
+                self._store.end(journal, self._left_for_later(journal))
         for journal in list(self._store.journals.values()):
             if journal.phase == "ended" and not journal.begun:
                 self._store.file(journal)
@@ -123,12 +124,12 @@ class Queue:
             return True
         journals, now = list(self._store.journals.values()), self._clock()
         turns = set() if self._is_closing() else whose_turn(journals, self._orders.policies, now)
-        moving = moves_in_flight(journals)
+        moving, out = moves_in_flight(journals), replicas_out(journals, snapshot)
         acted = False
         for journal in in_order(journals):
             if not self._is_due(journal, turns, now):
                 continue
-            view = self._view(journal, snapshot, journal.id in turns, moving)
+            view = self._view(journal, snapshot, journal.id in turns, moving, out)
             action = step(journal, view, now)
             moves_a_pod = isinstance(action, actions.Detach | actions.Evict)
             if moves_a_pod and self._lets_taints_settle(snapshot):
@@ -148,7 +149,12 @@ class Queue:
         return rested and (self._store.is_claimed(journal) or journal.id in turns)
 
     def _view(
-        self, journal: Journal, snapshot: Snapshot, its_turn: bool, moving: Mapping[str, int]
+        self,
+        journal: Journal,
+        snapshot: Snapshot,
+        its_turn: bool,
+        moving: Mapping[str, int],
+        out: Mapping[str, int],
     ) -> View:
         rules, most = self._orders.policies.get(journal.policy), self._limits.settings.max_evictions
         peers = [other for other in self._draining() if other.id != journal.id] if rules else []
@@ -176,6 +182,7 @@ class Queue:
             others=others,
             rooms_to_make=any(peer.goal == "make-room" and _has_to_land(peer) for peer in peers),
             moving=moving,
+            out=out,
             closable=closable,
             evictions_left=None if most is None else most - self._limits.evictions() - promised,
         )
@@ -196,10 +203,18 @@ class Queue:
         instead = persist_or_give_up(journal, instead, view.timeout, now)
         if not isinstance(instead, Wait):
             return self._perform(journal, instead, view)
-        stalled = (journal.stalled_since or now) if instead.reason else None
-        self._store.put(replace(journal, waiting=instead.message, stalled_since=stalled))
-        self._not_before[journal.id] = now + timedelta(seconds=instead.seconds)
+        self._note_wait(journal, instead, view, now)
         return False
+
+    def _note_wait(self, journal: Journal, wait: Wait, view: View, now: datetime) -> None:
+        """A stall lasts, across passes too, until the drain moves a pod or waits for a move."""
+        self._not_before[journal.id] = now + timedelta(seconds=wait.seconds)
+        if wait.reason:
+            self._stalls[journal.id] = wait
+            since = journal.stalled_since or now
+            self._store.put(replace(journal, waiting=wait.message, stalled_since=since))
+        elif not journal.stalled_since or (view.may_evict and any(view.moving.values())):
+            self._store.put(replace(journal, waiting=wait.message, stalled_since=None))
 
     def _act(self, journal: Journal, action: Action, view: View) -> Wait | End | None:
         match action:
@@ -334,9 +349,15 @@ class Queue:
             return not any(move.since and now < move.since + _LAST_LANDING for move in landing)
         return not any(is_at_work(journal) or awaits_arrival(journal, now) for journal in ours)
 
-    def _left_for_later(self) -> Ending:
+    def _left_for_later(self, journal: Journal) -> Ending:
+        """For a drain that has moved no pod when the pass ends."""
         if self._limits.stop.is_set():
             return Ending("released", Stopped.STOPPED, "fleetpack was stopped.")
+        if stall := self._stalls.get(journal.id):
+            # Or it could take up every pass, and never reach its time-out in any.
+            patience = self._limits.settings.pass_budget / 2
+            if isinstance(end := persist_or_give_up(journal, stall, patience, self._clock()), End):
+                return end.ending
         return Ending("released", Stopped.PASS_ENDED, "The pass ended before its turn.")
 
     def _draining(self) -> list[Journal]:
@@ -344,7 +365,8 @@ class Queue:
 
     def _timeout(self, journal: Journal) -> timedelta:
         rules = self._orders.policies.get(journal.policy)
-        return (rules and rules.drain_timeout) or self._limits.settings.timeout
+        own = rules.drain_timeout if rules else timedelta(seconds=journal.timeout_seconds)
+        return own or self._limits.settings.timeout
 
     def _looking_ahead(self, snapshot: Snapshot) -> Lookahead:
         if self._lookahead is None:

@@ -25,7 +25,8 @@ from fleetpack.support.times import format_duration
 
 _LONGEST_START = timedelta(hours=1)
 _LONGEST_FOLLOWED = timedelta(days=1)
-_REQUEST_IN_FLIGHT = timedelta(seconds=2)
+# The API server may act on a request for 34 s, even after it has answered with a time-out.
+_REQUEST_IN_FLIGHT = timedelta(seconds=45)
 _STARTING = ("", "ContainerCreating", "PodInitializing")
 
 
@@ -36,10 +37,11 @@ def observe(
     now: datetime,
     slow_after: timedelta,
 ) -> Journal:
-    moves = []
+    moves, node = [], snapshot.nodes_by_name.get(journal.node)
+    node_is_gone = node is None or node.metadata.uid != journal.node_uid
     for before in journal.moves:
         # A pod that went down with its node was not drained from it.
-        lost = before.state == "planned" and journal.node not in snapshot.nodes_by_name
+        lost = before.state == "planned" and node_is_gone
         move = before if lost else follow(before, snapshot, now)
         if move.actual and move.actual != before.actual and rules:
             landed = replace(before, actual=move.actual)  # a finished move knows no successors
@@ -47,7 +49,7 @@ def observe(
         if journal.ending and _is_forgotten(move, snapshot, now):
             move = finished(move)
         if move.in_flight:
-            move = replace(move, slow=_is_slow(move, snapshot, now - slow_after))
+            move = replace(move, slow=_is_slow(move, snapshot, now, slow_after))
         moves.append(move)
     arrivals = (_followed(arrival, journal, snapshot, now) for arrival in journal.arrivals)
     return replace(journal, moves=tuple(moves), arrivals=tuple(filter(None, arrivals)))
@@ -108,10 +110,11 @@ def _is_failing(pod: Pod) -> bool:
     )
 
 
-def _is_slow(move: TrackedMove, snapshot: Snapshot, before: datetime) -> bool:
-    new = successors(move, snapshot)
-    starting = any(not pod.ready for pod in new) and not any(map(_is_failing, new))
-    return bool(move.actual and move.since and move.since <= before and starting)
+def _is_slow(move: TrackedMove, snapshot: Snapshot, now: datetime, after: timedelta) -> bool:
+    if not (move.actual and move.since and now >= move.since + after):
+        return False
+    failing = any(map(_is_failing, successors(move, snapshot)))
+    return not (failing or is_replaced(move, snapshot, now))
 
 
 def _is_forgotten(move: TrackedMove, snapshot: Snapshot, now: datetime) -> bool:

@@ -82,9 +82,10 @@ def awaits_arrival(journal: Journal, now: datetime) -> bool:
 
 def _after_the_end(journal: Journal, view: View, now: datetime) -> Action:
     for move in journal.moves:
-        pod = original(move, view.snapshot) if move.in_flight and not move.evicted else None
+        surging = move.plan.method == "surge" and move.in_flight and not move.evicted
+        pod = original(move, view.snapshot) if surging else None
         if pod and pod.is_detached and not pod.terminating:
-            return Restore(replace(move, state="done", actual=None))
+            return Restore(_put_back(move))
     if journal.phase == "ended":
         return File()
     if failed := _failure(journal, view, now):
@@ -93,6 +94,13 @@ def _after_the_end(journal: Journal, view: View, now: datetime) -> Action:
         return Wait(_awaited(followed))
     expected = [arrival.pod for arrival in journal.arrivals if arrival.node is None]
     return Wait(f"waiting for {listed(expected)} to start") if expected else Forget()
+
+
+def _put_back(move: TrackedMove) -> TrackedMove:
+    if move.state != "asked":
+        return replace(move, state="done", actual=None)
+    # Its eviction may yet take effect, and is then a plain one.
+    return replace(move, plan=replace(move.plan, method="evict"), actual=None, replacements=())
 
 
 def _ending(journal: Journal, view: View, now: datetime) -> Ending | None:
@@ -205,7 +213,7 @@ def _try_moves(
         journal.node,
         GOALS[journal.goal].rules(rules),
         methods={move.plan.uid: move.plan.method for move in left.values()},
-        moving=moving,
+        moving=view.out,
     )
     obstacles = [
         found
@@ -278,7 +286,7 @@ def _try_move(
     if pod is None:
         return Wait(f"{move.plan.pod} is leaving")
     if move.in_flight and pod.is_detached:
-        return _finish_surge(move, pod, in_flight, snapshot, now)
+        return _finish_surge(move, pod, view, now)
     fellows, wanted = replicas(snapshot, workload), wanted_replicas(snapshot, workload)
     if in_flight >= rules.max_unavailable.of(max(wanted or len(fellows), 1)):
         fellow = (m for m in journal.moves if m.in_flight and m.plan.workload == workload)
@@ -325,12 +333,10 @@ def _clear(
     return replace(move.plan, predicted=checked.node, steered=checked.steered)
 
 
-def _finish_surge(
-    move: TrackedMove, pod: Pod, in_flight: int, snapshot: Snapshot, now: datetime
-) -> Evict | Wait:
-    workload = move.plan.workload
-    serving = sum(p.ready and not p.terminating for p in snapshot.pods_of(workload) if p is not pod)
-    needed = (wanted_replicas(snapshot, workload) or 0) - max(in_flight - 1, 0)
+def _finish_surge(move: TrackedMove, pod: Pod, view: View, now: datetime) -> Evict | Wait:
+    snapshot, workload = view.snapshot, move.plan.workload
+    serving = sum(fellow.ready for fellow in replicas(snapshot, workload))
+    needed = (wanted_replicas(snapshot, workload) or 0) - view.out.get(workload, 0)
     if serving < needed or not is_replaced(move, snapshot, now):
         message = f"{workload} is short of Ready replicas without {pod.key}"
         return Wait(message, Blocked.WORKLOAD_DEGRADED)

@@ -11,6 +11,8 @@ from datetime import datetime
 from fleetpack.drains.step import awaits_arrival
 from fleetpack.model.journal import Journal
 from fleetpack.model.rules import PoolRules
+from fleetpack.model.snapshot import Snapshot
+from fleetpack.moves.recovery import successors
 
 _NO_TURN = 2**62
 
@@ -53,12 +55,23 @@ def moves_in_flight(journals: Collection[Journal]) -> Counter[str]:
     return Counter(move.plan.workload for move in moves if move.in_flight and not move.overdue)
 
 
+def replicas_out(journals: Collection[Journal], snapshot: Snapshot) -> Counter[str]:
+    """By workload: the moves in flight that leave it a Ready replica short just now."""
+    return Counter(
+        move.plan.workload
+        for journal in journals
+        for move in journal.moves_in("detached", "evicted")
+        if move.returns and not move.overdue
+        if not any(pod.ready for pod in successors(move, snapshot))
+    )
+
+
 def is_at_work(journal: Journal) -> bool:
     """Whether others, and the end of the pass, should wait for it."""
     if is_slow(journal):
         return False
     if journal.ending:
-        return any(move.in_flight and not move.overdue for move in journal.moves)
+        return any(m.in_flight and not (m.overdue or m.unanswered) for m in journal.moves)
     # A finished room only waits for the others, which must be free to go on.
     return journal.goal != "make-room" or any(move.state != "done" for move in journal.moves)
 

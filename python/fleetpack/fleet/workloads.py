@@ -11,7 +11,7 @@ from fleetpack.model.pods import BUILT_IN_OWNERS, Pod
 from fleetpack.model.resources import Resource
 from fleetpack.model.snapshot import Snapshot
 
-_OWNERS = {
+OWNER_KINDS = {
     resource.kind: resource
     for resource in (resources.DEPLOYMENTS, resources.REPLICA_SETS, resources.STATEFUL_SETS)
 }
@@ -33,7 +33,7 @@ class Role(NamedTuple):
 
 def owner_kind(snapshot: Snapshot, workload: str) -> Resource | None:
     """The kind of the workload's owner, if it is one whose ways we know."""
-    resource = _OWNERS.get(workload.split("/")[1])
+    resource = OWNER_KINDS.get(workload.split("/")[1])
     pod = next(iter(snapshot.pods_of(workload)), None) if resource else None
     controller = pod.metadata.controller if pod else None
     # OpenKruise has a StatefulSet of its own.
@@ -54,6 +54,12 @@ def wanted_replicas(snapshot: Snapshot, workload: str) -> int | None:
         return None
     owner = owner_of(snapshot, workload)
     return 0 if owner is None or owner.metadata.deletion_timestamp else owner.spec.replicas
+
+
+def ordinal(name: str) -> int | None:
+    """The number in the name of a StatefulSet's pod."""
+    number = name.rpartition("-")[2]
+    return int(number) if number.isascii() and number.isdigit() and len(number) < 10 else None
 
 
 def min_ready_seconds(snapshot: Snapshot, workload: str) -> int:

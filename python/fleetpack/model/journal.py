@@ -129,7 +129,9 @@ class Journal(Record, frozen=True, kw_only=True, omit_defaults=True):
     started: datetime
     gpus: int = 0
     cost_per_hour: str | None = None
-    cooldown_seconds: float = 0  # the policy's, which may be gone by the time that it is needed
+    # The policy's, since it may be gone or unreadable by the time that they are needed.
+    cooldown_seconds: float = 0
+    timeout_seconds: float = 0
     moves: tuple[TrackedMove, ...] = ()
     arrivals: tuple[Arrival, ...] = ()  # those still awaited, and those that have come
     waiting: str = ""  # for people

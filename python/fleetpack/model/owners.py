@@ -49,6 +49,10 @@ class OwnerSpec(Wire):
     pod_management_policy: str = "OrderedReady"
     ordinals: Ordinals | None = None
 
+    @property
+    def first_ordinal(self) -> int:
+        return self.ordinals.start if self.ordinals else 0
+
 
 class OwnerStatus(Wire):
     observed_generation: int = 0

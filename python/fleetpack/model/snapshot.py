@@ -75,7 +75,7 @@ class Snapshot:
     pause: Pause | None = None
     inventory: Inventory | None = None
     own_node: str | None = None  # where fleetpack itself runs
-    # By uid, for the pods that a watch saw go: whether it was through the Eviction API.
+    # By uid, for the pods that a drain has looked up: whether they left by the Eviction API.
     departures: Mapping[str, bool] = field(default_factory=dict)
 
     def captured(self, resource: Resource) -> bool:

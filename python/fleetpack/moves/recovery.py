@@ -5,7 +5,13 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from fleetpack.fleet.workloads import min_ready_seconds, replicas, wanted_replicas
+from fleetpack.fleet.workloads import (
+    min_ready_seconds,
+    ordinal,
+    owner_of,
+    replicas,
+    wanted_replicas,
+)
 from fleetpack.model.history import Stranded
 from fleetpack.model.journal import TrackedMove
 from fleetpack.model.pods import Pod
@@ -63,7 +69,7 @@ def begin(move: TrackedMove, pod: Pod, snapshot: Snapshot, now: datetime) -> Tra
         state="detaching" if move.plan.method == "surge" else "asked",
         since=now,
         owner=owner.uid if owner else "",
-        owner_unknown=wanted_replicas(snapshot, pod.workload) is None,
+        owner_unknown=not wanted_replicas(snapshot, pod.workload),
         start_up_seconds=(pod.start_up_time or timedelta(0)).total_seconds(),
         youngest=tuple(p.metadata.uid for p in fellows if p.metadata.creation_timestamp == latest),
         youngest_created=latest,
@@ -106,22 +112,24 @@ def finished(move: TrackedMove) -> TrackedMove:
 def successors(move: TrackedMove, snapshot: Snapshot) -> list[Pod]:
     """If the workload also grew, no one can tell which new pod is ours, so all of them are.
 
-    Once one of them serves, though, those without a node are the growth.
+    Once one of them serves, though, those without a node are the growth. In a StatefulSet the
+    name tells.
     """
 
     def is_new(pod: Pod) -> bool:
         created, mark = pod.metadata.creation_timestamp, move.youngest_created
         later = created is None or mark is None or created >= mark
-        return later and pod.metadata.uid not in (move.plan.uid, *move.youngest)
+        named = pod.key == move.plan.pod or not _keeps_its_name(move)
+        return later and named and pod.metadata.uid not in (move.plan.uid, *move.youngest)
 
     new = [
         pod
         for pod in snapshot.pods_of(move.plan.workload)
         if is_new(pod) and not (pod.terminating or pod.is_detached or pod.status.phase == "Failed")
     ]
-    if not move.replacements and any(pod.ready for pod in new):
-        return [pod for pod in new if pod.spec.node_name]
-    return [pod for pod in new if pod.metadata.uid in move.replacements] or new
+    if known := [pod for pod in new if pod.metadata.uid in move.replacements]:
+        return known
+    return [pod for pod in new if pod.spec.node_name] if any(pod.ready for pod in new) else new
 
 
 def is_replaced(move: TrackedMove, snapshot: Snapshot, now: datetime) -> bool:
@@ -137,15 +145,18 @@ def scheduler_says(pod: Pod) -> str:
     return condition.message if condition and condition.status != "True" else ""
 
 
+def _keeps_its_name(move: TrackedMove) -> bool:
+    return move.plan.workload.split("/")[1] == "StatefulSet"
+
+
 def _with_replacement(move: TrackedMove, snapshot: Snapshot) -> TrackedMove:
     new = successors(move, snapshot)
     if not new and _is_unwanted(move, snapshot):
         return replace(move, awaits="gone", actual=None)
     if not new or not all(pod.spec.node_name for pod in new):
         return replace(move, actual=None)
-    ours = next((pod for pod in new if pod.key == move.plan.pod), new[0])
     uids = tuple(sorted(pod.metadata.uid for pod in new))
-    return replace(move, actual=ours.spec.node_name, replacements=uids)
+    return replace(move, actual=new[0].spec.node_name, replacements=uids)
 
 
 def _is_unwanted(move: TrackedMove, snapshot: Snapshot) -> bool:
@@ -153,6 +164,9 @@ def _is_unwanted(move: TrackedMove, snapshot: Snapshot) -> bool:
     wanted = wanted_replicas(snapshot, move.plan.workload)
     if wanted is None or move.owner_unknown:
         return move.overdue
+    owner, number = owner_of(snapshot, move.plan.workload), ordinal(move.plan.pod)
+    if _keeps_its_name(move) and owner and number is not None:
+        return number - owner.spec.first_ordinal not in range(wanted)
     others = [p for p in replicas(snapshot, move.plan.workload) if p.metadata.uid != move.plan.uid]
     return len(others) >= wanted
 
@@ -160,9 +174,10 @@ def _is_unwanted(move: TrackedMove, snapshot: Snapshot) -> bool:
 def _was_evicted(move: TrackedMove, snapshot: Snapshot) -> bool:
     """For a pod that has left, though our request got no answer."""
     pod, uid = pod_named(snapshot, move.plan.pod), move.plan.uid  # one that has stopped tells too
-    seen = pod.was_evicted if pod and pod.metadata.uid == uid else snapshot.departures.get(uid)
-    if seen is not None:
-        return seen
+    if uid in snapshot.departures:
+        return snapshot.departures[uid]
+    if pod and pod.metadata.uid == uid:
+        return pod.was_evicted
     # Nothing remembers how it went. A rollout or a scale-down leaves no successor of its revision.
     return not (move.returns and move.owner) or move.owner in _owners(successors(move, snapshot))
 

@@ -184,3 +184,40 @@ def test_a_replacement_that_failed_while_no_pass_ran_is_in_the_ledger(scene):
     time.sleep(1)
     scene.reconcile("--drain-timeout", "1s")
     assert scene.ledger() == [("idle", "drained", "ReplacementNotReady", 1)]
+
+
+def test_a_node_that_was_emptied_before_a_pause_is_drained(scene):
+    scene.pool()
+    scene.deploy()
+    leave_a_placed_replacement(scene)
+    run("pause", "--reason", "incident")
+    scene.reconcile()
+    assert scene.ledger() == [("idle", "drained", "", 1)]
+
+
+def test_a_node_is_opened_though_the_pods_that_would_show_it_empty_cannot_be_read(scene):
+    scene.pool()
+    scene.deploy()
+    leave_a_placed_replacement(scene)
+    scene.proxy.on("GET", "/pods$", times=None).fail(403)
+    scene.reconcile(code=1)
+    assert scene.taints() == []
+
+
+def test_a_replacement_that_was_never_made_is_remembered_past_an_invalid_commit(scene, reason):
+    scene.pool("idle", "other", cooldown="0s")
+    scene.deploy()
+    scene.deploy("api", ["other"], fraction="0.6")
+    scene.proxy.on("POST", "/eviction$").before(lambda _: forbid_new_pods(scene))
+    scene.reconcile("--drain-timeout", "2s")
+    scene.repo.commit({"policy.yaml": "kind: ["})
+    scene.reconcile(code=2)
+    scene.commit(cooldown="0s")
+    scene.reconcile("--drain-timeout", "2s")
+    assert (len(scene.evictions), reason()) == (1, "ReplacementPending")
+
+
+def forbid_new_pods(scene):
+    spec = {"hard": {"pods": "0"}}
+    scene.api.create({"kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": spec})
+    scene.cluster.wait_until(lambda: scene.api.get("ResourceQuota", "q")["status"], "the quota")

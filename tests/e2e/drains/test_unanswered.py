@@ -1,11 +1,14 @@
-"""The ledger is right about a pod that went unwatched after a request with no answer."""
+"""The ledger is right about a pod that leaves after a request with no answer."""
 
 import pytest
 
+from fleetpack.sandbox.kubelet import STOP_DELAY
+from tests.support.commands import run
 
-def only_pod(scene):
+
+def only_pod(scene, **shape):
     scene.pool()
-    [pod] = scene.deploy()
+    [pod] = scene.deploy(**shape)
     return pod["metadata"]["name"]
 
 
@@ -83,3 +86,25 @@ def test_once_the_api_server_has_forgotten_a_replacement_stands_for_the_eviction
     expired = scene.proxy.on(where=is_replay, times=None).fail(410)
     scene.reconcile()
     assert (booked(scene), expired.hits) == ([1], 1)
+
+
+def test_an_eviction_counts_though_the_pod_collector_overwrites_its_reason(scene):
+    pod = only_pod(scene, annotations={STOP_DELAY: "3600"})
+    kill_at_the_eviction(scene, reaches_the_server=True)
+    said = {"type": "DisruptionTarget", "status": "True", "reason": "DeletionByPodGC"}
+    status = {"phase": "Failed", "conditions": [said]}
+    scene.api.patch("Pod", pod, {"status": status}, subresource="status")
+    scene.fleet.remove_node("idle")
+    scene.reconcile()
+    assert booked(scene) == [1]
+
+
+def test_a_request_that_takes_effect_after_its_drain_has_ended_counts(scene):
+    pod = only_pod(scene)
+    timing_out = scene.proxy.on("POST", "/eviction$", times=None).fail(504)
+    timing_out.before(lambda _: run("pause", "--reason", "incident"))
+    scene.reconcile()
+    assert booked(scene) == [0]
+    scene.api.evict(pod)
+    scene.reconcile()
+    assert booked(scene) == [1]

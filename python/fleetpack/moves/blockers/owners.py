@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from fleetpack.fleet import workloads
-from fleetpack.fleet.workloads import Role, has_custom_owner, is_serving, role_of
+from fleetpack.fleet.workloads import Role, has_custom_owner, is_serving, ordinal, role_of
 from fleetpack.gpus.signs import uses_gpu
 from fleetpack.model import resources
 from fleetpack.model.consolidations import Obstacle
@@ -44,7 +44,7 @@ class Workload:
             return len(self.replicas)
         # It makes no successor until a pod has gone, so there may be gaps in the numbers.
         pods = self._snapshot.pods_of(self.name)
-        numbers = [number for pod in pods if (number := _ordinal(pod)) is not None]
+        numbers = [number for pod in pods if (number := ordinal(pod.metadata.name)) is not None]
         return max(len(pods), max(numbers) - min(numbers) + 1 if numbers else 0)
 
     def is_only(self, pod: Pod) -> bool:
@@ -184,11 +184,6 @@ class Workload:
         return {pod.spec.node_name for pod in self.replicas}
 
 
-def _ordinal(pod: Pod) -> int | None:
-    number = pod.metadata.name.rpartition("-")[2]
-    return int(number) if number.isascii() and number.isdigit() and len(number) < 10 else None
-
-
 def _is_outdated(owner: Owner, pod: Pod) -> bool:
     newest = owner.status.update_revision
     return bool(newest) and pod.metadata.labels.get(_SET_REVISION, newest) != newest
@@ -196,8 +191,8 @@ def _is_outdated(owner: Owner, pod: Pod) -> bool:
 
 def _is_held_back(owner: Owner, pod: Pod) -> bool:
     """Below a StatefulSet's partition, a pod comes back at the revision that it has."""
-    strategy, first = owner.spec.update_strategy, owner.spec.ordinals
+    strategy = owner.spec.update_strategy
     partition = strategy.rolling_update.partition if strategy and strategy.rolling_update else 0
-    number = _ordinal(pod)
+    number = ordinal(pod.metadata.name)
     current = pod.metadata.labels.get(_SET_REVISION) == owner.status.current_revision
-    return current and number is not None and number - (first.start if first else 0) < partition
+    return current and number is not None and number - owner.spec.first_ordinal < partition

@@ -1,0 +1,48 @@
+"""A snapshot of only what some journals concern, for a pass that has no other."""
+
+from collections.abc import Sequence
+
+from fleetpack.cluster.capture import capture
+from fleetpack.cluster.client import Cluster, Target
+from fleetpack.cluster.history import load_history
+from fleetpack.fleet.workloads import OWNER_KINDS
+from fleetpack.model.history import History
+from fleetpack.model.journal import Journal
+from fleetpack.model.names import ANCHOR_LABEL, DETACHED_LABEL
+from fleetpack.model.nodes import Node
+from fleetpack.model.pods import Pod
+from fleetpack.model.resources import NODES, PODS
+from fleetpack.model.snapshot import Snapshot
+from fleetpack.planning.needs import needs
+from fleetpack.support.times import now
+
+
+def glance(
+    cluster: Cluster, namespace: str, journals: Sequence[Journal], *, whole: bool
+) -> Snapshot:
+    """The pods that the journals name, with their fellows and owners, and those on their nodes.
+
+    `whole` adds the copies in the history, and the anchors and detached pods that may be left.
+    """
+    history = load_history(cluster, namespace) if whole else History()
+    journals = [*journals, *history.journals]
+    keys = [move.plan.pod for journal in journals for move in journal.moves]
+    keys += (arrival.pod for journal in journals for arrival in journal.arrivals)
+    lists = [(key.partition("/")[0], "", "") for key in keys]
+    lists += [("", "", f"spec.nodeName={j.node}") for j in journals if j.ending is None]
+    lists += [(namespace, ANCHOR_LABEL, ""), ("", DETACHED_LABEL, "")] * whole
+    pods: dict[str, Pod] = {}
+    for within, label, field in dict.fromkeys(lists):
+        target = Target(PODS, namespace=within)
+        found = cluster.list(target, Pod, labelSelector=label, fieldSelector=field)
+        pods |= {pod.metadata.uid: pod for pod in found.items}
+    names = {journal.node for journal in journals}
+    names.update(pod.spec.node_name for pod in pods.values() if pod.is_detached)
+    nodes = [node for name in sorted(names) if (node := cluster.get(Target(NODES, name), Node))]
+    owners = [need for need in needs() if need.resource in OWNER_KINDS.values()]
+    items = capture(cluster, owners, None).items if keys else {}
+    return Snapshot(
+        time=now(),
+        items={**items, PODS.key: list(pods.values()), NODES.key: nodes},
+        history=history,
+    )
