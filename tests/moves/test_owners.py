@@ -58,6 +58,7 @@ def blockers(*documents, **state):
         ([replica("a", "source", status=UNREADY), deployment()], "0 of 1"),
         ([member(0, "far", status=UNREADY), member(1, "far"), member(2, "source")], "2 of 3"),
         ([member(0, "far"), member(2, "source")], "2 of 3"),
+        ([member(1, "far"), member(2, "source")], "2 of 3"),
         ([member(0, "far", metadata=TERMINATING), member(1, "source")], "1 of 2"),
     ],
 )
@@ -124,6 +125,14 @@ GATED = {"spec": {"schedulingGates": [{"name": "example.com/approval"}]}}
             [member(0, "source", "old"), stateful_set(**revisions({"type": "OnDelete"}))],
             "TemplateDiffers",
             "newer revision",
+        ),
+        (
+            [
+                member(0, "source", "new"),
+                stateful_set(**revisions({"rollingUpdate": {"partition": 1}})),
+            ],
+            "TemplateDiffers",
+            "older revision",
         ),
         ([A, deployment(template=container(cpu="2"))], "TemplateDiffers", "2 cpu"),
         ([A, deployment(template=GATED)], "TemplateDiffers", "scheduling gate"),
@@ -238,6 +247,8 @@ def test_a_per_node_agent_stays_and_does_not_keep_its_node(agent):
         {"owner": "Database", "spec": TIED | mounts("data")},
         {"owner": "Workflow", "spec": TIED | {"restartPolicy": "Never"}},
         {"owner": "ReplicaSet", "spec": TIED},
+        {"owner": "RayCluster", "spec": {"tolerations": [{"operator": "Exists"}]}},
+        {"owner": "CloneSet", "spec": TIED},
     ],
 )
 def test_a_workload_that_is_tied_to_its_node_is_no_agent(workload):

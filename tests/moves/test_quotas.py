@@ -4,11 +4,13 @@ import pytest
 
 from fleetpack.fleet.queues import Queues
 from fleetpack.model import resources
-from tests.moves.owners import member, queue, queued, quota, replica, stage, thing
-from tests.moves.scenes import drained, kept, mounts, plan, volume, whole
+from tests.moves.owners import deployment, member, queue, queued, quota, replica, stage, thing
+from tests.moves.scenes import drained, kept, mounts, moves, plan, volume, whole
 from tests.support.objects import POOL_LABEL, node, pod
 
 LIMITED = {"containers": [{"name": "main", "resources": {"limits": {"cpu": "2"}}}]}
+UNSIZED_INIT = {"initContainers": [{"name": "fetch"}]}
+POD_LEVEL = {"containers": [{"name": "main"}], "resources": {"limits": {"cpu": "1"}}}
 A = replica("a", "source")
 MOVER, OTHER = queued("a", "source", 0.25), queued("b", "far", 0.75)
 PREEMPTIBLE = {"kai.scheduler/preemptibility": "preemptible"}
@@ -29,6 +31,10 @@ def by_priority(name):
         [replica("a", "source", spec=LIMITED), quota({"limits.cpu": "3"}, {"limits.cpu": "2"})],
         [replica("a", "source", spec={"priorityClassName": "high"}), by_priority("high")],
         [member(0, "source"), quota({"pods": "2"}, {"pods": "3"})],
+        [
+            replica("a", "source", spec=POD_LEVEL),
+            quota({"pods": "0"}, {}, scopes=["NotBestEffort"]),
+        ],
     ],
 )
 def test_a_full_resource_quota_keeps_the_node(scene):
@@ -50,11 +56,24 @@ def test_a_full_resource_quota_keeps_the_node(scene):
         [A, quota({"pods": "0"}, {}, scopes=["BestEffort"])],
         [A, quota({"memory": "7Ei"}, {})],
         [A, by_priority("high")],
+        [A, quota({"limits.ephemeral-storage": "1Gi"}, {})],
+        [replica("a", "source", spec=POD_LEVEL), quota({"limits.memory": "1Gi"}, {})],
         [member(0, "source"), quota({"pods": "3"}, {"pods": "3"})],  # it waits for the old pod
     ],
 )
 def test_a_quota_with_room_or_for_other_pods_lets_the_pod_move(scene):
     assert drained(plan(*stage(*scene))) == ["source"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "key"), [({}, "limits.cpu"), (UNSIZED_INIT, "requests.memory"), (UNSIZED_INIT, "cpu")]
+)
+def test_a_pod_stays_if_it_lacks_a_figure_that_a_newer_quota_demands(spec, key):
+    stays = kept(plan(*stage(replica("a", "source", spec=spec), quota({key: "1G"}, {key: "0"}))))
+    assert (stays.reason, f"every container to set {key}" in stays.message) == (
+        "ResourceQuota",
+        True,
+    )
 
 
 def told(message, to="team"):
@@ -69,6 +88,22 @@ def group(**spec):
 OVER_QUOTA = "Non-preemptible workload is over quota. Workload requested 0.25 GPUs"
 GROUPED = queued("a", "source", 0.25, annotations={"pod-group-name": "g"})
 WAITING = queued("c", "", 0.25)
+
+
+def gang(size):
+    members = [queued(f"g{n}", "", 0.25, annotations={"pod-group-name": "g"}) for n in range(size)]
+    return [*members, group(queue="team", minMember=size)]
+
+
+def relabelled(key, value):
+    """No rollout follows, and the running pod's group stays as it was."""
+    old = group(queue="team")
+    old["metadata"]["labels"] = {"kai.scheduler/node-pool": "x"}
+    return [GROUPED, old, deployment(name="a", template=QUARTER, metadata={"labels": {key: value}})]
+
+
+QUARTER = {"metadata": {"annotations": {"gpu-fraction": "0.25"}}}
+REQUEUED = relabelled("kai.scheduler/queue", "new")
 
 
 @pytest.mark.parametrize(
@@ -88,6 +123,12 @@ WAITING = queued("c", "", 0.25)
         ),
         ([MOVER, queue("other")], "team does not exist"),
         ([GROUPED, group(queue="small"), queue(), queue("small", 0)], "queue small"),
+        ([MOVER, queue(parent="gone")], "gone does not exist"),
+        ([MOVER, queue(), queue("child", parent="team")], "team has queues below it"),
+        ([*REQUEUED, queue()], "new does not exist"),
+        ([*REQUEUED, queue(), queue("new", 1, firm=ONE)], "new has 1 in use"),
+        ([MOVER, OTHER, *gang(2), queue(gpus=1.25, firm=ONE)], "waiting pod team/g0"),
+        ([MOVER, OTHER, WAITING, queued("d", "", 0.25), queue(gpus=1.25, firm=ONE)], "team/d"),
     ],
 )
 def test_a_queue_that_might_not_admit_the_replacement_keeps_the_node(scene, named):
@@ -112,6 +153,15 @@ def test_a_queue_that_might_not_admit_the_replacement_keeps_the_node(scene, name
         [queued("a", "source", 0.25, labels=PREEMPTIBLE), queue(gpus=0, firm=ONE)],
         [GROUPED, group(queue="team", priorityClassName="train"), queue(gpus=0)],
         [MOVER, queue(parent="team")],
+        [*REQUEUED, queue(gpus=0), queue("new", 1.25, firm=ONE)],
+        [MOVER, OTHER, *gang(2), queue(gpus=1, firm=ONE)],  # too large to take it
+        [
+            MOVER,
+            queued("c", "", 0.25, "other"),  # its own queue holds it back, whatever we free
+            queue("all", 1, firm=ONE),
+            queue(parent="all"),
+            queue("other", 0, parent="all"),
+        ],
         [A, queue("default-queue", 0)],
     ],
 )
@@ -126,6 +176,9 @@ def test_a_pod_that_only_quota_keeps_pending_is_known_by_its_queue_or_by_kais_me
 
     assert held_back(WAITING, queue(gpus=1, firm=ONE))
     assert not held_back(WAITING, queue(gpus=1.25, firm=ONE))
+    assert held_back(*gang(2), queue(gpus=1.25, firm=ONE))
+    assert not held_back(*gang(2), queue(gpus=1.5, firm=ONE))
+    assert held_back(WAITING, queue(parent="gone"))
     assert held_back(told(OVER_QUOTA))
     assert not held_back(told("no nodes with enough resources were found"))
 
@@ -177,3 +230,29 @@ def test_a_node_takes_no_more_volumes_than_it_can_attach(driver, count, goes):
     result = plan(*stage(*scene))
     assert bool(result.drains) == goes
     assert goes or "limit of attached ebs volumes" in kept(result).message
+
+
+@pytest.mark.parametrize(("shard", "goes"), [("x", True), ("y", False)])
+def test_a_replacement_goes_to_the_shard_that_its_deployment_names_now(shard, goes):
+    label = "kai.scheduler/node-pool"
+    scene = [node(name, labels={label: "x"}) for name in ("source", "target")]
+    result = plan(*scene, pod("resident", "target", 0.75), *relabelled(label, shard))
+    assert bool(result.drains) == goes
+
+
+@pytest.mark.parametrize(
+    ("taken", "steer", "goes"), [(0.75, False, False), (0.75, True, True), (0.95, False, True)]
+)
+def test_kai_may_choose_a_node_that_can_attach_no_more(taken, steer, goes):
+    drivers = [{"name": "ebs", "allocatable": {"count": 0}}]
+    result = plan(
+        *(node(name) for name in ("source", "full", "roomy")),
+        thing("storage.k8s.io/v1", "CSINode", "full", "", spec={"drivers": drivers}),
+        pod("one", "full", taken, owner=None),
+        pod("two", "roomy", 0.7, owner=None),
+        *volume("disk", csi={"driver": "ebs"}),
+        queued("a", "source", 0.1, spec=mounts("disk")),
+        steer=steer,
+    )
+    assert moves(result) == ({"a": "roomy"} if goes else {})
+    assert goes or "full, which can attach no more" in kept(result).message

@@ -5,7 +5,7 @@ their `quota` too. A terminating pod counts for neither, so a replacement can ta
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -39,6 +39,14 @@ class _Cap(NamedTuple):
     resource: str
 
 
+class _Rival(NamedTuple):
+    """A waiting pod, or a gang that is admitted all at once."""
+
+    pod: str
+    wanted: Mapping[_Cap, float]
+    over: frozenset[_Cap]  # the bounds that hold it back now
+
+
 class QueueRefusal(NamedTuple):
     queue: str
     why: str
@@ -55,6 +63,7 @@ def shard_of(snapshot: Snapshot, pod: Pod) -> str | None:
         return None
     group = _group_of(snapshot, pod)
     pool = group.metadata.labels.get(NODE_POOL_LABEL) if group else None
+    pool = _next_label(snapshot, pod, NODE_POOL_LABEL) or pool
     return pool or _inherited(snapshot, pod, NODE_POOL_LABEL) or ""
 
 
@@ -70,9 +79,8 @@ class Queues:
             return False
         if not self._any:
             return _was_refused(pod)
-        return not self._ancestry(pod) or any(
-            self._used(cap) + asked > most + _ROUNDING for cap, most, asked in self._caps(pod)
-        )
+        rival = self._rivals.get(pod.key)
+        return bool(self._flaw(self._queue_name(pod)) or (rival and rival.over))
 
     def refusal(self, pod: Pod, *, beside: bool) -> QueueRefusal | None:
         """Why KAI might not admit a replacement, `beside` the running pod or in its place."""
@@ -80,17 +88,34 @@ class Queues:
             return None
         if not self._any:
             return self._refusal_by_rival(pod) if self._refused else None
-        if not self._ancestry(pod):
-            return QueueRefusal(self._queue_name(pod), "does not exist")
-        for cap, most, asked in self._caps(pod):
-            used = max(self._used(cap), asked)
-            left = most + _ROUNDING - (used if beside else used - asked)
+        present = self._queue_name(pod)
+        name = _next_label(self._snapshot, pod, _QUEUE_LABEL) or present
+        if flaw := self._flaw(name):
+            return flaw
+        held = {cap for cap, _, _ in self._caps(pod, present)}
+        for cap, most, asked in self._caps(pod, name):
+            used = max(self._used(cap), asked if cap in held else 0)
+            left = most + _ROUNDING - (used - asked if cap in held and not beside else used)
             bound = f"its {cap.bound} of {most:g} {_UNITS[cap.resource]}"
             if asked > left:
                 return QueueRefusal(cap.queue, f"has {used:g} in use of {bound}")
-            for rival, wanted in self._waiting.get(cap, ()):
-                if left - asked < wanted <= left:
-                    return QueueRefusal(cap.queue, f"might give the rest of {bound} to {rival}")
+            taken = 0.0
+            for rival in self._waiting.get(cap, ()):
+                if rival.wanted[cap] <= left and rival.over <= held:
+                    taken += rival.wanted[cap]
+                    if asked > left - taken:
+                        why = f"might give the rest of {bound} to the waiting pod {rival.pod}"
+                        return QueueRefusal(cap.queue, why)
+        return None
+
+    def _flaw(self, name: str) -> QueueRefusal | None:
+        """KAI schedules only from a leaf, and drops a queue that has lost an ancestor."""
+        line = self._ancestry(name)
+        above = line[-1].spec.parent_queue if line else name
+        if above and not self._snapshot.find(resources.QUEUES, above):
+            return QueueRefusal(above, "does not exist")
+        if self._snapshot.grouped(resources.QUEUES, _parent, name):
+            return QueueRefusal(name, "has queues below it")
         return None
 
     def _refusal_by_rival(self, pod: Pod) -> QueueRefusal | None:
@@ -103,18 +128,17 @@ class Queues:
             return str(name)
         return _inherited(self._snapshot, pod, _QUEUE_LABEL) or _DEFAULT_QUEUE
 
-    def _ancestry(self, pod: Pod) -> list[Queue]:
+    def _ancestry(self, name: str) -> list[Queue]:
         found: dict[str, Queue] = {}
-        name = self._queue_name(pod)
         while name not in found and (queue := self._snapshot.find(resources.QUEUES, name)):
             found[name], name = queue, queue.spec.parent_queue
         return list(found.values())
 
-    def _caps(self, pod: Pod) -> Iterator[tuple[_Cap, float, float]]:
-        """Each bound that the pod counts towards, with its size and the pod's part."""
+    def _caps(self, pod: Pod, name: str) -> Iterator[tuple[_Cap, float, float]]:
+        """Each bound that the pod counts towards there, with its size and the pod's part."""
         bounds = ("limit",) if _is_preemptible(self._snapshot, pod) else ("quota", "limit")
         asks: Mapping[str, float] | None = None
-        for queue in self._ancestry(pod):
+        for queue in self._ancestry(name):
             allowances = queue.spec.resources or Allowances()
             for resource in _UNITS:
                 for bound in bounds:
@@ -153,17 +177,41 @@ class Queues:
         used: dict[_Cap, float] = defaultdict(float)
         for pod in self._snapshot.pods:
             if is_kai_pod(pod) and pod.spec.node_name and not (pod.finished or pod.terminating):
-                for cap, _, asked in self._caps(pod):
+                for cap, _, asked in self._caps(pod, self._queue_name(pod)):
                     used[cap] += asked
         return used
 
     @cached_property
-    def _waiting(self) -> Mapping[_Cap, list[tuple[str, float]]]:
-        waiting = defaultdict(list)
+    def _rivals(self) -> Mapping[str, _Rival]:
+        """By the key of each waiting pod."""
+        groups = defaultdict(list)
         for pod in sorted(self._snapshot.pods_on(""), key=lambda pod: pod.key):
             if is_kai_pod(pod) and not (pod.terminating or pod.spec.scheduling_gates):
-                for cap, _, asked in self._caps(pod):
-                    waiting[cap].append((f"the waiting pod {pod.key}", asked))
+                groups[id(_group_of(self._snapshot, pod))].append(pod)
+        rivals: dict[str, _Rival] = {}
+        for pods in groups.values():
+            group = _group_of(self._snapshot, pods[0])
+            together = group is not None and group.spec.get("minMember") == len(pods)
+            for gang in [pods] if together else ([pod] for pod in pods):
+                rivals |= dict.fromkeys((pod.key for pod in gang), self._rival(gang))
+        return rivals
+
+    def _rival(self, gang: Sequence[Pod]) -> _Rival:
+        wanted: dict[_Cap, float] = defaultdict(float)
+        over = set()
+        for pod in gang:
+            for cap, most, asked in self._caps(pod, self._queue_name(pod)):
+                wanted[cap] += asked
+                if self._used(cap) + wanted[cap] > most + _ROUNDING:
+                    over.add(cap)
+        return _Rival(gang[0].key, wanted, frozenset(over))
+
+    @cached_property
+    def _waiting(self) -> Mapping[_Cap, list[_Rival]]:
+        waiting = defaultdict(list)
+        for key, rival in self._rivals.items():
+            for cap in rival.wanted if key == rival.pod else ():
+                waiting[cap].append(rival)
         return waiting
 
     @cached_property
@@ -203,6 +251,17 @@ def _inherited(snapshot: Snapshot, pod: Pod, label: str) -> str | None:
     """KAI's pod-grouper looks at the owner first."""
     owner = owner_of(snapshot, pod.workload)
     return (owner.metadata.labels.get(label) if owner else None) or pod.metadata.labels.get(label)
+
+
+def _next_label(snapshot: Snapshot, pod: Pod, label: str) -> str | None:
+    """A Deployment's replacement gets a new PodGroup, from the owner's present labels."""
+    renewed = pod.spec.node_name and "/Deployment/" in pod.workload
+    owner = owner_of(snapshot, pod.workload) if renewed else None
+    return owner.metadata.labels.get(label) if owner else None
+
+
+def _parent(queue: Queue) -> set[str]:
+    return {queue.spec.parent_queue} - {queue.metadata.name}
 
 
 def _is_preemptible(snapshot: Snapshot, pod: Pod) -> bool:

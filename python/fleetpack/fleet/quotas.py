@@ -16,28 +16,46 @@ from fleetpack.model.snapshot import Snapshot
 _DEVICES = ".deviceclass.resource.k8s.io/devices"
 
 
-class FullQuota(NamedTuple):
+class QuotaRefusal(NamedTuple):
     quota: str  # namespace/name
-    resource: str
-    used: str
-    hard: str
+    why: str
+    remedy: str
 
 
-def full_quota(snapshot: Snapshot, pod: Pod, *, beside: bool) -> FullQuota | None:
+def quota_refusal(snapshot: Snapshot, pod: Pod, *, beside: bool) -> QuotaRefusal | None:
     """The first quota that would refuse a replacement, `beside` the pod or once it has gone."""
     namespace = pod.metadata.namespace
     for quota in sorted(snapshot.within(resources.QUOTAS, namespace), key=_name):
         if not all(_in_scope(pod, scope) for scope in _scopes(quota)):
             continue
+        name = f"{namespace}/{quota.metadata.name}"
         for key, hard in sorted(quota.status.hard.items()):
             used = quota.status.used.get(key, "0")
             if _exceeds(pod, key, used, hard, beside):
-                return FullQuota(f"{namespace}/{quota.metadata.name}", key, used, hard)
+                why = f"has {used} of {hard} {key} in use"
+                return QuotaRefusal(name, why, "raise it by one pod's worth")
+            if _omits(pod, key):
+                why = f"requires every container to set {key}"
+                return QuotaRefusal(name, why, "set that in the pod's template")
     return None
 
 
 def _name(quota: ResourceQuota) -> str:
     return quota.metadata.name
+
+
+def _omits(pod: Pod, key: str) -> bool:
+    """A quota on CPU or memory refuses a pod that doesn't state it. An older pod runs on."""
+    resource, spec = key.removeprefix("requests.").removeprefix("limits."), pod.spec
+    if resource not in ("cpu", "memory") or _is_sized(spec.resources):
+        return False
+    sizes = (c.resources or Resources() for c in (*spec.containers, *spec.init_containers))
+    stated = (s.limits if key.startswith("limits.") else s.limits | s.requests for s in sizes)
+    return any(resource not in names for names in stated)
+
+
+def _is_sized(size: Resources | None) -> bool:
+    return size is not None and not {"cpu", "memory"}.isdisjoint((*size.requests, *size.limits))
 
 
 def _exceeds(pod: Pod, key: str, used: str, hard: str, beside: bool) -> bool:
@@ -90,8 +108,8 @@ def _in_scope(pod: Pod, scope: Scope) -> bool:
     if name in ("Terminating", "NotTerminating"):
         return (spec.active_deadline_seconds is not None) == (name == "Terminating")
     if name in ("BestEffort", "NotBestEffort"):
-        sized = (c.resources for c in (*spec.containers, *spec.init_containers) if c.resources)
-        asks = any({"cpu", "memory"} & {*size.requests, *size.limits} for size in sized)
+        sizes = (c.resources for c in (*spec.containers, *spec.init_containers))
+        asks = any(map(_is_sized, (spec.resources, *sizes)))
         return asks == (name == "NotBestEffort")
     if name == "PriorityClass":
         labels = {name: spec.priority_class_name} if spec.priority_class_name else {}

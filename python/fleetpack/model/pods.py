@@ -12,6 +12,7 @@ from fleetpack.model.objects import Metadata, ResourceList, StatusCondition, Wir
 MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 DAEMON_ANNOTATION = "cluster-autoscaler.kubernetes.io/daemonset-pod"
 BUILT_IN_OWNERS = frozenset({"ReplicaSet", "StatefulSet", "Job", "ReplicationController"})
+_NO_AGENTS = BUILT_IN_OWNERS | {"RayCluster", "CloneSet", "PodClique"}  # whatever they tolerate
 
 
 class Resources(Wire):
@@ -148,7 +149,7 @@ class Pod(Wire):
         metadata, owner = self.metadata, self.metadata.controller
         if metadata.annotations.get(DAEMON_ANNOTATION) == "true":
             return True
-        if owner is None or owner.kind in BUILT_IN_OWNERS:
+        if owner is None or owner.kind in _NO_AGENTS:
             return False
         return "DaemonSet" in owner.kind or (not self.is_static and self._is_agent(owner.name))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fleetpack.fleet.queues import Queues
-from fleetpack.fleet.quotas import full_quota
+from fleetpack.fleet.quotas import quota_refusal
 from fleetpack.fleet.workloads import is_replaced_once_gone
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.pods import Pod
@@ -18,11 +18,11 @@ def quota_blockers(
     snapshot: Snapshot, queues: Queues, pod: Pod, *, surging: bool
 ) -> Iterator[Obstacle]:
     # A ResourceQuota counts a pod until it has gone.
-    if full := full_quota(snapshot, pod, beside=not is_replaced_once_gone(pod)):
+    if full := quota_refusal(snapshot, pod, beside=not is_replaced_once_gone(pod)):
         yield Obstacle(
             Blocked.RESOURCE_QUOTA,
-            f"the ResourceQuota {full.quota} has {full.used} of {full.hard} {full.resource} in "
-            f"use, so it would refuse a replacement for pod {pod.key}; raise it by one pod's worth",
+            f"the ResourceQuota {full.quota} {full.why}, so it would refuse a replacement for "
+            f"pod {pod.key}; {full.remedy}",
             pod.key,
             passing=True,
             cause=f"the ResourceQuota {full.quota}",

@@ -43,9 +43,10 @@ class Workload:
         if self.kind != "StatefulSet":
             return len(self.replicas)
         # It makes no successor until a pod has gone, so there may be gaps in the numbers.
+        # They are taken to start at 0, since a missing first pod holds up all the others.
         pods = self._snapshot.pods_of(self.name)
         numbers = [number for pod in pods if (number := ordinal(pod.metadata.name)) is not None]
-        return max(len(pods), max(numbers) - min(numbers) + 1 if numbers else 0)
+        return max(len(pods), max(numbers, default=-1) + 1)
 
     def is_only(self, pod: Pod) -> bool:
         """Whether no other pod is meant to do its work."""
@@ -142,6 +143,8 @@ class Workload:
         if self.kind == "StatefulSet":
             if _is_held_back(owner, pod):
                 return None
+            if _is_below_partition(owner, pod) and _SET_REVISION in pod.metadata.labels:
+                return "is of an older revision below the partition"
             if _is_outdated(owner, pod):
                 return "is of a newer revision"
         made_it = self.kind == "Deployment" or _SET_REVISION in pod.metadata.labels
@@ -190,9 +193,13 @@ def _is_outdated(owner: Owner, pod: Pod) -> bool:
 
 
 def _is_held_back(owner: Owner, pod: Pod) -> bool:
-    """Below a StatefulSet's partition, a pod comes back at the revision that it has."""
+    current = pod.metadata.labels.get(_SET_REVISION) == owner.status.current_revision
+    return current and _is_below_partition(owner, pod)
+
+
+def _is_below_partition(owner: Owner, pod: Pod) -> bool:
+    """Such a pod comes back at the StatefulSet's current revision, not at its newest."""
     strategy = owner.spec.update_strategy
     partition = strategy.rolling_update.partition if strategy and strategy.rolling_update else 0
     number = ordinal(pod.metadata.name)
-    current = pod.metadata.labels.get(_SET_REVISION) == owner.status.current_revision
-    return current and number is not None and number - owner.spec.first_ordinal < partition
+    return number is not None and number - owner.spec.first_ordinal < partition

@@ -8,7 +8,7 @@ from fleetpack import _core
 from fleetpack.fleet.footprints import Tenant
 from fleetpack.fleet.node_sets import members
 from fleetpack.fleet.occupancy import Occupancy
-from fleetpack.fleet.queues import Queues
+from fleetpack.fleet.queues import Queues, is_kai_pod
 from fleetpack.gpus.amounts import CARD, UnreadableError
 from fleetpack.gpus.demand import GpuDemand
 from fleetpack.model.consolidations import Goal, Move, Obstacle
@@ -98,6 +98,7 @@ class Replay:
         leavers = [tenant for _, tenant in self._leavers]
         self._encoding = Encoding(self._fleet, self.tenants + leavers, resources=hosts.resources)
         self._stray_sets: dict[tuple[GpuDemand, int], int] = {}
+        self._full: dict[tuple[str, int], int] = {}  # the nodes that can't attach so many more
         self._scene = self._pose(rules, doomed)
         self.core = _core.Replay(self._scene)
 
@@ -138,7 +139,8 @@ class Replay:
         all_rules = [*(trip.rules for trip in self.trips), *(rules for _ in self.pending)]
         travellers = []
         for tenant, own_rules in zip(self.tenants, all_rules, strict=True):
-            profiles.add(tenant, scheduler_of(tenant, own_rules), node_set(self._strays(tenant)))
+            strays = self._strays(tenant) | self._unattachable(tenant)
+            profiles.add(tenant, scheduler_of(tenant, own_rules), node_set(strays))
             shape = encoding.shape(tenant, known if tenant.footprint.gpu.count else anywhere)
             travellers.append(Traveller(shape=shape, profile=0, welcome=anywhere, havens=anywhere))
         found, numbers = profiles.finish()
@@ -190,11 +192,29 @@ class Replay:
             self._stray_sets[key] = roomy | fleet.strays(tenant) & self._running
         return self._stray_sets[key]
 
+    def _unattachable(self, tenant: Tenant) -> int:
+        """KAI ignores the limit on attached volumes, so it may bind a pod where it can't start."""
+        fleet, pod, gpu = self._fleet, tenant.pod, tenant.footprint.gpu
+        wanted = fleet.storage.attachments(pod)
+        if not (wanted and pod.spec.node_name and is_kai_pod(pod)):
+            return 0
+        full = 0
+        for resource, count in wanted:
+            if (resource, count) not in self._full:
+                left = (fleet.storage.attachable(name, resource) for name in fleet.names)
+                self._full[resource, count] = fleet.sets.of(
+                    index for index, room in enumerate(left) if room < count
+                )
+            full |= self._full[resource, count]
+        nodes = members(full & self._running & fleet.suiting(pod) & fleet.serving(gpu))
+        return fleet.sets.of(i for i in nodes if _may_take(fleet.nodes[i], gpu, gpu.share or 1))
+
     def _fitting(self, trip: Trip) -> int:
-        """The nodes whose GPUs will do."""
+        """The nodes whose GPUs will do, and that can attach its volumes."""
+        nodes = self._fleet.sets.all & ~self._unattachable(trip.tenant)
         if not trip.tenant.footprint.gpu.count:
-            return self._fleet.sets.all
-        return self._hosts.known & self._fleet.equal_to(trip.tenant)
+            return nodes
+        return nodes & self._hosts.known & self._fleet.equal_to(trip.tenant)
 
     def _welcome(self, trip: Trip) -> int:
         nodes = self._running & self._fitting(trip) & ~self._reserved
@@ -233,6 +253,10 @@ class Replay:
             reason = Veto.WOULD_LAND_ON_RESERVED
             message = f"{may} {name}, which is being evacuated or cleared for a waiting pod"
             message += _steer_advice(trip, "; ")
+        elif self._unattachable(trip.tenant) >> index & 1:
+            reason = Veto.WOULD_NOT_LAND
+            message = f"{may} {name}, which can attach no more volumes; keep the pod off that node"
+            message += steer
         elif uses_gpu and trip.goal == "consolidate" and not trip.rules.selects(node.node):
             reason = Veto.WOULD_LEAVE_POOL
             message = f"{may} {name}, outside the pool; give the pod a node selector for the pool"
@@ -260,9 +284,9 @@ class Replay:
         return Obstacle(reason, message, pod.key, option=option)
 
 
-def _may_take(node: Occupancy, gpu: GpuDemand) -> bool:
-    """By what could be read of a node whose room is unknown."""
-    least = CARD if gpu.share == CARD else 1
+def _may_take(node: Occupancy, gpu: GpuDemand, piece: int = 1) -> bool:
+    """By what could be read of its cards. A share needs `piece` free, by default any room."""
+    least = CARD if gpu.share == CARD else piece
     return sum(free >= least for free in node.cards) >= gpu.count
 
 
