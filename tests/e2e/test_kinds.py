@@ -5,8 +5,8 @@ import pytest
 from fleetpack.kinds.crds import definition
 from fleetpack.kinds.registry import kind_named
 from tests.support.commands import run
-from tests.support.kinds import DECKHOUSE, compute, gpu_node, machine, vm_class
-from tests.support.objects import merged, policy
+from tests.support.kinds import DECKHOUSE, compute, machine, vm_class
+from tests.support.objects import gpu_node, merged, policy
 from tests.support.palette import API_KEY, nic
 
 AT_ONCE = ("--report-interval", "0s")

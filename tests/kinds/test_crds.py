@@ -12,8 +12,8 @@ from fleetpack.palette.replies import read_host
 from fleetpack.sandbox.errors import ApiError
 from fleetpack.support.fields import format_path
 from fleetpack.support.files import MANIFESTS
-from tests.support.kinds import DECKHOUSE, compute, evaluate, gpu_node, subject, vm_class
-from tests.support.objects import NOW, merged, node, pod, policy
+from tests.support.kinds import DECKHOUSE, compute, evaluate, subject, vm_class
+from tests.support.objects import NOW, gpu_node, merged, node, pod, policy
 from tests.support.palette import host, nic
 
 EXAMPLES = [

@@ -7,8 +7,8 @@ import pytest
 from fleetpack.kinds.gpunode import load_gpu_models
 from fleetpack.kinds.registry import kind_named
 from fleetpack.support.errors import NewerFormatError, UsageError
-from tests.support.kinds import document, evaluate, gpu_node, inputs, reasons, subject, written
-from tests.support.objects import merged, node, pod
+from tests.support.kinds import document, evaluate, inputs, reasons, subject, written
+from tests.support.objects import gpu_node, merged, node, pod
 
 KIND = kind_named("GPUNode")
 TF = "tensor-fusion.ai/"

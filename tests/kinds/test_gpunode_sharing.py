@@ -5,8 +5,8 @@ import pytest
 from fleetpack.gpus.models import BUILT_IN, model_key
 from tests.gpus import scenes
 from tests.gpus.scenes import GPU, flat, nvidia, taking
-from tests.support.kinds import evaluate, gpu_node, reasons
-from tests.support.objects import node, pod
+from tests.support.kinds import evaluate, reasons
+from tests.support.objects import gpu_node, node, pod
 
 A100 = node("n", 1, labels=nvidia(gpu_product="NVIDIA-A100-SXM4-80GB", gpu_memory=81920))
 GKE = {

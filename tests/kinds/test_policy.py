@@ -11,8 +11,8 @@ from fleetpack.model.consolidations import Consolidation
 from fleetpack.model.history import History, LastDrain
 from fleetpack.model.nodes import Node
 from fleetpack.model.rules import Limit
-from tests.support.kinds import compute, evaluate, gpu_node, reasons, subject, vm_class
-from tests.support.objects import NOW, POOL_LABEL, merged, node, policy
+from tests.support.kinds import compute, evaluate, reasons, subject, vm_class
+from tests.support.objects import NOW, POOL_LABEL, gpu_node, merged, node, policy
 
 KIND = kind_named("GpuConsolidationPolicy")
 

@@ -10,8 +10,8 @@ from fleetpack.planning.difference import Baseline, offline_difference, same_man
 from fleetpack.planning.settings import PlanSettings
 from fleetpack.report.reviews import whole_review
 from fleetpack.report.terminal import to_terminal
-from tests.support.kinds import compute, gpu_node, inputs, machine, vm_class
-from tests.support.objects import NOW, merged, policy
+from tests.support.kinds import compute, inputs, machine, vm_class
+from tests.support.objects import NOW, gpu_node, merged, policy
 from tests.support.proposals import fleet
 from tests.support.trees import load
 

@@ -23,7 +23,7 @@ from tests.support.reports import (
     MINUTE,
     Branch,
     drain,
-    gpu_node,
+    node_plan,
     outcome,
     plan,
     pool,
@@ -44,7 +44,7 @@ def branch():
 
 def test_the_report_has_the_passes_actions_and_the_statuses_after_it():
     branch = Branch()
-    before = plan(gpu_node(phase="Pending", action="create"), pools=[pool()])
+    before = plan(node_plan(phase="Pending", action="create"), pools=[pool()])
     after = plan(pools=[pool(drained=True)])
     created = (Synced(N1, "created"),)
     subject = branch.publish(outcome(before, settled=after, synced=created, drains=(drain(),)))
@@ -74,8 +74,8 @@ def test_the_report_has_the_passes_actions_and_the_statuses_after_it():
     "same",
     [
         outcome(commit="b" * 40),
-        outcome(plan(gpu_node(since="13:30"))),
-        outcome(plan(gpu_node(file="moved/elsewhere.yaml"), skipped={"other kinds": 3})),
+        outcome(plan(node_plan(since="13:30"))),
+        outcome(plan(node_plan(file="moved/elsewhere.yaml"), skipped={"other kinds": 3})),
         outcome(node_uids=frozenset({"uid-other"})),
     ],
     ids=["new commit", "transition time", "moved and unrelated files", "other nodes"],
@@ -87,7 +87,7 @@ def test_a_pass_that_changes_nothing_publishes_nothing(branch, same):
 def test_a_heartbeat_is_not_published():
     def beat(time):
         status = {"hypervisorStatus": {"hypervisorState": "Running", "lastHeartbeatTime": time}}
-        return outcome(plan(gpu_node(status=status)))
+        return outcome(plan(node_plan(status=status)))
 
     branch = Branch()
     branch.publish(beat("2026-06-01T12:00:00Z"))
@@ -102,9 +102,9 @@ def test_a_heartbeat_is_not_published():
         ({"synced": (Synced(N1, "failed", "422"),)}, "found 1 failed object", "errors cleared"),
         ({"problems": (Problem(message="m", severity="warning"),)}, "now 1 warning", "now 0 warn"),
         ({"pause": Pause(by="ops", reason="r", since=NOW)}, "drains paused", "drains resumed"),
-        ({"planned": plan(gpu_node(phase="Unknown"))}, "GPUNode/n1 is now Unknown", "GPUNode/n1"),
-        ({"planned": plan(gpu_node(reason="Gone"))}, "GPUNode/n1 is now Gone", "GPUNode/n1"),
-        ({"planned": plan(gpu_node(status={"observedGeneration": 2}))}, "specs changed", "specs"),
+        ({"planned": plan(node_plan(phase="Unknown"))}, "GPUNode/n1 is now Unknown", "GPUNode/n1"),
+        ({"planned": plan(node_plan(reason="Gone"))}, "GPUNode/n1 is now Gone", "GPUNode/n1"),
+        ({"planned": plan(node_plan(status={"observedGeneration": 2}))}, "specs changed", "specs"),
         ({"planned": plan(prune_brake=PruneBrake("m", "t"))}, "deletions need approval", "state"),
     ],
 )
@@ -123,7 +123,7 @@ def test_each_repair_is_published_but_one_pass_only_once(branch):
 
 
 def test_usage_alone_waits_for_the_interval(branch):
-    busier = plan(gpu_node(used="2"))
+    busier = plan(node_plan(used="2"))
     assert branch.publish(outcome(busier, after=HOUR - MINUTE)) is None
     assert branch.publish(outcome(busier, after=HOUR)) == "prod: usage changed"
     assert branch.publish(outcome(after=HOUR + MINUTE)) is None
@@ -143,9 +143,9 @@ def test_invalid_manifests_are_shown_beside_the_last_statuses(branch):
 
 def test_only_changed_statuses_are_rewritten_and_those_of_gone_objects_removed():
     branch = Branch()
-    branch.publish(outcome(plan(*map(gpu_node, "abc"), pools=[pool()])))
-    settled = plan(gpu_node("a"), gpu_node("b", phase="Unknown"))
-    planned = plan(*settled.objects, gpu_node("c", action="delete"))
+    branch.publish(outcome(plan(*map(node_plan, "abc"), pools=[pool()])))
+    settled = plan(node_plan("a"), node_plan("b", phase="Unknown"))
+    planned = plan(*settled.objects, node_plan("c", action="delete"))
     branch.publish(outcome(planned, settled=settled))
     written = {p.removeprefix("clusters/prod/"): bool(data) for p, data in branch.written.items()}
     assert written == {
@@ -160,8 +160,8 @@ def test_only_changed_statuses_are_rewritten_and_those_of_gone_objects_removed()
 
 def test_a_status_that_another_manager_writes_is_not_rewritten_for_its_times():
     branch = Branch()
-    branch.publish(outcome(plan(gpu_node(status_writer="operator"))))
-    restamped = plan(gpu_node(status_writer="operator", since="12:01"))
+    branch.publish(outcome(plan(node_plan(status_writer="operator"))))
+    restamped = plan(node_plan(status_writer="operator", since="12:01"))
     assert branch.publish(outcome(restamped, errors=("news",)))
     assert "clusters/prod/status/gpunode/n1.yaml" not in branch.written
     assert "operator writes the status" in branch.text("README.md")
@@ -197,7 +197,7 @@ def test_host_addresses_are_in_no_file():
 
 def test_clusters_that_share_a_branch_leave_each_other_alone(branch):
     theirs = {path: data for path, data in branch.files.items() if path != "README.md"}
-    branch.publish(outcome(plan(gpu_node("other")), cluster="pro"))
+    branch.publish(outcome(plan(node_plan("other")), cluster="pro"))
     assert all(path.startswith("clusters/pro/") for path in branch.written.keys() - {"README.md"})
     assert theirs.items() <= branch.files.items()
 
@@ -221,7 +221,7 @@ def test_a_newer_report_is_refused_and_a_damaged_one_made_anew(branch):
 def test_status_files_quote_what_kubectl_would_misread_and_are_no_manifests():
     texts = ["y", "N", "08", "0o10", "1e3", "1.10", "1:30", "null", "~", "Off", "", "a: b", ".inf"]
     branch = Branch()
-    branch.publish(outcome(plan(gpu_node(status={"loadedModels": texts}))))
+    branch.publish(outcome(plan(node_plan(status={"loadedModels": texts}))))
     written = branch.text("status/gpunode/n1.yaml")
     assert all(f'- "{text}"' in written for text in texts)
     desired = load_tree(branch)
@@ -231,7 +231,7 @@ def test_status_files_quote_what_kubectl_would_misread_and_are_no_manifests():
 def test_no_file_holds_a_secret():
     secret = 'hunter2-"token"_*x'
     register_secret(secret)
-    leaky = gpu_node(status={"loadedModels": [secret]}, notes=(secret,), summary={"Phase": secret})
+    leaky = node_plan(status={"loadedModels": [secret]}, notes=(secret,), summary={"Phase": secret})
     branch = Branch()
     errors = (f"{secret} at https://me:hunter2@git.example.com/x",)
     branch.publish(outcome(plan(leaky), errors=errors, drains=(drain(reason=secret),)))
@@ -255,7 +255,7 @@ def test_the_longest_names_give_files_that_can_be_checked_out(tmp_path):
     branch = Branch()
     branch.files[f"clusters/prod/status/gpunode/{long[0]}.yaml"] = b"from an earlier release"
     pools = [replace(pool(), policy=name) for name in long]
-    branch.publish(outcome(plan(*(gpu_node(name) for name in (fits, *long)), pools=pools)))
+    branch.publish(outcome(plan(*(node_plan(name) for name in (fits, *long)), pools=pools)))
 
     write(tmp_path, branch.files)
     folder = tmp_path / "clusters/prod"

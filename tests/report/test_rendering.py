@@ -28,7 +28,7 @@ from tests.support.objects import NOW
 from tests.support.reports import (
     Branch,
     drain,
-    gpu_node,
+    node_plan,
     outcome,
     plan,
     pool,
@@ -66,7 +66,7 @@ def test_pods_that_will_not_come_back_are_in_the_verdict():
 
 
 def test_a_large_fleet_stays_short_and_within_the_width():
-    nodes = [gpu_node(f"n{number}", action="create") for number in range(1214)]
+    nodes = [node_plan(f"n{number}", action="create") for number in range(1214)]
     lines = render_plan(plan(*nodes, pools=[pool(1214)]), "text", width=80).splitlines()
     assert len(lines) < 90
     assert max(map(len, lines)) <= 80
@@ -76,7 +76,7 @@ def test_a_large_fleet_stays_short_and_within_the_width():
 
 def test_control_characters_never_reach_the_terminal():
     evil = "a\x1b[2Jb\rc\x9bd\u202ee\n::error::f"
-    node = gpu_node(notes=(evil,), summary={evil: evil}, action="refuse", message=evil)
+    node = node_plan(notes=(evil,), summary={evil: evil}, action="refuse", message=evil)
     planned = plan(node, pools=[pool(message=evil)], problems=(Problem(message=evil, file=evil),))
     for text in (render_plan(planned, "text"), render_outcome(outcome(errors=(evil,)), "text")):
         assert "a\ufffd[2Jb" in text
@@ -88,7 +88,7 @@ def test_a_list_change_names_the_item_that_differs():
         FieldChange("spec.policies", [{"max": 1}, {"max": 4}], [{"max": 1}, {"max": 8}]),
         FieldChange("status.nodes", list("abcd"), list("abce")),
     )
-    text = render_plan(plan(gpu_node(action="update", changes=changes)), "text")
+    text = render_plan(plan(node_plan(action="update", changes=changes)), "text")
     assert "spec.policies[1].max: 4 → 8" in text
     assert "status.nodes: gains e; loses d" in text
 
@@ -223,7 +223,7 @@ def test_the_verdict_counts_the_services_that_go_down_and_each_move_has_its_meth
 
 
 def test_with_several_pools_moves_and_reasons_come_first_and_objects_shrink_to_counts():
-    nodes = [gpu_node(f"gpu-{number}", action="create") for number in range(40)]
+    nodes = [node_plan(f"gpu-{number}", action="create") for number in range(40)]
     kept = (Kept("n2", "LocalStorage", "the volume hf-cache would be lost"),)
     text = render_plan(plan(*nodes, pools=[pool(policy=name, kept=kept) for name in "abc"]))
     places = [text.index(part) for part in ("team/web-n1", "hf-cache", "Pool a", "GPUNode (40)")]

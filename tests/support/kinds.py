@@ -21,10 +21,6 @@ def document(api_version, kind, name, spec=None, status=None, **metadata):
     } | present
 
 
-def gpu_node(name="n", metadata=None, **spec):
-    return document("tensor-fusion.ai/v1", "GPUNode", name, spec, **metadata or {})
-
-
 def vm_class(name="general", metadata=None, **spec):
     spec = {"cpu": {"type": "Host"}} | spec
     return document(f"{DECKHOUSE}/v1alpha2", "VirtualMachineClass", name, spec, **metadata or {})

@@ -119,7 +119,7 @@ def snapshot(*documents, **state):
     return Snapshot(items=dict(items), **{"time": NOW, **state})
 
 
-def gpu_node(name, metadata=None, **spec):
+def gpu_node(name="n", metadata=None, **spec):
     return {
         "apiVersion": "tensor-fusion.ai/v1",
         "kind": "GPUNode",

@@ -3,8 +3,7 @@
 import json
 
 from tests.support.commands import run
-from tests.support.kinds import gpu_node
-from tests.support.objects import node, pod, policy
+from tests.support.objects import gpu_node, node, pod, policy
 
 
 def fleet():

@@ -63,7 +63,7 @@ class Branch:
         return list(csv.DictReader(io.StringIO(self.text(f"ledger/{month}.csv"))))
 
 
-def gpu_node(name="n1", *, phase="Running", reason="Ready", since="12:00", used="1", **fields):
+def node_plan(name="n1", *, phase="Running", reason="Ready", since="12:00", used="1", **fields):
     condition = {"type": "Ready", "status": "True", "reason": reason, "message": ""}
     status = {
         "phase": phase,
@@ -101,7 +101,7 @@ def pool(size=2, *, drained=False, **fields):
 
 
 def plan(*objects, pools=(), **fields):
-    return Plan(time=NOW, objects=objects or (gpu_node(),), consolidations=tuple(pools), **fields)
+    return Plan(time=NOW, objects=objects or (node_plan(),), consolidations=tuple(pools), **fields)
 
 
 def outcome(planned=None, *, after=timedelta(0), **fields):

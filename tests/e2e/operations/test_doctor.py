@@ -15,8 +15,8 @@ from fleetpack.report.terminal import to_terminal
 from tests.support.commands import run
 from tests.support.git_server import Grant
 from tests.support.github_server import GitHubServer
-from tests.support.kinds import compute, gpu_node, settings
-from tests.support.objects import policy
+from tests.support.kinds import compute, settings
+from tests.support.objects import gpu_node, policy
 from tests.support.palette import API_KEY, Palette, host
 
 

@@ -11,8 +11,8 @@ from fleetpack.support.files import MANIFESTS
 from tests.support.commands import run
 from tests.support.github_server import GitHubServer
 from tests.support.jobs import built, container_of, job_in, pod_environment, printed, template_of
-from tests.support.kinds import compute, gpu_node, vm_class
-from tests.support.objects import policy
+from tests.support.kinds import compute, vm_class
+from tests.support.objects import gpu_node, policy
 
 FORGE = ("--forge", "github")
 

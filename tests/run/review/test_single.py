@@ -10,8 +10,8 @@ from tests.support.commands import run
 from tests.support.git_server import PROJECT, Grant, Response
 from tests.support.github_server import GitHubServer
 from tests.support.gitlab_server import GitLabServer
-from tests.support.kinds import gpu_node, vm_class
-from tests.support.objects import snapshot
+from tests.support.kinds import vm_class
+from tests.support.objects import gpu_node, snapshot
 from tests.support.proposals import threshold
 
 on_both = pytest.mark.parametrize("project", [GitHubServer, GitLabServer], indirect=True)
