@@ -217,3 +217,18 @@ def test_counts_and_states_read_as_people_and_tools_write_them(tmp_path, count, 
     for read in (read_host(item), *read_hosts_file(tmp_path / "hosts.json").hosts):
         assert (read.cpu_cores, read.gpus[0].count, read.architecture) == (8, 8, "arm64")
         assert (read.state, read.health) == ("in-use", "healthy")
+
+
+@pytest.mark.parametrize(
+    ("status", "architecture", "cause"),
+    [
+        ({"health": {"state": "helthy"}}, "amd64", "must be healthy or unhealthy, not 'helthy'"),
+        ({"state": "redy"}, "amd64", "status.state must be ready or in-use or unpaired"),
+        ({}, "amd46", "archType must be amd64 or arm64"),
+    ],
+)
+def test_a_saved_reply_may_hold_only_words_that_palette_uses(tmp_path, status, architecture, cause):
+    item = host("a", archType=architecture) | {"status": status}
+    (tmp_path / "hosts.json").write_text(json.dumps(page([item])))
+    with pytest.raises(UsageError, match=cause):
+        read_hosts_file(tmp_path / "hosts.json")

@@ -24,6 +24,11 @@ _SHAPES: dict[str, tuple[type, str]] = {
     "status.health": (dict, 'a mapping with "state"'),
     "status.health.state": (str, "text"),
 }
+_WORDS = {
+    "status.state": ("ready", "in-use", "unpaired"),
+    "status.health.state": ("healthy", "unhealthy"),
+    "spec.device.archType": ("amd64", "arm64"),
+}
 
 
 class PaletteError(Exception):
@@ -133,6 +138,9 @@ def _misfits(item: Json) -> Iterator[tuple[str, str]]:
     for dotted, (shape, wanted) in _SHAPES.items():
         if not isinstance(lookup(item, *dotted.split(".")), shape | None):
             yield dotted, wanted
+    for dotted, words in _WORDS.items():
+        if (word := _word(item, *dotted.split("."))) and word not in words:
+            yield dotted, f"{' or '.join(words)}, not {word[:40]!r}"
     device = mapping_at(item, "spec", "device")
     counts = {"cpu.cores": lookup(device, "cpu", "cores")}
     for index, gpu in enumerate(records_at(device, "gpus")):
