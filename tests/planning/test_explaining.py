@@ -27,9 +27,9 @@ FLEET = [
 
 @pytest.fixture
 def fleetpack(tmp_path):
-    def command(*arguments, options=None, more=(), code=0):
+    def command(*arguments, options=None, more=(), code=0, fleet=FLEET):
         snapshot, manifests = tmp_path / "snapshot.json", tmp_path / "fleet.yaml"
-        snapshot.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": FLEET}))
+        snapshot.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": fleet}))
         manifests.write_text(yaml.safe_dump_all([policy(options=options), *more]))
         where = [manifests] if arguments[0] == "plan" else ["--path", manifests]
         return run(*arguments, *where, "--snapshot", snapshot, code=code)
@@ -108,3 +108,13 @@ def test_explain_says_why_a_drain_is_left_to_a_later_pass(fleetpack):
         "verdicts"
     ]
     assert (verdict["reason"], "max-nodes" in verdict["message"]) == ("Later", True)
+
+
+def test_explain_names_every_pod_but_gives_each_remedy_once(fleetpack):
+    caches = (pod(f"cache-{n}", "crowded", 0.1, spec=scratch("hf-cache")) for n in range(3))
+    jobs = (pod(f"job-{n}", "crowded", 0.1, owner="Job") for n in range(2))
+    fleet = [node("crowded"), *caches, *jobs]
+    text = " ".join(fleetpack("explain", "crowded", fleet=fleet).output.split())
+    assert "hf-cache (likewise team/cache-1 and team/cache-2); if it can, add hf-cache" in text
+    assert all(text.count(f"team/{name}") == 1 for name in ("cache-0", "job-0", "job-1"))
+    assert (text.count("if it can"), text.count("wait for it to finish")) == (1, 1)

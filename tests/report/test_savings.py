@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from fleetpack.model.history import Landing
 from fleetpack.report.branch import read_ledger
 from fleetpack.report.savings import Figures, add_up
+from fleetpack.report.savings_pages import price_paid
 from tests.support.commands import run
 from tests.support.objects import NOW
 from tests.support.reports import FIRST_LEDGER, HOUR, Branch, drain, outcome, plan, sized
@@ -180,3 +181,31 @@ def test_a_wrong_option_is_named(url, arguments, message):
     result = run("savings", "--repo", url, *arguments, code=None)
     assert result.code != 0
     assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("figures", "expected"),
+    [
+        (Figures(), "No node was emptied in this period, and no pod was restarted."),
+        (Figures(restarts=2), "Moves that emptied no node took 2 restarts, with no service down."),
+        (
+            Figures(
+                nodes_emptied=2,
+                restarts=5,
+                services_down=1,
+                downtime_seconds=9,
+                unmeasured_restarts=4,
+            ),
+            "Emptying 2 nodes took 5 restarts, and 1 service went down for at least 9s in all.",
+        ),
+    ],
+)
+def test_the_price_paid_claims_only_what_the_ledgers_know(figures, expected):
+    assert price_paid(figures) == expected
+
+
+def test_the_front_page_says_when_only_some_nodes_have_a_price():
+    branch = Branch()
+    unpriced = drain("d2", node="n2", node_uid="uid-n2", ended=NOW, cost_per_hour=None)
+    branch.publish(sized("n1", "n2", drains=(drain(ended=NOW), unpriced)))
+    assert "a day on the 1 node with a price" in branch.files["README.md"].decode()

@@ -3,14 +3,19 @@
 import json
 import re
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 import yaml
+from msgspec.structs import replace
 
 from benchmarks import make_cluster
 from benchmarks.catalogue import POOLS
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.planning.pools import find_pools
+from fleetpack.report.scan_page import scan_page
+from fleetpack.run.preview import Inputs
+from fleetpack.run.scan import run_scan
 from tests.support.commands import run
 from tests.support.objects import node, pod, snapshot
 
@@ -229,3 +234,71 @@ def test_each_gpu_node_is_selected_by_one_pool(nodes, expected):
         for pool in find_pools(Fleet(cluster).nodes)
     }
     assert selected == expected
+
+
+def test_problems_name_no_place_in_files_that_only_the_scan_has_seen(tmp_path):
+    source = dump(tmp_path, node("a", pool=None), pod("p", "a", 0.5))
+    [problem] = run("scan", "--snapshot", source, "-o", "json").json()["problems"]
+    assert "empty selector" in problem["message"]
+    assert (problem["file"], problem["line"]) == ("", 0)
+    source = dump(tmp_path, node("a", pool="<redacted>"), pod("p", "a", 0.5))
+    error = run("scan", "--snapshot", source, code=2).stderr
+    assert "labels make no valid policy" in error
+    assert "'<redacted>' is not a label value" in error
+    assert ".yaml" not in error
+
+
+@pytest.mark.parametrize("price", ["", " ", ","])
+def test_an_empty_price_is_refused_as_an_option_and_not_as_an_annotation(cluster, price):
+    error = run("scan", "--snapshot", cluster, "--cost-per-hour", price, code=2).stderr
+    assert "leave the option out" in error
+
+
+def test_each_sentence_follows_what_it_refers_to(cluster, tmp_path):
+    assert "no downtime.\n  That moves" in run("scan", "--snapshot", cluster).stdout
+    pods = (pod(name, name, gpus=1, workload=name) for name in "ab")
+    text = run("scan", "--snapshot", dump(tmp_path, node("a", 2), node("b", 2), *pods)).stdout
+    assert text.startswith("No node can be freed without downtime.\n  2 GPUs can be freed if")
+
+
+def test_the_gain_of_downtime_says_when_only_some_nodes_have_a_price(cluster):
+    some = f"{POOLS['h100'].instance_type}=50"
+    for prices, partly in ((some, True), (PRICES, False)):
+        text = run("scan", "--snapshot", cluster, "--cost-per-hour", prices, "-o", "html").stdout
+        assert ("a day on the nodes with a price, can be freed if" in text) == partly
+
+
+def test_a_remedy_says_what_to_do_and_not_only_what_else_failed():
+    demo = Path(__file__).parents[2] / "manifests/demo/snapshot.json"
+    [hold] = run("scan", "--snapshot", demo, "-o", "json").json()["holds"]
+    assert "add one or relax the budget; it can't start its replacement first" in hold["remedy"]
+
+
+def test_the_page_s_tips_name_the_node_that_its_table_names(tmp_path):
+    pods = (pod(name, name, gpus=n, workload="web") for name, n in (("a", 1), ("b", 3), ("c", 3)))
+    source = dump(tmp_path, *(node(name, 4) for name in "abc"), *pods)
+    found = run_scan(Inputs(snapshots=[source]), {}, 1)
+    [pool] = found.consolidations
+    [drain] = pool.drains
+    [move] = drain.moves
+    [other] = {"b", "c"} - {move.to}
+    drain = replace(drain, moves=(replace(move, predicted=other),))
+    page = scan_page(replace(found, consolidations=(replace(pool, drains=(drain,)),)))
+    tips = json.loads(re.search(r'type="application/json">(.*?)</script>', page)[1])
+    by_name = {tip["name"]: tip for tip in tips}
+    assert by_name["a"]["now"] == [f"team/a (1 GPU) → {other}, by evict"]
+    assert [tips[number]["name"] for number in by_name["a"]["related"]] == [other]
+    assert [len(by_name[name]["after"]) for name in (other, move.to)] == [2, 1]
+
+
+def test_the_page_s_first_tiles_add_up(cluster):
+    page = run("scan", "--snapshot", cluster, "-o", "html").stdout
+    tiles = {meaning: int(figure) for figure, meaning in re.findall(r"<b>(\d+)</b>([^<]+)", page)}
+    assert tiles["in use"] + tiles["stranded"] + tiles["empty already"] == 176
+
+
+def test_a_plan_shows_no_title_of_a_table_that_it_leaves_out(cluster, tmp_path):
+    run("scan", "--snapshot", cluster, "--write", tmp_path)
+    for output, shown in (("text", False), ("markdown", True)):
+        text = run("plan", tmp_path, "--snapshot", cluster, "-o", output).stdout
+        assert ("Each GpuConsolidationPolicy" in text) == shown

@@ -50,6 +50,8 @@ def scan(
     from fleetpack.run.preview import Inputs
     from fleetpack.run.scan import run_scan
 
+    if not all(text.strip(", ") for text in cost_per_hour or ()):
+        raise UsageError("--cost-per-hour is empty: give a price, or leave the option out")
     try:
         given = OPTIONS["cost-per-hour"](",".join(cost_per_hour)) if cost_per_hour else {}
     except ValueError as error:

@@ -93,7 +93,7 @@ def _tally(cause: str, seen: Sequence[_Sighting], snapshot: Snapshot) -> Hold:
         nodes_held_alone=len(alone),
         nodes_freed=None if alone else 0,
         gpus_freed=None if alone else 0,
-        remedy=" or ".join(lines) or first.message.rpartition("; ")[2],
+        remedy=" or ".join(lines) or first.message.split("; ", 1)[-1],
         options=options,
     )
 

@@ -82,6 +82,7 @@ class Folded:
     summary: str
     blocks: Sequence["Block"]
     minor: bool = False  # a terminal shows only the summary, however much room it has
+    titled: bool = False  # the summary is a mere title, which says nothing without the blocks
 
 
 Block: TypeAlias = Heading | Paragraph | Bullets | Table | Sketch | Image | Folded

@@ -1,11 +1,14 @@
 """What `explain` prints."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
-from fleetpack.model.consolidations import Move
+from fleetpack.model.consolidations import Blocker, Move
 from fleetpack.model.plan import Explanation, Verdict
 from fleetpack.report.document import Block, Bullets, Paragraph, Sketch, Span, Table, Text, code
 from fleetpack.support.wording import counted, listed
+
+_MOST_PODS = 8
 
 
 def explanation_document(explanation: Explanation) -> Iterator[Block]:
@@ -30,7 +33,7 @@ def _verdict(node: Span, verdict: Verdict) -> Iterator[Block]:
     fate = Span(" is to be emptied", "good") if verdict.drains else Span(" stays", "strong")
     yield Paragraph((node, fate, " under ", code(verdict.policy), f" ({verdict.reason})."))
     if len(verdict.blockers) > 1:
-        yield Bullets([(Span(f"{b.reason}: ", "strong"), b.message) for b in verdict.blockers])
+        yield Bullets(list(_blockers(verdict.blockers)))
     else:
         yield Paragraph(verdict.message)
     if lines := list(dict.fromkeys(b.remedy for b in verdict.blockers if b.remedy)):
@@ -51,6 +54,21 @@ def _verdict(node: Span, verdict: Verdict) -> Iterator[Block]:
         yield Table(["Pod", "To", "Note"], rows)
     if verdict.arrivals:
         yield Paragraph(f"It receives {listed(verdict.arrivals)}.")
+
+
+def _blockers(blockers: Sequence[Blocker]) -> Iterator[Text]:
+    """Each piece of advice once, after all that it answers, and each fact once for its pods."""
+    groups: dict[tuple[str, str], dict[str, list[Blocker]]] = defaultdict(lambda: defaultdict(list))
+    for blocker in blockers:
+        fact, _, advice = blocker.message.partition("; ")
+        groups[blocker.reason, advice][fact.replace(blocker.pod or "", "")].append(blocker)
+    for (reason, advice), facts in groups.items():
+        parts = [Span(f"{reason}: ", "strong")]
+        for first, *others in facts.values():
+            pods = [other.pod for other in others if other.pod]
+            likewise = f" (likewise {listed(pods, _MOST_PODS)})" if pods else ""
+            parts += (Span(first.message.partition("; ")[0] + likewise), Span("; "))
+        yield (*parts, advice) if advice else tuple(parts[:-1])
 
 
 def _note(move: Move) -> Span:

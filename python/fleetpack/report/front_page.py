@@ -93,9 +93,11 @@ def _headline(savings: Savings, saved: list[Stretch], base: str) -> Iterator[Blo
 
 
 def _rate(lasting: list[Stretch]) -> str:
-    daily = 24 * sum((stretch.price for stretch in lasting if stretch.price), Decimal(0))
+    prices = [stretch.price for stretch in lasting if stretch.price]
     gpus = counted(sum(stretch.gpus for stretch in lasting), "GPU")
-    money = f", {phrases.about(daily)} a day" if daily else ""
+    money = f", {phrases.about(24 * sum(prices, Decimal(0)))} a day" if prices else ""
+    if 0 < len(prices) < len(lasting):
+        money += f" on the {counted(len(prices), 'node')} with a price"
     return f"{counted(len(lasting), 'node')} with {gpus}{money}"
 
 

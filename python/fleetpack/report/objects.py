@@ -97,7 +97,7 @@ def kind_sections(
             yield table
         else:
             yield from _overview(items)
-            yield Folded(f"Each {kind}", [table], minor=brief)
+            yield Folded(f"Each {kind}", [table], minor=brief, titled=True)
         if notes := _notes(items):
             yield Bullets(notes)
 

@@ -61,11 +61,16 @@ def estimated(figures: Figures) -> str:
 
 
 def price_paid(figures: Figures) -> str:
+    if not (figures.nodes_emptied or figures.restarts):
+        return "No node was emptied in this period, and no pod was restarted."
     emptied, restarts = counted(figures.nodes_emptied, "node"), counted(figures.restarts, "restart")
     if figures.services_down:
         down = f", and {counted(figures.services_down, 'service')} went down for {_down(figures)}"
-        return f"Emptying {emptied} took {restarts}{down} in all."
-    down = "" if figures.unmeasured_restarts else ", with no service down"
+        down += " in all"
+    else:
+        down = "" if figures.unmeasured_restarts else ", with no service down"
+    if not figures.nodes_emptied:
+        return f"Moves that emptied no node took {restarts}{down}."
     return f"Emptying {emptied} took {restarts}{down}."
 
 
@@ -89,9 +94,7 @@ def _cells(figures: Figures) -> list[Text]:
         Span(_saving(figures.realised_gpu_hours, figures.realised_money), "strong"),
         _saving(figures.estimated_gpu_hours, figures.estimated_money),
         f"{figures.restarts:,}",
-        _down(figures)
-        if figures.downtime_seconds or not figures.unmeasured_restarts
-        else "unknown",
+        _down(figures),
     ]
 
 
@@ -121,4 +124,7 @@ def _hours(hours: float) -> str:
 
 
 def _down(figures: Figures) -> str:
-    return format_duration(timedelta(seconds=figures.downtime_seconds))
+    measured = format_duration(timedelta(seconds=figures.downtime_seconds))
+    if not figures.unmeasured_restarts:
+        return measured
+    return f"at least {measured}" if figures.downtime_seconds else "unknown"

@@ -94,8 +94,9 @@ def _tiles(scan: Scan) -> Iterator[str]:
         ("", f"{owned.gpus:,}", f"GPUs on {counted(owned.nodes, 'node')}"),
         ("", phrases.rough_gpus(owned.used_milli), "in use"),
         ("", phrases.rough_gpus(owned.stranded_milli), "stranded"),
-        ("gain", f"{freed.gpus:,}", "freed, with no downtime"),
-        ("", f"+{scan.with_downtime.gpus - freed.gpus:,}", "with downtime"),
+        *[("", phrases.rough_gpus(owned.empty_milli), "empty already")] * bool(owned.empty_milli),
+        ("gain", f"{freed.gpus:,}", "to free, no downtime"),
+        ("", f"+{scan.with_downtime.gpus - freed.gpus:,}", "more with downtime"),
     ]
     if waiting := goals.waiting_pods(scan.consolidations):
         tiles.append(("", f"{len(waiting):,}", "waiting on fragmentation"))
@@ -178,14 +179,15 @@ def _tips(scan: Scan, numbers: dict[str, int]) -> Iterator[_Tip]:
     arriving: dict[str | None, list[tuple[str, Move]]] = defaultdict(list)
     for source, moves in leaving.items():
         for move in moves:
-            arriving[move.to].append((source, move))
+            arriving[move.expected_on].append((source, move))
     for name in numbers:
         gone = {move.pod: move for move in leaving.get(name, ())}
         here = [(pod.pod, _pod(pod.pod, pod.gpu_milli)) for pod in residents.get(name, ())]
         now = [line + _departure(gone.get(pod)) for pod, line in here]
         after = [line for pod, line in here if pod not in gone]
         after += [f"{_pod(m.pod, m.gpu_milli)}, from {source}" for source, m in arriving[name]]
-        others = {*(move.to for move in gone.values()), *(source for source, _ in arriving[name])}
+        others = {move.expected_on for move in gone.values()}
+        others.update(source for source, _ in arriving[name])
         fate = f"It stays: {stays[name].message}" if name in stays else "It is emptied."
         related = sorted(numbers[other] for other in others if other in numbers)
         yield _Tip(printable(name), printable(fate), _lines(now), _lines(after), related)
@@ -198,7 +200,7 @@ def _pod(name: str, milli: int) -> str:
 def _departure(move: Move | None) -> str:
     if move is None:
         return ""
-    return f" → {move.to}, by {move.method}" if move.to else " will not come back"
+    return f" → {move.expected_on}, by {move.method}" if move.to else " will not come back"
 
 
 def _lines(lines: Sequence[str]) -> list[str]:

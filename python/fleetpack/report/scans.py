@@ -16,7 +16,7 @@ NO_GPUS = "No node of this cluster has a GPU."
 def scan_document(scan: Scan, *, detailed: bool = False) -> Iterator[Block]:
     yield Heading(verdict(scan))
     if scan.capacity.gpus:
-        yield Paragraph(" ".join(filter(None, (_capacity(scan), cost(scan), bolder(scan)))))
+        yield Paragraph(" ".join(filter(None, (cost(scan), bolder(scan), _capacity(scan)))))
     if scan.pools:
         yield _pool_table(scan)
         yield from goals.waiting_section(scan.consolidations, most=3)
@@ -55,7 +55,7 @@ def _capacity(scan: Scan) -> str:
         f"{empty} on nodes that are empty already" if owned.empty_milli else "",
     ]
     size = f"{counted(owned.gpus, 'GPU')} on {counted(owned.nodes, 'node')}"
-    return f"{size}: {phrases.clauses(parts)}."
+    return f"The cluster has {size}: {phrases.clauses(parts)}."
 
 
 def cost(scan: Scan) -> str:
@@ -72,9 +72,11 @@ def bolder(scan: Scan) -> str:
     if more.gpus <= safe.gpus:
         return "Allowing downtime would free no more."
     saved = more.savings_per_day - safe.savings_per_day
-    money = f", worth {phrases.about(saved)} a day," if saved > 0 else ""
+    partly = "" if more.priced_nodes == more.nodes else " on the nodes with a price"
+    money = f", worth {phrases.about(saved)} a day{partly}," if saved > 0 else ""
+    gpus = counted(more.gpus - safe.gpus, "GPU")
     return (
-        f"Another {counted(more.gpus - safe.gpus, 'GPU')}{money} can be freed if "
+        f"{'Another ' if safe.gpus else ''}{gpus}{money} can be freed if "
         f"{counted(more.services_down, 'service')} may go down for a restart."
     )
 

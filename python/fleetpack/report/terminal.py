@@ -51,7 +51,10 @@ class _Layout:
         previous: Block | None = None
         for block in blocks:
             joined = isinstance(previous, Heading) and not isinstance(block, Heading)
-            joined |= isinstance(block, Folded) and (block.minor or not self.folded_rows)
+            if isinstance(block, Folded) and (block.minor or not self.folded_rows):
+                if block.titled:
+                    continue
+                joined = True
             if previous and not joined:
                 yield []
             yield from self._block(block)

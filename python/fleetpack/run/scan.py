@@ -19,7 +19,7 @@ from fleetpack.planning.pools import FoundPool, find_pools
 from fleetpack.planning.proposals import policy_file
 from fleetpack.planning.scan import scan
 from fleetpack.run.preview import Inputs
-from fleetpack.support.errors import InvalidManifestsError, UsageError
+from fleetpack.support.errors import UsageError
 from fleetpack.support.files import FileEntry
 from fleetpack.support.problems import Problem
 from fleetpack.support.wording import did_you_mean, listed
@@ -44,9 +44,11 @@ def run_scan(
     fleet = Fleet(_read(inputs))
     pools = find_pools(fleet.nodes)
     desired = load_tree(_Files({_file_name(pool): policy_file(pool, prices) for pool in pools}))
-    if desired.errors:
-        raise InvalidManifestsError(desired.problems)
-    desired = replace(desired, problems=(*desired.problems, *_unused_prices(prices, pools)))
+    # These files are not on the disk, and those that --write makes have more lines.
+    problems = [structs.replace(each, file="", line=0, column=0) for each in desired.problems]
+    if errors := [f"{p.object}: {p.field}: {p.message}" for p in problems if p.severity == "error"]:
+        raise UsageError(f"the nodes' labels make no valid policy: {errors[0]}")
+    desired = replace(desired, problems=(*problems, *_unused_prices(prices, pools)))
     found = scan(pools, desired, fleet, effort)
     if folder is None:
         return found

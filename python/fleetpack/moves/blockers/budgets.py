@@ -58,7 +58,7 @@ def budget_blocker(
     passing = False
     # The API server would let a surged pod go, but these settings are how people write "never".
     if rule := _forbids(budget):
-        advice = f"its {rule} means never"
+        advice = f"its {rule} means never, so relax the budget"
     elif status.disruptions_allowed > 0 or (
         surging and status.current_healthy >= status.desired_healthy > 0
     ):
