@@ -29,6 +29,7 @@ THIS_FLEETPACK = (sys.executable, "-m", "fleetpack")
 STEP_SECONDS = 0.25
 REQUESTS_A_STEP = 5
 CLOSING_PASSES = 4
+CLOSING_PAUSE = 15  # a pod whose eviction had no answer is not put back for 45 s
 FEWEST_EVICTIONS = 5
 MOST_OVERTIME = 100
 SHARE = {"fraction": "0.2", "spec": {"nodeSelector": {POOL_LABEL: "a"}}}
@@ -190,6 +191,7 @@ class Trial:
                 code or inspector.violations or any(r["result"] == "in-progress" for r in rows)
             ):
                 break
+            time.sleep(CLOSING_PAUSE)
         failure = [Violation("exit", f"the last pass exited with {code}")] if code else []
         return failure + inspector.violations
 

@@ -116,3 +116,10 @@ def test_a_pass_is_told_to_publish_before_any_outcome_would_be_dropped():
         drain = journal(*[move("a" * 63, "done", app="w" * 52)] * 9, id=str(number), ending=FAILURE)
         history = remember(history, drain, NOW)
     assert len(history.unpublished) == number > 1
+
+
+def test_drains_in_progress_call_for_no_publishing_since_that_keeps_them():
+    history = History()
+    for number in range(60):
+        history = remember(history, journal(MOVED, *[move("b")] * 13, id=str(number)), NOW)
+    assert (len(history.unpublished), is_nearly_full(history)) == (60, False)

@@ -68,16 +68,18 @@ def test_a_surge_that_fails_ends_the_drain(pods, reason):
     assert surge_step(DETACHED, *pods, at=LATE).ending.reason == reason
 
 
-@pytest.mark.parametrize(
-    ("state", "then"), [("detaching", "done"), ("detached", "done"), ("asked", "asked")]
-)
-def test_an_ended_drain_first_gives_its_pod_back_and_only_once(state, then):
+@pytest.mark.parametrize("state", ["detaching", "detached", "asked"])
+def test_an_ended_drain_first_gives_its_pod_back(state):
     tracked = move("a", state, method="surge")
     ended = journal(tracked, phase="ended", ending=Ending("released"), ended=NOW)
     action = next_step(ended, detached("a"), new(status=UNREADY), rules=None, at=LATE)
-    assert (type(action), action.move.state, action.move.evicted) == (Restore, then, False)
-    again = next_step(ended.with_move(action.move), detached("a"), rules=None)
-    assert not isinstance(again, Restore)
+    assert (type(action), action.move.state, action.move.evicted) == (Restore, "done", False)
+
+
+def test_a_pod_is_not_given_back_while_its_eviction_may_yet_take_effect():
+    asked = move("a", "asked", method="surge")
+    ended = journal(asked, phase="followed", ending=Ending("released"), ended=NOW)
+    assert isinstance(next_step(ended, detached("a"), new(), rules=None), Wait)
 
 
 def test_scaled_to_nothing_the_pod_goes_back_for_its_replica_set_to_delete():

@@ -2,6 +2,7 @@
 
 from fleetpack.drains.turns import is_at_work, moves_in_flight, whose_turn
 from fleetpack.model.journal import Ending
+from fleetpack.moves.recovery import slow_workloads
 from tests.drains.scenes import journal, move, rules
 from tests.support.objects import NOW
 
@@ -25,7 +26,22 @@ def test_nodes_drain_in_the_plans_order_as_many_at_once_as_parallel_says():
 def test_a_starting_replacement_keeps_its_place_unless_it_is_slow():
     assert turns(emptied(actual="busy"), B, C) == ""
     assert turns(emptied(actual="busy"), B, C, parallel=2) == "b"
-    assert turns(emptied(actual="busy", slow=True), B, C) == "b"
+    assert turns(emptied(actual="busy", slow=True, app="model"), B, C) == "b"
+
+
+def test_a_drain_that_may_have_to_wait_for_a_slow_fellow_keeps_no_place_either():
+    slow = emptied(actual="busy", slow=True)
+    api, db = (journal(move(app, app=app, turn=5), id=app) for app in "xy")
+    assert turns(slow, B, api, db) == "bx"
+    assert (is_at_work(B, slow_workloads([slow])), is_at_work(B)) == (False, True)
+
+
+def test_no_more_drains_start_than_the_history_can_hold():
+    def begun(pods):
+        moves = [move("a", "evicted", actual="busy"), *[move("b")] * (pods - 1)]
+        return journal(*moves, id="a")
+
+    assert (turns(begun(499), C, parallel=9), turns(begun(500), C, parallel=9)) == ("ac", "a")
 
 
 def test_nothing_starts_while_a_pod_has_no_node_or_a_request_no_answer():

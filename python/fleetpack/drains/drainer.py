@@ -12,11 +12,10 @@ from fleetpack.cluster.client import Cluster
 from fleetpack.cluster.history import active_pause
 from fleetpack.cluster.lease import Lease
 from fleetpack.cluster.mirror import Mirror
-from fleetpack.drains import surge
 from fleetpack.drains.announcer import Announcer
 from fleetpack.drains.glance import glance
 from fleetpack.drains.holds import Holds
-from fleetpack.drains.journal import owner_of, planned_journals, read_journals
+from fleetpack.drains.journal import planned_journals, read_journals
 from fleetpack.drains.marks import Marks
 from fleetpack.drains.memory import LOST, close_lost
 from fleetpack.drains.moving import Mover
@@ -57,6 +56,7 @@ class Drainer:
         self._deadline: datetime | None = None
         self.tally = announcer.tally
         self.ended_ids = announcer.ended_ids  # of the drains that this pass has ended
+        self.errors: dict[str, str] = {}  # by pod: faults that fail the pass but stop nothing
         self.overtaken = False  # whether the last `run` was cut short by a new commit
 
     def recover(self) -> None:
@@ -145,7 +145,6 @@ class Drainer:
             deadline=self._deadline or clock() + settings.pass_budget,
             evictions=lambda: sum(n for (_, what), n in self.tally.items() if what == "evictions"),
         )
-        undone = sweeps and self._restore_orphans(snapshot)
         forgetful = History(denied=snapshot.history.denied)
         with Mirror(
             self._cluster, dataclasses.replace(snapshot, history=forgetful), watched
@@ -153,8 +152,10 @@ class Drainer:
             self._marks.on_write = lambda node: live.note(NODES, node)
             view = live.snapshot()
             mover = Mover(self._cluster, self._lease, live, store, self._stop, clock)
+            undone = sweeps and mover.restore_orphans(view)
             queue = Queue(store, live, mover, self._lease, limits, orders)
             queue.run()
+            self.errors |= mover.errors
             self.overtaken = queue.overtaken
             mover.anchors.sweep(view)
             if plan and watched:
@@ -178,19 +179,6 @@ class Drainer:
             self._work(snapshot, Orders(objections=endings), sweeps=copies_too)
         finally:
             self._holds.open_due(self._holds.unfinished(), self._clock())
-
-    def _restore_orphans(self, snapshot: Snapshot) -> bool:
-        """A detached pod that no journal is moving goes back to its ReplicaSet."""
-        journals = self._store.journals.values()
-        moving = {move.plan.uid for j in journals for move in j.moves if move.in_flight}
-        undone = False
-        for pod in surge.detached_pods(snapshot):
-            node = snapshot.nodes_by_name.get(pod.spec.node_name)
-            another_instances = node and owner_of(node) not in (None, self._namespace)
-            if not (pod.metadata.uid in moving or another_instances):
-                log.warning("%s: giving it back to its ReplicaSet: no drain is moving it", pod.key)
-                undone = surge.restore(self._cluster, pod) is not None or undone
-        return undone
 
     def _close_evacuated(
         self, pass_plan: PassPlan, snapshot: Snapshot, journals: Sequence[Journal]

@@ -21,6 +21,7 @@ LOST = Ending(
 MOST_UNPUBLISHED = 500
 _MOST_UNPUBLISHED_BYTES = 400_000  # a ConfigMap holds 1 MiB
 _MOST_BEFORE_PUBLISHING = 900  # outcomes and moves, of up to some 400 bytes each
+_LEAST_WORTH_PUBLISHING = 100
 _LEAST_ASIDE = timedelta(minutes=5)
 _MOST_ASIDE = timedelta(hours=24)
 _STRIKES_KEPT = timedelta(hours=24)
@@ -69,10 +70,10 @@ def remember(history: History, journal: Journal, time: datetime) -> History:
 
 def is_nearly_full(history: History) -> bool:
     """Whether it is time to publish, before an outcome has to be dropped."""
-    moves = sum(len(outcome.landings) for outcome in history.unpublished)
-    return len(history.unpublished) + moves >= _MOST_BEFORE_PUBLISHING or (
-        len(history.unpublished) >= MOST_UNPUBLISHED * 4 // 5
-    )
+    outcomes = history.unpublished
+    crowded = _size(outcomes) >= _MOST_BEFORE_PUBLISHING or len(outcomes) >= MOST_UNPUBLISHED * 0.8
+    ended = (outcome for outcome in outcomes if outcome.result != "in-progress")  # the rest stay
+    return crowded and _size(ended) >= _LEAST_WORTH_PUBLISHING
 
 
 def forget_expired(
@@ -112,6 +113,10 @@ def close_lost(history: History, journalled: Collection[str], time: datetime) ->
 def _repeats(outcome: DrainOutcome, earlier: SetAside) -> bool:
     alike = outcome.result == "vetoed" and outcome.reason == earlier.reason
     return alike and outcome.id != earlier.drain
+
+
+def _size(outcomes: Iterable[DrainOutcome]) -> int:
+    return sum(1 + len(outcome.landings) for outcome in outcomes)
 
 
 def _landing(move: TrackedMove) -> Landing:

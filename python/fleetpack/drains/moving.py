@@ -1,5 +1,6 @@
 """The writes that move a pod. Each is journalled first, and a second try is a new step."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterable
 from datetime import datetime
@@ -24,7 +25,9 @@ from fleetpack.cluster.mirror import Mirror
 from fleetpack.drains import surge
 from fleetpack.drains.actions import TAINT_REMOVED, Detach, End, Evict, Restore, Wait
 from fleetpack.drains.anchors import Anchors
+from fleetpack.drains.journal import owner_of
 from fleetpack.drains.store import JournalStore
+from fleetpack.fleet.workloads import replicas
 from fleetpack.gpus.signs import is_reservation
 from fleetpack.model.journal import Ending, Journal, Stopped, TrackedMove
 from fleetpack.model.pods import Pod
@@ -32,6 +35,8 @@ from fleetpack.model.resources import PODS
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.moves.blockers.reasons import Blocked
 from fleetpack.moves.recovery import finished, original
+
+log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.5
 _LONGEST_RETRY_SECONDS = 10
@@ -59,6 +64,7 @@ class Mover:
         self._clock = clock
         self.anchors = Anchors(cluster, store.marks.instance)
         self.can_steer = True
+        self.errors: dict[str, str] = {}  # by pod
         self.admitted: set[str] = set()  # the drains whose nodes this pass has listed afresh
 
     def paused(self) -> Ending | None:
@@ -69,6 +75,7 @@ class Mover:
         move, markings = action.move, _markings(judged.pods_on(journal.node))
         pod = original(move, judged)
         assert pod is not None
+        serving = _serving(judged, pod.workload)
         if journal.id not in self.admitted:
             # A watch may lag, so ask the API server what is on the node now that it is closed.
             on_node = f"spec.nodeName={journal.node}"
@@ -92,8 +99,12 @@ class Mover:
         if self._stop.is_set():
             return Wait("stopping")
         # Those requests may have been retried for a long time.
-        if _markings(self._mirror.snapshot().pods_on(journal.node)) != markings:
+        latest = self._mirror.snapshot()
+        if _markings(latest.pods_on(journal.node)) != markings:
             return _unsettled(journal)
+        if serving - _serving(latest, pod.workload):
+            message = f"{pod.workload} has just lost a Ready replica."
+            return Wait(message, Blocked.WORKLOAD_DEGRADED, seconds=0.1)
         try:
             moved = self._detach(move, pod) if isinstance(action, Detach) else self._evict(move)
         except UnavailableError as error:  # it may have taken effect, so the intent stands
@@ -108,10 +119,35 @@ class Mover:
         return None
 
     def restore(self, journal: Journal, action: Restore, snapshot: Snapshot) -> None:
-        pod = original(action.move, snapshot)
-        if pod and (restored := surge.restore(self._cluster, pod)):
-            self._mirror.note(PODS, restored)
+        if pod := original(action.move, snapshot):
+            self._put_back(pod)
         self._store.put(journal.with_move(action.move))
+
+    def restore_orphans(self, snapshot: Snapshot) -> bool:
+        """Whether it gave back a detached pod that no journal is moving."""
+        journals, instance = self._store.journals.values(), self._store.marks.instance
+        moving = {move.plan.uid for j in journals for move in j.moves if move.in_flight}
+        undone = False
+        for pod in list(surge.detached_pods(snapshot)):
+            node = snapshot.nodes_by_name.get(pod.spec.node_name)
+            another_instances = node and owner_of(node) not in (None, instance)
+            if not (pod.metadata.uid in moving or another_instances):
+                log.warning("%s: giving it back to its ReplicaSet: no drain is moving it", pod.key)
+                undone |= self._put_back(pod)
+        return undone
+
+    def _put_back(self, pod: Pod) -> bool:
+        """A refusal stops nothing else. The pod is then an orphan, which every pass tries again."""
+        try:
+            restored = surge.restore(self._cluster, pod)
+        except (UnavailableError, ConflictError):
+            raise
+        except ClusterError as error:
+            self.errors[pod.key] = f"{pod.key} stays detached from its ReplicaSet: {error}"
+            return False
+        if restored:
+            self._mirror.note(PODS, restored)
+        return restored is not None
 
     def _detach(self, move: TrackedMove, pod: Pod) -> TrackedMove:
         self._mirror.note(PODS, surge.detach(self._cluster.impatient(), pod))
@@ -152,6 +188,10 @@ class Mover:
 
 def _unsettled(journal: Journal) -> Wait:
     return Wait(f"The pods on {journal.node} keep changing.", Stopped.NODE_UNSETTLED, seconds=0.1)
+
+
+def _serving(snapshot: Snapshot, workload: str) -> set[str]:
+    return {pod.metadata.uid for pod in replicas(snapshot, workload) if pod.ready}
 
 
 def _markings(pods: Iterable[Pod]) -> _Markings:

@@ -7,8 +7,6 @@ from functools import partial
 from itertools import compress
 from typing import Any
 
-from msgspec.structs import replace
-
 from fleetpack.cluster.errors import ConflictError, UnavailableError
 from fleetpack.cluster.lease import Lease
 from fleetpack.cluster.mirror import Mirror
@@ -20,7 +18,8 @@ from fleetpack.drains.memory import is_nearly_full
 from fleetpack.drains.moving import Mover
 from fleetpack.drains.replacements import failure, given_up_on, observe
 from fleetpack.drains.settings import Limits, Orders
-from fleetpack.drains.step import awaits_arrival, persist_or_give_up, step
+from fleetpack.drains.stalls import Stalls, persist_or_give_up
+from fleetpack.drains.step import awaits_arrival, step
 from fleetpack.drains.store import JournalStore
 from fleetpack.drains.turns import in_order, is_at_work, moves_in_flight, replicas_out, whose_turn
 from fleetpack.gpus.ways import nodes_touched
@@ -29,6 +28,7 @@ from fleetpack.model.journal import Ending, Journal, Stopped
 from fleetpack.model.resources import NODES, PODS, Resource
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.moves.landing.lookahead import Lookahead
+from fleetpack.moves.recovery import slow_workloads
 
 log = logging.getLogger(__name__)
 
@@ -54,8 +54,7 @@ class Queue:
         self._lookahead: Lookahead | None = None
         # The pass waits only for these. Without one, nothing is watched and no wait would end.
         self._ours = {journal.id for journal in self._draining()} - orders.objections.keys()
-        self._not_before: dict[str, datetime] = {}
-        self._stalls: dict[str, Wait] = {}  # the last wait with a reason
+        self._stalls = Stalls()
         self._settled: set[str] = set()  # nodes that we closed, or opened for pending pods, once
         self._tainted_at: datetime | None = None
         self._failing_since: datetime | None = None
@@ -75,6 +74,8 @@ class Queue:
                     break
                 show(self._store.journals.values())
                 self._mirror.wait(_TICK_SECONDS)
+        for journal in self._draining():
+            self._store.put(self._stalls.for_the_next_pass(journal))
         self._store.flush()
         for journal in self._draining():
             if journal.begun:
@@ -125,12 +126,16 @@ class Queue:
         journals, now = list(self._store.journals.values()), self._clock()
         turns = set() if self._is_closing() else whose_turn(journals, self._orders.policies, now)
         moving, out = moves_in_flight(journals), replicas_out(journals, snapshot)
-        acted = False
+        acted, record = False, None
         for journal in in_order(journals):
             if not self._is_due(journal, turns, now):
                 continue
             view = self._view(journal, snapshot, journal.id in turns, moving, out)
             action = step(journal, view, now)
+            if isinstance(action, actions.File | actions.Forget):
+                # Last, so that a history that can't be written keeps nothing from being undone.
+                record = record or partial(self._perform, journal, action, view)
+                continue
             moves_a_pod = isinstance(action, actions.Detach | actions.Evict)
             if moves_a_pod and self._lets_taints_settle(snapshot):
                 return True
@@ -140,12 +145,12 @@ class Queue:
                 acted = True
             elif moves_a_pod and any(m.unanswered for m in self._store.journals[journal.id].moves):
                 return True  # the pod may have moved all the same, and then nobody has a turn
-        return acted
+        return record() if record else acted
 
     def _is_due(self, journal: Journal, turns: Collection[str], now: datetime) -> bool:
         if journal.ending or journal.id in self._orders.objections:
             return True
-        rested = now >= self._not_before.get(journal.id, now)
+        rested = self._stalls.has_rested(journal, now)
         return rested and (self._store.is_claimed(journal) or journal.id in turns)
 
     def _view(
@@ -165,9 +170,11 @@ class Queue:
         if lookahead and rules:
             waiting = (peer.node for peer in peers if not self._store.is_claimed(peer))
             closable = {*lookahead.closable(rules), *waiting} - self._settled - {journal.node}
-            alike = (p for p in peers if (p.policy, p.goal) == (journal.policy, journal.goal))
+            alike = (peer for peer in peers if _errand(peer) == _errand(journal))
             others = [move.plan for peer in alike for move in peer.moves_in("planned")]
-        promised = sum(len(peer.to_evict) for peer in peers if peer.id in self._mover.admitted)
+        admitted = self._mover.admitted
+        ahead = (p for p in peers if p.id in admitted or (p.begun and not journal.begun))
+        promised = sum(len(peer.to_evict) for peer in ahead)
         return View(
             snapshot=snapshot,
             timeout=self._timeout(journal),
@@ -175,7 +182,7 @@ class Queue:
             lookahead=lookahead,
             objection=self._orders.objections.get(journal.id),
             claimed=self._store.is_claimed(journal),
-            admitted=journal.id in self._mover.admitted,
+            admitted=journal.id in admitted,
             its_turn=its_turn,
             may_evict=not self._is_closing(),
             may_steer=self._mover.can_steer,
@@ -203,18 +210,8 @@ class Queue:
         instead = persist_or_give_up(journal, instead, view.timeout, now)
         if not isinstance(instead, Wait):
             return self._perform(journal, instead, view)
-        self._note_wait(journal, instead, view, now)
+        self._store.put(self._stalls.noted(journal, instead, view, now))
         return False
-
-    def _note_wait(self, journal: Journal, wait: Wait, view: View, now: datetime) -> None:
-        """A stall lasts, across passes too, until the drain moves a pod or waits for a move."""
-        self._not_before[journal.id] = now + timedelta(seconds=wait.seconds)
-        if wait.reason:
-            self._stalls[journal.id] = wait
-            since = journal.stalled_since or now
-            self._store.put(replace(journal, waiting=wait.message, stalled_since=since))
-        elif not journal.stalled_since or (view.may_evict and any(view.moving.values())):
-            self._store.put(replace(journal, waiting=wait.message, stalled_since=None))
 
     def _act(self, journal: Journal, action: Action, view: View) -> Wait | End | None:
         match action:
@@ -253,7 +250,7 @@ class Queue:
                 self._claim(sources[name])
             elif not self._holds.close_for_the_pass(node, view.rules, self._clock()):
                 message = f"The empty node {name} would draw its pods, and could not be closed."
-                return Wait(message, Stopped.WOULD_OPEN_NODE, seconds=2 * _TICK_SECONDS)
+                return Wait(message, Stopped.WOULD_OPEN_NODE, patient=False, seconds=_TICK_SECONDS)
             self._tainted_at = self._clock()
             self._settled.add(name)
         return None
@@ -347,18 +344,16 @@ class Queue:
         if self._is_closing():
             landing = (m for journal in ours for m in journal.moves if m.homeless or m.unanswered)
             return not any(move.since and now < move.since + _LAST_LANDING for move in landing)
-        return not any(is_at_work(journal) or awaits_arrival(journal, now) for journal in ours)
+        slow = slow_workloads(self._store.journals.values())
+        return not any(is_at_work(j, slow) or awaits_arrival(j, now) for j in ours)
 
     def _left_for_later(self, journal: Journal) -> Ending:
         """For a drain that has moved no pod when the pass ends."""
         if self._limits.stop.is_set():
             return Ending("released", Stopped.STOPPED, "fleetpack was stopped.")
-        if stall := self._stalls.get(journal.id):
-            # Or it could take up every pass, and never reach its time-out in any.
-            patience = self._limits.settings.pass_budget / 2
-            if isinstance(end := persist_or_give_up(journal, stall, patience, self._clock()), End):
-                return end.ending
-        return Ending("released", Stopped.PASS_ENDED, "The pass ended before its turn.")
+        # Or a stalled one could take up every pass, and never reach its time-out in any.
+        stuck = self._stalls.ending(journal, self._limits.settings.pass_budget / 2, self._clock())
+        return stuck or Ending("released", Stopped.PASS_ENDED, "The pass ended before its turn.")
 
     def _draining(self) -> list[Journal]:
         return [journal for journal in self._store.journals.values() if not journal.ending]
@@ -378,6 +373,11 @@ def _halted_by(journal: Journal, ending: Ending) -> Ending:
     cause = ending.reason or "a replacement has no node"
     message = f"The drain of {journal.node} stopped the pass ({cause})."
     return Ending("released", Stopped.HALTED, message)
+
+
+def _errand(journal: Journal) -> tuple[object, ...]:
+    """Turns are comparable only within one plan."""
+    return journal.planned, journal.policy, journal.goal
 
 
 def _has_to_land(journal: Journal) -> bool:

@@ -93,6 +93,10 @@ def given_up_on(move: TrackedMove, now: datetime) -> TrackedMove:
     return replace(move, overdue=True, downtime_seconds=round(seconds, 1))
 
 
+def may_yet_take_effect(move: TrackedMove, now: datetime) -> bool:
+    return move.unanswered and now < (move.since or now) + _REQUEST_IN_FLIGHT
+
+
 def _time_to_start(move: TrackedMove, pod: Pod) -> timedelta:
     """Beyond the time-out, for a pod that shows no sign of failing."""
     if _is_failing(pod):
@@ -126,7 +130,7 @@ def _is_forgotten(move: TrackedMove, snapshot: Snapshot, now: datetime) -> bool:
     pod = original(move, snapshot)
     if pod and pod.is_detached:
         return False
-    return not move.unanswered or now >= move.since + _REQUEST_IN_FLIGHT
+    return not may_yet_take_effect(move, now)
 
 
 def _went_astray(move: TrackedMove, journal: Journal, snapshot: Snapshot, rules: PoolRules) -> bool:

@@ -24,7 +24,8 @@ from fleetpack.drains.actions import (
     View,
     Wait,
 )
-from fleetpack.drains.replacements import failure
+from fleetpack.drains.replacements import failure, may_yet_take_effect
+from fleetpack.drains.stalls import persist_or_give_up
 from fleetpack.fleet.workloads import replicas, wanted_replicas
 from fleetpack.gpus.signs import is_reservation
 from fleetpack.model.consolidations import Move, Obstacle
@@ -38,8 +39,6 @@ from fleetpack.moves.goals import GOALS
 from fleetpack.moves.recovery import begin, is_replaced, original
 from fleetpack.support.wording import counted, listed
 
-# Before it has touched a pod, a drain waits only for a status to catch up.
-_GRACE = timedelta(seconds=3)
 # For a waiting pod to take its room. kube-scheduler tries again within 10 s.
 _ARRIVAL = timedelta(seconds=30)
 
@@ -52,18 +51,6 @@ def step(journal: Journal, view: View, now: datetime) -> Action:
     if isinstance(action, Ending):
         return End(action)
     return persist_or_give_up(journal, action, view.timeout, now)
-
-
-def persist_or_give_up(
-    journal: Journal, action: Action, timeout: timedelta, now: datetime
-) -> Action:
-    if not (isinstance(action, Wait) and action.reason):
-        return action
-    patience = timeout if action.patient or journal.begun else min(timeout, _GRACE)
-    if now - (journal.stalled_since or now) < patience:
-        return action
-    halts = action.reason == Stopped.POD_NOT_GONE
-    return End(Ending("released", action.reason, action.message, set_aside=True, halts=halts))
 
 
 def occupants(snapshot: Snapshot, node: str) -> list[Pod]:
@@ -82,10 +69,11 @@ def awaits_arrival(journal: Journal, now: datetime) -> bool:
 
 def _after_the_end(journal: Journal, view: View, now: datetime) -> Action:
     for move in journal.moves:
-        surging = move.plan.method == "surge" and move.in_flight and not move.evicted
-        pod = original(move, view.snapshot) if surging else None
+        if move.state == "asked" and may_yet_take_effect(move, now):
+            continue  # putting it back would delete its replacement, and both could be gone
+        pod = original(move, view.snapshot) if move.in_flight and not move.evicted else None
         if pod and pod.is_detached and not pod.terminating:
-            return Restore(_put_back(move))
+            return Restore(replace(move, state="done", actual=None))
     if journal.phase == "ended":
         return File()
     if failed := _failure(journal, view, now):
@@ -94,13 +82,6 @@ def _after_the_end(journal: Journal, view: View, now: datetime) -> Action:
         return Wait(_awaited(followed))
     expected = [arrival.pod for arrival in journal.arrivals if arrival.node is None]
     return Wait(f"waiting for {listed(expected)} to start") if expected else Forget()
-
-
-def _put_back(move: TrackedMove) -> TrackedMove:
-    if move.state != "asked":
-        return replace(move, state="done", actual=None)
-    # Its eviction may yet take effect, and is then a plain one.
-    return replace(move, plan=replace(move.plan, method="evict"), actual=None, replacements=())
 
 
 def _ending(journal: Journal, view: View, now: datetime) -> Ending | None:

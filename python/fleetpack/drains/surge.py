@@ -46,7 +46,9 @@ def detached_pods(snapshot: Snapshot) -> Collection[Pod]:
 
 
 def _if_detached(pod: Pod) -> Iterable[str]:
-    return (DETACHED_LABEL,) if pod.is_detached and not (pod.terminating or pod.finished) else ()
+    """A copy of such a pod, as `kubectl debug` makes, has the label but no owner."""
+    owned = pod.is_detached and pod.metadata.owner_references
+    return (DETACHED_LABEL,) if owned and not (pod.terminating or pod.finished) else ()
 
 
 def _patch(cluster: Cluster, pod: Pod, old: str, new: str, *, controller: bool) -> Pod:

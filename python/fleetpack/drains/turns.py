@@ -5,20 +5,21 @@ then sees the order that the plan chose, and at most one pod is ever without a n
 """
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Container, Mapping
 from datetime import datetime
 
 from fleetpack.drains.step import awaits_arrival
 from fleetpack.model.journal import Journal
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.moves.recovery import successors
+from fleetpack.moves.recovery import slow_workloads, successors
 
 _NO_TURN = 2**62
+_MOST_MOVES_UNDER_WAY = 500  # their journals share one ConfigMap
 
 
 def in_order(journals: Collection[Journal]) -> list[Journal]:
-    """By each one's next move. Those that have ended come last, so nodes open before any record."""
+    """By each one's next move. Those that have ended come last."""
     return sorted(journals, key=lambda journal: (journal.ending is not None, *_next(journal)))
 
 
@@ -28,6 +29,8 @@ def whose_turn(
     """By id."""
     if any(_holds_the_scheduler(journal, now) for journal in journals):
         return set()
+    slow = slow_workloads(journals)
+    under_way = sum(len(j.moves) for j in journals if j.begun and j.ending is None)
     chosen: set[str] = set()
     taken: Counter[str] = Counter()
     last_turns: dict[datetime, int] = {}  # by plan
@@ -38,12 +41,13 @@ def whose_turn(
         lane = journal.policy if places > 1 else ""
         plan, turn = _next(journal)
         interleaved = turn < last_turns.get(plan, 0)
-        if not (journal.begun or interleaved or taken[lane] < places):
+        has_room = taken[lane] < places and under_way < _MOST_MOVES_UNDER_WAY
+        if not (journal.begun or interleaved or has_room):
             continue
-        taken[lane] += is_at_work(journal)
+        taken[lane] += is_at_work(journal, slow)
         if journal.ending is None:
             chosen.add(journal.id)
-            if not is_slow(journal):
+            if not journal.is_slow(slow):
                 turns = (move.plan.turn for move in journal.moves_in("planned"))
                 last_turns[plan] = max(last_turns.get(plan, 0), max(turns, default=0))
     return chosen
@@ -66,19 +70,14 @@ def replicas_out(journals: Collection[Journal], snapshot: Snapshot) -> Counter[s
     )
 
 
-def is_at_work(journal: Journal) -> bool:
-    """Whether others, and the end of the pass, should wait for it."""
-    if is_slow(journal):
+def is_at_work(journal: Journal, slow: Container[str] = ()) -> bool:
+    """Whether others, and the end of the pass, should wait for it. `slow` has workloads."""
+    if journal.is_slow(slow):
         return False
     if journal.ending:
         return any(m.in_flight and not (m.overdue or m.unanswered) for m in journal.moves)
     # A finished room only waits for the others, which must be free to go on.
     return journal.goal != "make-room" or any(move.state != "done" for move in journal.moves)
-
-
-def is_slow(journal: Journal) -> bool:
-    flying = [move for move in journal.moves if move.in_flight]
-    return bool(flying) and all(move.slow for move in flying)
 
 
 def _holds_the_scheduler(journal: Journal, now: datetime) -> bool:

@@ -1,5 +1,6 @@
 """A drain's journal: all that a later pass needs to go on with it, or to undo it."""
 
+from collections.abc import Container
 from datetime import datetime
 from enum import StrEnum
 from typing import Literal
@@ -136,6 +137,7 @@ class Journal(Record, frozen=True, kw_only=True, omit_defaults=True):
     arrivals: tuple[Arrival, ...] = ()  # those still awaited, and those that have come
     waiting: str = ""  # for people
     stalled_since: datetime | None = None
+    stalled_for: str = ""  # the reason, once a pass has ended in the stall
     ending: Ending | None = None
     ended: datetime | None = None
     held_until: datetime | None = None
@@ -158,6 +160,13 @@ class Journal(Record, frozen=True, kw_only=True, omit_defaults=True):
         if self.phase == "ended":
             return self.goal == "evacuate" and bool(self.ending and self.ending.result == "drained")
         return self.goal == "evacuate" and self.phase == "held"
+
+    def is_slow(self, slow_workloads: Container[str]) -> bool:
+        """Whether it waits only for slow replacements: its own, or other drains'."""
+        if flying := [move for move in self.moves if move.in_flight]:
+            return all(move.slow for move in flying)
+        planned = self.moves_in("planned")
+        return bool(planned) and all(move.plan.workload in slow_workloads for move in planned)
 
     def moves_in(self, *states: MoveState) -> list[TrackedMove]:
         return [move for move in self.moves if move.state in states]

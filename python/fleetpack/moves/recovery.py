@@ -1,6 +1,6 @@
 """What has become of the pods that drains moved. Plans and drains both ask here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
@@ -13,7 +13,7 @@ from fleetpack.fleet.workloads import (
     wanted_replicas,
 )
 from fleetpack.model.history import Stranded
-from fleetpack.model.journal import TrackedMove
+from fleetpack.model.journal import Journal, TrackedMove
 from fleetpack.model.pods import Pod
 from fleetpack.model.resources import PODS
 from fleetpack.model.rules import PoolRules
@@ -34,17 +34,20 @@ def stranded(snapshot: Snapshot) -> list[Stranded]:
 
 def busy_nodes(snapshot: Snapshot, rules: PoolRules) -> list[str]:
     """The pool's drains under way, but for those that only wait for a slow replacement."""
-    patient = {
-        journal.node
-        for journal in snapshot.history.journals
-        if any(move.slow and move.in_flight for move in journal.moves)
-    }
+    journals = snapshot.history.journals
+    slow = slow_workloads(journals)
+    patient = {journal.node for journal in journals if journal.is_slow(slow)}
     return [
         node.name
         for node in snapshot.nodes
         if node.spec.taints and node.draining_taint and rules.selects(node)
         if node.name not in patient
     ]
+
+
+def slow_workloads(journals: Iterable[Journal]) -> set[str]:
+    moves = (move for journal in journals for move in journal.moves)
+    return {move.plan.workload for move in moves if move.slow and move.in_flight}
 
 
 def pod_named(snapshot: Snapshot, key: str) -> Pod | None:

@@ -285,7 +285,7 @@ class Pass:
             synced=tuple(self._synced),
             drains=drains,
             ended_earlier=ended - self._drainer.ended_ids,
-            errors=tuple(self._errors),
+            errors=(*self._errors, *self._drainer.errors.values()),
         )
 
     @contextmanager

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from fleetpack.drains.queue import TAINT_SECONDS
-from fleetpack.sandbox.kubelet import is_ready
+from fleetpack.sandbox.kubelet import NEVER_READY, is_ready
 from tests.support.commands import run, spawned
 from tests.support.objects import policy
 
@@ -65,6 +65,18 @@ class Scene:
             return any(pod["spec"].get("nodeName") for pod in new)
 
         self.proxy.on(method, path).after(lambda _: self.cluster.wait_until(is_placed, "a node"))
+
+    def set_ready(self, pod, ready):
+        annotations = {NEVER_READY: None if ready else "true"}
+        self.api.patch("Pod", pod, {"metadata": {"annotations": annotations}})
+        self.cluster.wait_until(lambda: is_ready(self.api.get("Pod", pod)) == ready, pod)
+
+    def fail_while_the_intent_is_written(self, find_pod):
+        def fail(_request):
+            self.set_ready(find_pod(), False)
+            time.sleep(1)  # for fleetpack's watch to say so
+
+        self.proxy.on("PATCH", "/nodes/idle$", where=lambda r: b"asked" in r.body).before(fail)
 
     def taints(self, node="idle"):
         taints = self.api.get("Node", node)["spec"].get("taints", ())

@@ -154,3 +154,14 @@ def test_parallel_drains_overlap_their_waits_with_one_pod_at_a_time_without_a_no
     with scene.spawn() as process:
         assert process.wait(60) == 0
     assert homeless == [0, 0, 0]
+
+
+def test_the_old_pod_stays_if_the_new_one_fails_while_the_intent_is_written(scene):
+    service = Service(scene)
+
+    def replacement():
+        return next(name for name in scene.pod_names("busy") if name.startswith("web"))
+
+    scene.fail_while_the_intent_is_written(replacement)
+    scene.reconcile("--drain-timeout", "6s")
+    assert (scene.evictions, service.fewest_ready) == ([], 1)

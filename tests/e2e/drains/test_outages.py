@@ -221,3 +221,11 @@ def forbid_new_pods(scene):
     spec = {"hard": {"pods": "0"}}
     scene.api.create({"kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": spec})
     scene.cluster.wait_until(lambda: scene.api.get("ResourceQuota", "q")["status"], "the quota")
+
+
+def test_a_replica_that_fails_while_the_intent_is_written_stops_the_eviction(scene):
+    scene.pool()
+    _, fellow = scene.deploy(on=["idle", "busy"])
+    scene.fail_while_the_intent_is_written(lambda: fellow["metadata"]["name"])
+    scene.reconcile()
+    assert scene.ledger() == [("idle", "vetoed", "WorkloadDegraded", 0)]

@@ -1,12 +1,21 @@
 """What a drain waits for, for how long, and what it notices meanwhile."""
 
+import json
+
 import pytest
 
+from fleetpack.model.names import JOURNAL_ANNOTATION
 from fleetpack.sandbox.kubelet import NEVER_READY
-from tests.support.objects import policy
+from tests.support.objects import POOL_LABEL, policy
 
 # As by default, no stall can reach the time-out within one pass.
 SHORT_PASSES = ("--pass-budget", "3s", "--drain-timeout", "3s")
+
+
+def amend_journal(scene, node, fields):
+    journal = json.loads(scene.api.get("Node", node)["metadata"]["annotations"][JOURNAL_ANNOTATION])
+    annotations = {JOURNAL_ANNOTATION: json.dumps(journal | fields)}
+    scene.api.patch("Node", node, {"metadata": {"annotations": annotations}})
 
 
 def ledger_once_ended(scene):
@@ -64,3 +73,50 @@ def test_a_pass_with_invalid_manifests_keeps_the_policys_time_out(scene):
     scene.repo.commit({"policy.yaml": "kind: ["})
     scene.reconcile(*impatient, code=2)
     assert scene.ledger() == [("idle", "drained", "", 1)]
+
+
+def test_a_stall_that_has_cleared_leaves_a_later_one_its_own_time(scene):
+    scene.pool()
+    scene.interrupt()
+    scene.fleet.wait_ready("web")
+    [fellow] = (name for name in scene.pod_names("idle") if name.startswith("web"))
+    scene.set_ready(fellow, False)
+    scene.reconcile("--pass-budget", "1s")
+    scene.set_ready(fellow, True)
+    amend_journal(scene, "idle", {"stalledSince": "2020-01-01T00:00:00Z"})
+    scene.proxy.on("POST", "/eviction$").fail(503)
+    scene.reconcile()
+    assert scene.ledger() == [("idle", "drained", "", 2)]
+
+
+def test_a_drain_that_waits_for_anothers_slow_replacement_holds_up_no_third(scene):
+    scene.pool("n1", "n2", "n3", max_nodes="3", cooldown="0s")
+    scene.deploy(on=["n1", "n2"], fraction="0.1", annotations={NEVER_READY: "true"})
+    scene.deploy("api", ["n3"], fraction="0.1")
+    scene.reconcile("--pass-budget", "16s")
+    assert [name.split("-")[0] for name in scene.evictions] == ["web", "api"]
+
+
+def test_a_new_drain_does_not_spend_the_evictions_that_a_waiting_one_needs(scene):
+    scene.pool(max_nodes="2", parallel="2", cooldown="0s")
+    scene.interrupt()
+    scene.fleet.wait_ready("web")
+    scene.set_ready(next(name for name in scene.pod_names("idle") if "web" in name), False)
+    scene.fleet.add_node("other", gpus=2, pool="a")
+    scene.deploy("api", ["other", "other"])
+    scene.reconcile("--pass-budget", "3s", "--max-evictions", "2")
+    assert len(scene.evictions) == 1
+
+
+def test_a_drain_does_not_wait_for_a_node_that_another_instance_emptied(scene):
+    scene.pool(cooldown="0s")
+    scene.fleet.add_node("small", gpus=1, pool="a")
+    scene.deploy("first", ["small"], fraction="0.3")
+    scene.deploy(on=[("idle", 0), ("idle", 1)], fraction="0.71")
+    scene.api.delete("Pod", "anchor", grace=0)
+    scene.fleet.add_pod("lighter", "busy", gpus=1)
+    scene.reconcile()
+    amend_journal(scene, "small", {"instance": "another"})
+    scene.api.patch("Node", "small", {"metadata": {"labels": {POOL_LABEL: "b"}}})
+    scene.reconcile("--pass-budget", "1h", "--drain-timeout", "1h")
+    assert scene.ledger()[-1] == ("idle", "vetoed", "WouldOpenNode", 0)
