@@ -6,6 +6,7 @@ import pytest
 
 from fleetpack.model.names import JOURNAL_ANNOTATION
 from fleetpack.sandbox.kubelet import NEVER_READY
+from tests.support.commands import run
 from tests.support.objects import POOL_LABEL, policy
 
 # As by default, no stall can reach the time-out within one pass.
@@ -16,6 +17,14 @@ def amend_journal(scene, node, fields):
     journal = json.loads(scene.api.get("Node", node)["metadata"]["annotations"][JOURNAL_ANNOTATION])
     annotations = {JOURNAL_ANNOTATION: json.dumps(journal | fields)}
     scene.api.patch("Node", node, {"metadata": {"annotations": annotations}})
+
+
+def wait_until_planned(scene, node):
+    def is_planned():
+        pools = run("plan", scene.repo.work, "-o", "json").json()["consolidations"]
+        return node in [drain["node"] for pool in pools for drain in pool["drains"]]
+
+    scene.cluster.wait_until(is_planned, f"a plan for {node}")
 
 
 def ledger_once_ended(scene):
@@ -98,12 +107,16 @@ def test_a_drain_that_waits_for_anothers_slow_replacement_holds_up_no_third(scen
 
 
 def test_a_new_drain_does_not_spend_the_evictions_that_a_waiting_one_needs(scene):
-    scene.pool(max_nodes="2", parallel="2", cooldown="0s")
+    scene.pool()
     scene.interrupt()
     scene.fleet.wait_ready("web")
     scene.set_ready(next(name for name in scene.pod_names("idle") if "web" in name), False)
-    scene.fleet.add_node("other", gpus=2, pool="a")
-    scene.deploy("api", ["other", "other"])
+    for name in ("other", "home"):
+        scene.fleet.add_node(name, gpus=4, pool="b")
+    scene.fleet.add_pod("resident", "home", gpus=2)
+    scene.deploy("api", ["other", "other"], spec={"nodeSelector": {POOL_LABEL: "b"}})
+    scene.repo.commit({"b.yaml": policy("b", pool="b", options={"parallel": "2"})})
+    wait_until_planned(scene, "other")
     scene.reconcile("--pass-budget", "3s", "--max-evictions", "2")
     assert len(scene.evictions) == 1
 
@@ -118,5 +131,6 @@ def test_a_drain_does_not_wait_for_a_node_that_another_instance_emptied(scene):
     scene.reconcile()
     amend_journal(scene, "small", {"instance": "another"})
     scene.api.patch("Node", "small", {"metadata": {"labels": {POOL_LABEL: "b"}}})
+    wait_until_planned(scene, "idle")  # the policy rests for a second
     scene.reconcile("--pass-budget", "1h", "--drain-timeout", "1h")
     assert scene.ledger()[-1] == ("idle", "vetoed", "WouldOpenNode", 0)
