@@ -17,6 +17,8 @@ from fleetpack.run.attempt import Attempt
 from fleetpack.run.watch.schedule import Schedule
 from fleetpack.support.errors import FleetpackError
 from fleetpack.support.times import now, timestamp
+from tests.drains.scenes import journal as drain
+from tests.drains.scenes import move
 from tests.support.objects import merged, node, pod, policy, snapshot
 
 HOUR = timedelta(hours=1)
@@ -109,6 +111,21 @@ def test_a_slow_replacement_does_not_set_off_a_pass_every_second(run_pass):
     journal = Journal(format=2, phase="draining", started=now(), moves=(slow,), **names)
     schedule = Schedule(HOUR)
     run_pass(schedule, 0, policy(), journals=[journal])
+    assert schedule.next_pass == 10
+
+
+def test_nor_does_a_drain_that_waits_for_anothers_slow_replacement(run_pass):
+    ended = drain(move("a", "evicted", slow=True, actual="busy"), phase="followed")
+    waiting = drain(move("b", "done"), move("c"), id="2", policy="pool-a")
+    schedule = Schedule(HOUR)
+    run_pass(schedule, 0, policy(), journals=[waiting], history=History(journals=(ended,)))
+    assert schedule.next_pass == 10
+
+
+def test_an_ended_drains_unanswered_request_is_looked_at_before_the_timer(run_pass):
+    ended = drain(move("a", "asked"), phase="followed")
+    schedule = Schedule(HOUR)
+    run_pass(schedule, 0, policy(requeueAfter="1h"), history=History(journals=(ended,)))
     assert schedule.next_pass == 10
 
 

@@ -1,13 +1,15 @@
 """When the next pass is due, and which policies sit it out. Times are on the monotonic clock."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from fleetpack.model.consolidations import Consolidation
 from fleetpack.model.history import History
+from fleetpack.model.journal import Journal
 from fleetpack.model.rules import PoolRules
+from fleetpack.moves.recovery import slow_workloads
 from fleetpack.planning.moves import Held, until_next_run
 from fleetpack.planning.planner import PassPlan, pools_and_prices
 from fleetpack.planning.settings import LastFinding, PolicyVersion
@@ -48,8 +50,9 @@ class Schedule:
             return
         # It did its work, so a fault in one object or in publishing holds up no timer.
         draining = {j.policy for j in attempt.journals if j.phase in _UNDER_WAY}
-        self._wind(attempt.pass_plan, attempt.snapshot.history, draining, now)
-        waits = (wait, self._resync, *_other_waits(attempt, attempt.pass_plan))
+        history = attempt.snapshot.history
+        self._wind(attempt.pass_plan, history, draining, now)
+        waits = (wait, self._resync, *_other_waits(attempt.journals, history, attempt.pass_plan))
         self.next_pass = min(now + min(waits), *(t.due for t in self._timers.values()), math.inf)
 
     def _wind(self, pass_plan: PassPlan, history: History, draining: set[str], now: float) -> None:
@@ -85,15 +88,19 @@ def _until_due(rules: PoolRules, finding: Consolidation, history: History) -> fl
     return min(waits)
 
 
-def _other_waits(attempt: Attempt, pass_plan: PassPlan) -> Iterator[float]:
+def _other_waits(
+    journals: Sequence[Journal], history: History, pass_plan: PassPlan
+) -> Iterator[float]:
     for kind in {step.kind for step in pass_plan.steps}:
         if kind.refresh_every:
             yield kind.refresh_every.total_seconds()
-    for journal in attempt.journals:
+    if any(move.unanswered for copy in history.journals for move in copy.moves):
+        yield _WHILE_STARTING  # a detached pod goes back once that request has lapsed
+    slow = slow_workloads(history.journals)
+    for journal in journals:
         if journal.phase in _UNDER_WAY:
             # A pass doesn't wait for a slow replacement, so the next would end at once too.
-            is_slow = any(move.slow and move.in_flight for move in journal.moves)
-            yield _WHILE_STARTING if is_slow else _PROMPTLY
+            yield _WHILE_STARTING if journal.is_slow(slow) else _PROMPTLY
         if journal.phase == "held" and journal.held_until:
             yield max(_until(journal.held_until), _PROMPTLY)
 
