@@ -115,6 +115,16 @@ class Scene:
             for row in self.repo.ledger_rows()
         ]
 
+    def empty_a_tempting_node(self):
+        """Drain `small`, which would then draw the pods of `idle`."""
+        self.pool(cooldown="0s")
+        self.fleet.add_node("small", gpus=1, pool="a")
+        self.deploy("first", ["small"], fraction="0.3")
+        self.deploy(on=[("idle", 0), ("idle", 1)], fraction="0.71")
+        self.api.delete("Pod", "anchor", grace=0)
+        self.fleet.add_pod("lighter", "busy", gpus=1)
+        self.reconcile()
+
     def interrupt(self):
         """Leave a drain half done: `idle` is tainted, and one of two replicas has left it."""
         self.deploy(on=["idle", "idle"])

@@ -74,13 +74,7 @@ def test_a_node_whose_pod_would_land_badly_is_never_tainted_and_another_is_drain
 
 
 def test_a_node_that_we_emptied_is_closed_while_it_would_draw_pods(scene):
-    scene.pool(cooldown="0s")
-    scene.fleet.add_node("small", gpus=1, pool="a")
-    scene.deploy("first", ["small"], fraction="0.3")
-    scene.deploy(on=[("idle", 0), ("idle", 1)], fraction="0.71")
-    scene.api.delete("Pod", "anchor", grace=0)
-    scene.fleet.add_pod("lighter", "busy", gpus=1)
-    scene.reconcile()
+    scene.empty_a_tempting_node()
     assert scene.taints("small") == ["drained:PreferNoSchedule"]
     time.sleep(1)  # requeueAfter
     scene.reconcile()

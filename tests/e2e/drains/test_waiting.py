@@ -122,13 +122,7 @@ def test_a_new_drain_does_not_spend_the_evictions_that_a_waiting_one_needs(scene
 
 
 def test_a_drain_does_not_wait_for_a_node_that_another_instance_emptied(scene):
-    scene.pool(cooldown="0s")
-    scene.fleet.add_node("small", gpus=1, pool="a")
-    scene.deploy("first", ["small"], fraction="0.3")
-    scene.deploy(on=[("idle", 0), ("idle", 1)], fraction="0.71")
-    scene.api.delete("Pod", "anchor", grace=0)
-    scene.fleet.add_pod("lighter", "busy", gpus=1)
-    scene.reconcile()
+    scene.empty_a_tempting_node()
     amend_journal(scene, "small", {"instance": "another"})
     scene.api.patch("Node", "small", {"metadata": {"labels": {POOL_LABEL: "b"}}})
     wait_until_planned(scene, "idle")  # the policy rests for a second
