@@ -78,7 +78,7 @@ bench: build ## Measure speed, memory and packing; TRACE=folder adds the product
 	$(BIN)/python -m benchmarks.watch
 	$(BIN)/python -m benchmarks.live_cluster --seeds 1 2 3
 	$(BIN)/python -m benchmarks.scan_live --seeds 1 2 3
-	$(BIN)/python -m benchmarks.chaos --seeds 1 2 3 4 --seconds 1200
+	$(BIN)/python -m benchmarks.chaos --seeds 1 2 3 4 --seconds 900
 ifdef TRACE
 	$(BIN)/python -m benchmarks.packing "$(TRACE)"
 	$(BIN)/python -m benchmarks.pod_rules "$(TRACE)"

@@ -69,6 +69,7 @@ def test_a_node_is_tainted_before_its_first_eviction():
             {"admitted": False, "policy": rules(window=Window("22:00-06:00"))},
             "OutsideWindow",
         ),
+        (ONE, [web("a")], {"policy": rules(window=Window("22:00-06:00"))}, "OutsideWindow"),
         (ONE, [web("a", spec={"nodeSelector": {"no": "node"}})], {}, "WouldNotLand"),
         (ONE, [web("a"), budget("all", 0)], {"stalled": True, "at": LATE}, "DisruptionBudget"),
         (

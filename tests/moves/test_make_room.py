@@ -5,9 +5,12 @@ from datetime import timedelta
 import pytest
 
 from fleetpack.gpus.counted import MEMORY_WARNING
+from fleetpack.model.history import History
+from fleetpack.model.journal import Arrival, Ending
 from fleetpack.model.rules import Limit
 from fleetpack.model.selectors import LabelSelector
 from fleetpack.moves.planner import consolidate
+from tests.drains.scenes import journal
 from tests.gpus.scenes import sliced
 from tests.moves.scenes import ALL_NODES, HOST, away_from, budget, every_strategy, kept, plan, rules
 from tests.support.objects import NOW, node, pod, snapshot
@@ -43,6 +46,13 @@ def test_two_moves_let_a_four_gpu_pod_start(strategy):
     assert sorted(move.predicted for move in result.rooms[0].moves) == ["n0", "n2"]
     assert (result.reason, result.message) == ("Consolidating", "making room for team/job")
     assert (result.drains, result.waiting) == ((), ())
+
+
+@pytest.mark.parametrize(("ending", "planned"), [(None, 0), (Ending("released"), 1)])
+def test_a_pod_whose_room_is_being_made_gets_no_second_one(ending, planned):
+    making = journal(goal="make-room", arrivals=(Arrival("team/job"),), ending=ending)
+    state = {"history": History(journals=(making,))}
+    assert len(plan(*fleet(7, 6, 7), waiting(), state=state, **ON).rooms) == planned
 
 
 def test_with_the_option_off_the_plan_only_says_what_it_would_take():

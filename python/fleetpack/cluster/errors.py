@@ -10,6 +10,7 @@ from fleetpack.support.fields import Json, lookup
 
 _LONGEST_EXCERPT = 200
 # The API server's own words. A webhook or a policy chooses the status code, so that says nothing.
+_ON_PODS = re.compile(r"\w+ pods\b")
 _DENIAL = re.compile(
     r'admission webhook "[^"]*" denied the request'
     r"""|[Pp]olicy ['"][^'"]*['"]( with binding ['"][^'"]*['"])? denied request"""
@@ -94,7 +95,9 @@ def _decode(body: bytes) -> Any:
 def _classify(
     action: str, status: int, detail: str, causes: tuple[Json, ...]
 ) -> type[ClusterError]:
-    if _DENIAL.search(detail) or ("pods/eviction" in action and "failed calling webhook" in detail):
+    # A drain takes a dead webhook for a refusal: waiting for it would hold up everything else.
+    is_dead_webhook = _ON_PODS.match(action) and "failed calling webhook" in detail
+    if _DENIAL.search(detail) or is_dead_webhook:
         return AdmissionError
     if status == 429 and any(lookup(cause, "reason") == "DisruptionBudget" for cause in causes):
         return BudgetRefusalError

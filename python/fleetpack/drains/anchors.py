@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from fleetpack.cluster.client import Cluster, Target
 from fleetpack.cluster.errors import (
+    AdmissionError,
     ClusterError,
     ConflictError,
     ForbiddenError,
@@ -65,8 +66,8 @@ class Anchors:
             try:
                 with suppress(NotFoundError, ConflictError):
                     self._cluster.delete(Target(PODS, name, self._namespace), uid)
-            except ForbiddenError as error:  # it must not keep a surge from being undone
-                log.warning("%s", error)
+            except (ForbiddenError, AdmissionError) as error:
+                log.warning("%s", error)  # it must not keep a surge from being undone
             self._removed.add(uid)
             self._ours.pop(name, None)
 

@@ -182,7 +182,7 @@ def _due(journal: Journal, view: View, now: datetime) -> list[TrackedMove]:
 def _try_moves(
     journal: Journal, due: Sequence[TrackedMove], view: View, rules: PoolRules, now: datetime
 ) -> Action | Ending:
-    if not view.admitted and (refusal := _admission(journal, view, rules, now)):
+    if not (view.admitted and journal.begun) and (refusal := _admission(journal, view, rules, now)):
         return refusal
     left = {move.plan.pod: move for move in journal.to_evict}
     moving = dict(view.moving)

@@ -33,7 +33,10 @@ def waits_for_room(pod: Pod, queues: Queues) -> bool:
 
 
 def waiting_gangs(fleet: Fleet, queues: Queues) -> list[Gang]:
-    """Those that want a GPU and have been unschedulable for a while, by priority and then age."""
+    """Those that want a GPU and have been unschedulable for a while, by priority and then age.
+
+    One for which a drain is making room already is left out.
+    """
     snapshot, groups = fleet.snapshot, defaultdict(list)
     pending = [pod for pod in snapshot.pods_on("") if not pod.terminating]
     if not any(_has_waited(pod, snapshot) for pod in pending):
@@ -41,9 +44,11 @@ def waiting_gangs(fleet: Fleet, queues: Queues) -> list[Gang]:
     for pod in pending:
         name = gang_of(snapshot, pod)
         groups[(f"{pod.metadata.namespace}/{name}", "") if name else ("", pod.key)].append(pod)
+    under_way = (journal for journal in snapshot.history.journals if journal.ending is None)
+    served = {arrival.pod for journal in under_way for arrival in journal.arrivals}
     gangs = []
     for (name, _), pods in groups.items():
-        able = all(_could_start(pod, fleet, queues) for pod in pods)
+        able = all(pod.key not in served and _could_start(pod, fleet, queues) for pod in pods)
         if able and any(_has_waited(pod, snapshot) for pod in pods):
             if name and not _is_complete(snapshot, name, pods):
                 continue

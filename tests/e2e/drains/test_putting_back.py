@@ -1,5 +1,7 @@
 """A detached pod goes back to its ReplicaSet whatever else fails, and its failure stops nothing."""
 
+import pytest
+
 from fleetpack.model.names import DETACHED_LABEL
 from fleetpack.sandbox.kubelet import NEVER_READY
 from tests.support.commands import run
@@ -25,10 +27,15 @@ def test_every_pod_goes_back_though_the_history_cannot_be_written(scene):
     assert (second_detach.hits, detached(scene)) == (1, [])
 
 
-def test_a_pod_that_cannot_be_put_back_is_reported_and_tried_again(scene):
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [(403, "forbidden"), (500, 'failed calling webhook "pods.example": connection refused')],
+    ids=["no permission", "a dead webhook"],
+)
+def test_a_pod_that_cannot_be_put_back_is_reported_and_tried_again(scene, status, message):
     scene.pool(**SURGE)
     scene.deploy(annotations={NEVER_READY: "true"})
-    scene.proxy.on("PATCH", "/pods/web-", skip=1, times=None).fail(403)
+    scene.proxy.on("PATCH", "/pods/web-", skip=1, times=None).fail(status, message=message)
     scene.reconcile("--drain-timeout", "2s", code=1)
     scene.commit(cooldown="7m", **SURGE)
     assert "stays detached" in scene.reconcile(code=1).output

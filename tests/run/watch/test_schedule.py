@@ -122,6 +122,15 @@ def test_nor_does_a_drain_that_waits_for_anothers_slow_replacement(run_pass):
     assert schedule.next_pass == 10
 
 
+def test_nor_does_a_finished_room_that_waits_for_a_slow_one(run_pass):
+    room = {"goal": "make-room", "partial": True, "policy": "pool-a"}
+    loading = drain(move("b", "evicted", slow=True, actual="busy"), move("c"), id="2", **room)
+    journals = (drain(move("a", "done", app="api"), **room), loading)
+    schedule = Schedule(HOUR)
+    run_pass(schedule, 0, policy(), journals=journals, history=History(journals=journals))
+    assert schedule.next_pass == 10
+
+
 def test_an_ended_drains_unanswered_request_is_looked_at_before_the_timer(run_pass):
     ended = drain(move("a", "asked"), phase="followed")
     schedule = Schedule(HOUR)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from fleetpack.drains.turns import is_at_work
 from fleetpack.model.consolidations import Consolidation
 from fleetpack.model.history import History
 from fleetpack.model.journal import Journal
@@ -100,7 +101,7 @@ def _other_waits(
     for journal in journals:
         if journal.phase in _UNDER_WAY:
             # A pass doesn't wait for a slow replacement, so the next would end at once too.
-            yield _WHILE_STARTING if journal.is_slow(slow) else _PROMPTLY
+            yield _PROMPTLY if journal.ending or is_at_work(journal, slow) else _WHILE_STARTING
         if journal.phase == "held" and journal.held_until:
             yield max(_until(journal.held_until), _PROMPTLY)
 
