@@ -9,8 +9,8 @@ from fleetpack.support.errors import FleetpackError
 from fleetpack.support.fields import Json, lookup
 
 _LONGEST_EXCERPT = 200
-# The API server's own words. A webhook or a policy chooses the status code, so that says nothing.
 _ON_PODS = re.compile(r"\w+ pods\b")
+# The API server's own words. A webhook or a policy chooses the status code, so that says nothing.
 _DENIAL = re.compile(
     r'admission webhook "[^"]*" denied the request'
     r"""|[Pp]olicy ['"][^'"]*['"]( with binding ['"][^'"]*['"])? denied request"""

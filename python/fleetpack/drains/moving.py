@@ -27,7 +27,7 @@ from fleetpack.drains.actions import TAINT_REMOVED, Detach, End, Evict, Restore,
 from fleetpack.drains.anchors import Anchors
 from fleetpack.drains.journal import owner_of
 from fleetpack.drains.store import JournalStore
-from fleetpack.fleet.workloads import replicas
+from fleetpack.fleet.workloads import ready_replicas
 from fleetpack.gpus.signs import is_reservation
 from fleetpack.model.journal import Ending, Journal, Stopped, TrackedMove
 from fleetpack.model.pods import Pod
@@ -75,7 +75,7 @@ class Mover:
         move, markings = action.move, _markings(judged.pods_on(journal.node))
         pod = original(move, judged)
         assert pod is not None
-        serving = _serving(judged, pod.workload)
+        serving = ready_replicas(judged, pod.workload)
         if journal.id not in self.admitted:
             # A watch may lag, so ask the API server what is on the node now that it is closed.
             on_node = f"spec.nodeName={journal.node}"
@@ -102,7 +102,7 @@ class Mover:
         latest = self._mirror.snapshot()
         if _markings(latest.pods_on(journal.node)) != markings:
             return _unsettled(journal)
-        if serving - _serving(latest, pod.workload):
+        if serving - ready_replicas(latest, pod.workload):
             message = f"{pod.workload} has just lost a Ready replica."
             return Wait(message, Blocked.WORKLOAD_DEGRADED, seconds=0.1)
         try:
@@ -188,10 +188,6 @@ class Mover:
 
 def _unsettled(journal: Journal) -> Wait:
     return Wait(f"The pods on {journal.node} keep changing.", Stopped.NODE_UNSETTLED, seconds=0.1)
-
-
-def _serving(snapshot: Snapshot, workload: str) -> set[str]:
-    return {pod.metadata.uid for pod in replicas(snapshot, workload) if pod.ready}
 
 
 def _markings(pods: Iterable[Pod]) -> _Markings:

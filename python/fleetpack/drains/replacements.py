@@ -16,6 +16,7 @@ from fleetpack.moves.recovery import (
     finished,
     follow,
     is_replaced,
+    node_of,
     original,
     pod_named,
     scheduler_says,
@@ -37,11 +38,10 @@ def observe(
     now: datetime,
     slow_after: timedelta,
 ) -> Journal:
-    moves, node = [], snapshot.nodes_by_name.get(journal.node)
-    node_is_gone = node is None or node.metadata.uid != journal.node_uid
+    moves = []
     for before in journal.moves:
         # A pod that went down with its node was not drained from it.
-        lost = before.state == "planned" and node_is_gone
+        lost = before.state == "planned" and node_of(journal, snapshot) is None
         move = before if lost else follow(before, snapshot, now)
         if move.actual and move.actual != before.actual and rules:
             landed = replace(before, actual=move.actual)  # a finished move knows no successors

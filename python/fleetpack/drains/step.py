@@ -26,7 +26,7 @@ from fleetpack.drains.actions import (
 )
 from fleetpack.drains.replacements import failure, may_yet_take_effect
 from fleetpack.drains.stalls import persist_or_give_up
-from fleetpack.fleet.workloads import replicas, wanted_replicas
+from fleetpack.fleet.workloads import ready_replicas, replicas, wanted_replicas
 from fleetpack.gpus.signs import is_reservation
 from fleetpack.model.consolidations import Move, Obstacle
 from fleetpack.model.journal import Awaited, DrainResult, Ending, Journal, Stopped, TrackedMove
@@ -36,7 +36,7 @@ from fleetpack.model.snapshot import Snapshot
 from fleetpack.moves.blockers.inspection import comes_back, inspect_drain
 from fleetpack.moves.blockers.reasons import Blocked
 from fleetpack.moves.goals import GOALS
-from fleetpack.moves.recovery import begin, is_replaced, original
+from fleetpack.moves.recovery import begin, is_replaced, node_of, original
 from fleetpack.support.wording import counted, listed
 
 # For a waiting pod to take its room. kube-scheduler tries again within 10 s.
@@ -85,9 +85,9 @@ def _after_the_end(journal: Journal, view: View, now: datetime) -> Action:
 
 
 def _ending(journal: Journal, view: View, now: datetime) -> Ending | None:
-    node = view.snapshot.nodes_by_name.get(journal.node)
+    node = node_of(journal, view.snapshot)
     all_left = not journal.to_evict
-    if node is None or node.metadata.uid != journal.node_uid:
+    if node is None:
         # An autoscaler removes an emptied node without waiting for the replacements.
         if all_left and not journal.partial and any(move.evicted for move in journal.moves):
             return Ending("drained")
@@ -316,7 +316,7 @@ def _clear(
 
 def _finish_surge(move: TrackedMove, pod: Pod, view: View, now: datetime) -> Evict | Wait:
     snapshot, workload = view.snapshot, move.plan.workload
-    serving = sum(fellow.ready for fellow in replicas(snapshot, workload))
+    serving = len(ready_replicas(snapshot, workload))
     needed = (wanted_replicas(snapshot, workload) or 0) - view.out.get(workload, 0)
     if serving < needed or not is_replaced(move, snapshot, now):
         message = f"{workload} is short of Ready replicas without {pod.key}"

@@ -73,6 +73,11 @@ def replicas(snapshot: Snapshot, workload: str) -> list[Pod]:
     return [pod for pod in pods if not (pod.finished or pod.terminating or pod.is_detached)]
 
 
+def ready_replicas(snapshot: Snapshot, workload: str) -> set[str]:
+    """By uid."""
+    return {pod.metadata.uid for pod in replicas(snapshot, workload) if pod.ready}
+
+
 def is_serving(pod: Pod) -> bool:
     """Ready, or Running in a dump from which the conditions were trimmed."""
     return pod.ready or (pod.status.phase == "Running" and not pod.status.conditions)

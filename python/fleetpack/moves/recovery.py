@@ -14,6 +14,7 @@ from fleetpack.fleet.workloads import (
 )
 from fleetpack.model.history import Stranded
 from fleetpack.model.journal import Journal, TrackedMove
+from fleetpack.model.nodes import Node
 from fleetpack.model.pods import Pod
 from fleetpack.model.resources import PODS
 from fleetpack.model.rules import PoolRules
@@ -54,6 +55,12 @@ def pod_named(snapshot: Snapshot, key: str) -> Pod | None:
     namespace, _, name = key.partition("/")
     pod: Pod | None = snapshot.find(PODS, name, namespace)
     return pod
+
+
+def node_of(journal: Journal, snapshot: Snapshot) -> Node | None:
+    """The node that it drains, unless that is gone. Another may have taken its name."""
+    node = snapshot.nodes_by_name.get(journal.node)
+    return node if node and node.metadata.uid == journal.node_uid else None
 
 
 def original(move: TrackedMove, snapshot: Snapshot) -> Pod | None:
