@@ -28,8 +28,8 @@ from fleetpack.model.nodes import Taint
 from fleetpack.model.plan import Plan
 from fleetpack.model.resources import NODES, PODS
 from fleetpack.model.snapshot import LiveSnapshot
-from fleetpack.moves.landing.lookahead import Lookahead
 from fleetpack.planning.planner import pair_up, pools_and_prices
+from fleetpack.rules.landing.lookahead import Lookahead
 from fleetpack.snapshots.files import read_snapshots
 
 NODE_COUNT, COPIES, DAEMONS = 5000, 5, 26

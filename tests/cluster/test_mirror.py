@@ -7,7 +7,7 @@ import pytest
 from fleetpack.cluster.connection import Connection, connect
 from fleetpack.cluster.errors import ForbiddenError, UnavailableError
 from fleetpack.cluster.mirror import Mirror
-from fleetpack.moves.needs import NEEDS
+from fleetpack.rules.needs import NEEDS
 from tests.support.objects import snapshot
 
 

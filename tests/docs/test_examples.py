@@ -11,8 +11,8 @@ import yaml
 
 from fleetpack.cli.app import app
 from fleetpack.kinds.registry import KINDS
-from fleetpack.moves.blockers.reasons import Blocked
-from fleetpack.planning.moves import Held
+from fleetpack.planning.policies import Held
+from fleetpack.rules.reasons import Blocked
 from tests.support.commands import run
 from tests.support.objects import merged, policy
 from tests.support.repos import GitRepo

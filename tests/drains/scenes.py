@@ -12,8 +12,8 @@ from fleetpack.model.consolidations import Move
 from fleetpack.model.journal import JOURNAL_FORMAT, Journal, TrackedMove
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.selectors import LabelSelector
-from fleetpack.moves.landing.lookahead import Lookahead
-from fleetpack.moves.recovery import begin
+from fleetpack.rules.landing.lookahead import Lookahead
+from fleetpack.rules.recovery import begin
 from tests.support.objects import NOW, POOL_LABEL, merged, node, pod, snapshot
 
 TIMEOUT = timedelta(minutes=5)

@@ -12,7 +12,7 @@ from fleetpack.drains.replacements import observe
 from fleetpack.drains.step import step
 from fleetpack.drains.turns import moves_in_flight
 from fleetpack.model.nodes import Node
-from fleetpack.moves.landing.lookahead import Lookahead
+from fleetpack.rules.landing.lookahead import Lookahead
 from fleetpack.snapshots.files import read_snapshots
 from fleetpack.support.errors import NewerFormatError
 from tests.drains.scenes import TIMEOUT, journal, move, rules

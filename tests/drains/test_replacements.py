@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from fleetpack.model.history import History
 from fleetpack.model.journal import Ending
-from fleetpack.moves.recovery import begin, busy_nodes, stranded
+from fleetpack.rules.recovery import begin, busy_nodes, stranded
 from tests.drains.scenes import (
     BUSY,
     EVICTED,

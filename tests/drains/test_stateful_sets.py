@@ -3,7 +3,7 @@
 import pytest
 
 from fleetpack.model.history import History
-from fleetpack.moves.recovery import stranded
+from fleetpack.rules.recovery import stranded
 from tests.drains.scenes import BUSY, deployment, evicted, journal, observed
 from tests.support.objects import TERMINATING, merged, pod, snapshot
 

@@ -2,7 +2,7 @@
 
 from fleetpack.drains.turns import is_at_work, moves_in_flight, whose_turn
 from fleetpack.model.journal import Ending
-from fleetpack.moves.recovery import slow_workloads
+from fleetpack.rules.recovery import slow_workloads
 from tests.drains.scenes import journal, move, rules
 from tests.support.objects import NOW
 

@@ -40,7 +40,7 @@ def add_waiting_pod(api, shape):
 
 @pytest.mark.parametrize("scene", [whole_gpus, shares])
 def test_the_waiting_pod_runs_and_then_nothing_moves(cluster, repo, reconcile, scene, monkeypatch):
-    monkeypatch.setattr("fleetpack.moves.waiting.PATIENCE", timedelta(0))
+    monkeypatch.setattr("fleetpack.rules.waiting.PATIENCE", timedelta(0))
     api, fleet = cluster.api, cluster.fleet
     workloads, shape = scene(fleet)
     add_waiting_pod(api, shape)

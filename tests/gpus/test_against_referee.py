@@ -9,7 +9,7 @@ import pytest
 from benchmarks import make_cluster, sharing_referee
 from benchmarks.catalogue import MIX
 from fleetpack.model.selectors import LabelSelector
-from fleetpack.moves.planner import consolidate
+from fleetpack.planning.moves.planner import consolidate
 from fleetpack.snapshots.files import encode_snapshot, read_snapshots
 from tests.gpus import scenes
 from tests.gpus.scenes import EVERY_WAY, GPU, flat, plan, protected

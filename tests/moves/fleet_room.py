@@ -2,8 +2,8 @@
 
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.model.consolidations import Move
-from fleetpack.moves.landing.hosts import Hosts
-from fleetpack.moves.landing.replay import Replay, Trip, pending_tenants
+from fleetpack.rules.landing.hosts import Hosts
+from fleetpack.rules.landing.replay import Replay, Trip, pending_tenants
 from tests.moves.scenes import rules
 
 

@@ -7,8 +7,8 @@ import pytest
 
 from fleetpack.model.rules import Limit, PoolRules
 from fleetpack.model.selectors import LabelSelector
-from fleetpack.moves.needs import NEEDS
-from fleetpack.moves.planner import consolidate
+from fleetpack.planning.moves.planner import consolidate
+from fleetpack.rules.needs import NEEDS
 from tests.support.objects import POOL_LABEL, node, pod, snapshot
 
 ALL_NODES = Limit(100, percent=True)

@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from fleetpack.model.history import History, SetAside
-from fleetpack.moves.blockers.inspection import inspect_drain
+from fleetpack.rules.inspection import inspect_drain
 from tests.moves.scenes import (
     ALL_NODES,
     budget,

@@ -3,7 +3,7 @@
 import pytest
 
 from fleetpack.model.rules import Limit
-from fleetpack.moves.planner import consolidate
+from fleetpack.planning.moves.planner import consolidate
 from tests.moves.scenes import (
     ALL_NODES,
     HOST,

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from fleetpack.moves.planner import consolidate
+from fleetpack.planning.moves.planner import consolidate
 from tests.moves.scenes import HOST, drained, rules
 from tests.support.objects import node, pod, snapshot
 

@@ -8,8 +8,8 @@ import pytest
 from fleetpack.model.consolidations import next_impact, whole_impact
 from fleetpack.model.history import History
 from fleetpack.model.selectors import LabelSelector
-from fleetpack.moves.compare import compare
-from fleetpack.moves.planner import consolidate
+from fleetpack.planning.moves.compare import compare
+from fleetpack.planning.moves.planner import consolidate
 from tests.moves.scenes import (
     ALL_NODES,
     HOST,

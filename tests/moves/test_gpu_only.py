@@ -3,7 +3,7 @@
 import pytest
 
 from fleetpack.model.selectors import LabelSelector, Requirement
-from fleetpack.moves.planner import consolidate
+from fleetpack.planning.moves.planner import consolidate
 from tests.moves import scenes
 from tests.moves.scenes import ALL_NODES, drained, kept, moves, pair, rules, static
 from tests.support.objects import POOL_LABEL, node, pod, snapshot

@@ -9,7 +9,7 @@ from fleetpack.model.history import History
 from fleetpack.model.journal import Arrival, Ending
 from fleetpack.model.rules import Limit
 from fleetpack.model.selectors import LabelSelector
-from fleetpack.moves.planner import consolidate
+from fleetpack.planning.moves.planner import consolidate
 from tests.drains.scenes import journal
 from tests.gpus.scenes import sliced
 from tests.moves.scenes import ALL_NODES, HOST, away_from, budget, every_strategy, kept, plan, rules

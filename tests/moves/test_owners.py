@@ -3,8 +3,8 @@
 import pytest
 
 from fleetpack.fleet.workloads import min_ready_seconds, wanted_replicas
-from fleetpack.moves.blockers.inspection import inspect_drain
-from fleetpack.moves.planner import consolidate
+from fleetpack.planning.moves.planner import consolidate
+from fleetpack.rules.inspection import inspect_drain
 from tests.moves.owners import deployment, member, owner, replica, stage, stateful_set, thing
 from tests.moves.scenes import (
     HOST,

@@ -8,8 +8,8 @@ from msgspec import structs
 from fleetpack.model.consolidations import Drain, Move, NodeUsage
 from fleetpack.model.rules import Limit
 from fleetpack.model.selectors import LabelSelector
-from fleetpack.moves.compare import compare
-from fleetpack.moves.planner import consolidate
+from fleetpack.planning.moves.compare import compare
+from fleetpack.planning.moves.planner import consolidate
 from tests.moves.scenes import (
     ALL_NODES,
     NO_REST,

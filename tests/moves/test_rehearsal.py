@@ -7,7 +7,7 @@ import pytest
 from fleetpack.model.history import History
 from fleetpack.model.rules import Limit
 from fleetpack.model.selectors import LabelSelector
-from fleetpack.moves.planner import consolidate
+from fleetpack.planning.moves.planner import consolidate
 from tests.moves.owners import deployment, replica
 from tests.moves.scenes import (
     ALL_NODES,

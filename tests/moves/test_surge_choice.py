@@ -3,8 +3,8 @@
 import pytest
 
 from fleetpack.model.history import History
-from fleetpack.moves.blockers.inspection import inspect_drain
-from fleetpack.moves.planner import consolidate
+from fleetpack.planning.moves.planner import consolidate
+from fleetpack.rules.inspection import inspect_drain
 from tests.moves.owners import (
     HASH,
     deployment,

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from fleetpack.model.selectors import LabelSelector
-from fleetpack.moves.holds import rank_holds
+from fleetpack.planning.moves.holds import rank_holds
 from tests.moves.scenes import HOST, plan, rules, scratch, whole
 from tests.support.commands import run
 from tests.support.objects import gpu_node, node, pod, policy

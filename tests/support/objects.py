@@ -8,7 +8,7 @@ import msgspec
 from fleetpack.model import resources
 from fleetpack.model.objects import Object
 from fleetpack.model.snapshot import STRUCTS, Snapshot
-from fleetpack.moves.needs import NEEDS
+from fleetpack.rules.needs import NEEDS
 
 NOW = datetime(2026, 6, 1, 12, 0, tzinfo=UTC)  # a Monday
 POOL_LABEL = "kubex.ai/gpu-pool"

@@ -9,7 +9,7 @@ from fleetpack.model.consolidations import Move
 from fleetpack.model.journal import Ending, Stopped, TrackedMove
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.moves.landing.lookahead import Lookahead
+from fleetpack.rules.landing.lookahead import Lookahead
 
 TAINT_REMOVED = Ending(
     "released", Stopped.TAINT_REMOVED, "Someone removed the taint or the journal.", set_aside=True

@@ -14,7 +14,7 @@ from fleetpack.model.nodes import Node
 from fleetpack.model.resources import NODES
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.moves.landing.lookahead import Lookahead
+from fleetpack.rules.landing.lookahead import Lookahead
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from fleetpack.model.names import JOURNAL_ANNOTATION
 from fleetpack.model.nodes import Node
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.moves.recovery import pod_named
+from fleetpack.rules.recovery import pod_named
 from fleetpack.support.records import DamagedRecordError, Record, read_versioned
 
 _MOST_MOVES = 10_000  # on one node

@@ -33,8 +33,8 @@ from fleetpack.model.journal import Ending, Journal, Stopped, TrackedMove
 from fleetpack.model.pods import Pod
 from fleetpack.model.resources import PODS
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.moves.blockers.reasons import Blocked
-from fleetpack.moves.recovery import finished, original
+from fleetpack.rules.reasons import Blocked
+from fleetpack.rules.recovery import finished, original
 
 log = logging.getLogger(__name__)
 

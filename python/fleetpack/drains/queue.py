@@ -27,8 +27,8 @@ from fleetpack.model.consolidations import Move
 from fleetpack.model.journal import Ending, Journal, Stopped
 from fleetpack.model.resources import NODES, PODS, Resource
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.moves.landing.lookahead import Lookahead
-from fleetpack.moves.recovery import slow_workloads
+from fleetpack.rules.landing.lookahead import Lookahead
+from fleetpack.rules.recovery import slow_workloads
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from fleetpack.model.pods import Pod
 from fleetpack.model.resources import NODES, PODS
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.moves.goals import GOALS
-from fleetpack.moves.recovery import (
+from fleetpack.rules.goals import GOALS
+from fleetpack.rules.recovery import (
     finished,
     follow,
     is_replaced,

@@ -33,10 +33,10 @@ from fleetpack.model.journal import Awaited, DrainResult, Ending, Journal, Stopp
 from fleetpack.model.pods import Pod
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.moves.blockers.inspection import comes_back, inspect_drain
-from fleetpack.moves.blockers.reasons import Blocked
-from fleetpack.moves.goals import GOALS
-from fleetpack.moves.recovery import begin, is_replaced, node_of, original
+from fleetpack.rules.goals import GOALS
+from fleetpack.rules.inspection import comes_back, inspect_drain
+from fleetpack.rules.reasons import Blocked
+from fleetpack.rules.recovery import begin, is_replaced, node_of, original
 from fleetpack.support.wording import counted, listed
 
 # For a waiting pod to take its room. kube-scheduler tries again within 10 s.

@@ -12,7 +12,7 @@ from fleetpack.drains.step import awaits_arrival
 from fleetpack.model.journal import Journal
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.moves.recovery import slow_workloads, successors
+from fleetpack.rules.recovery import slow_workloads, successors
 
 _NO_TURN = 2**62
 _MOST_MOVES_UNDER_WAY = 500  # their journals share one ConfigMap

@@ -4,8 +4,8 @@ from collections.abc import Container, Iterator
 
 from fleetpack.model.plan import Plan
 from fleetpack.model.resources import Ref
-from fleetpack.planning.moves import SELECTOR, overlaps
 from fleetpack.planning.planner import PassPlan, pools_and_prices
+from fleetpack.planning.policies import SELECTOR, overlaps
 from fleetpack.planning.steps import Step
 from fleetpack.support.problems import Finding, Problem
 from fleetpack.support.wording import counted, listed

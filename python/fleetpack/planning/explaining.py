@@ -7,12 +7,12 @@ from fleetpack.model.desired import Desired
 from fleetpack.model.plan import Explanation, Verdict
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.moves.blockers.inspection import inspect_drain
-from fleetpack.moves.blockers.reasons import Blocked
-from fleetpack.moves.survey import kept_node
+from fleetpack.planning.moves.survey import kept_node
 from fleetpack.planning.planner import holds_of, plan_pass
 from fleetpack.planning.settings import PlanSettings
 from fleetpack.planning.steps import desired_in
+from fleetpack.rules.inspection import inspect_drain
+from fleetpack.rules.reasons import Blocked
 from fleetpack.support.errors import UsageError
 from fleetpack.support.wording import did_you_mean, listed
 

@@ -8,7 +8,7 @@ import msgspec
 from fleetpack.kinds.base import Kind
 from fleetpack.kinds.registry import KINDS
 from fleetpack.model.snapshot import Need
-from fleetpack.moves.needs import NEEDS
+from fleetpack.rules.needs import NEEDS
 
 
 def needs(kinds: Iterable[Kind[Any]] = KINDS) -> tuple[Need, ...]:

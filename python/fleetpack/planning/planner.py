@@ -18,9 +18,9 @@ from fleetpack.model.plan import Plan
 from fleetpack.model.resources import Ref
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.moves.holds import rank_holds
-from fleetpack.planning.moves import PlannedMoves, overlaps, plan_moves
+from fleetpack.planning.moves.holds import rank_holds
 from fleetpack.planning.ownership import written_by_us
+from fleetpack.planning.policies import PlannedMoves, overlaps, plan_moves
 from fleetpack.planning.settings import PlanSettings
 from fleetpack.planning.status import plan_finalizer, plan_status, status_writer
 from fleetpack.planning.steps import Step, subject_as_it_stands, subject_of

@@ -11,8 +11,8 @@ from fleetpack.model.consolidations import Consolidation, Hold, Impact, by_gain,
 from fleetpack.model.desired import Desired
 from fleetpack.model.scan import Capacity, Resident, Scan, ScannedPool
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.moves.holds import rank_holds
-from fleetpack.moves.planner import best_attempt
+from fleetpack.planning.moves.holds import rank_holds
+from fleetpack.planning.moves.planner import best_attempt
 from fleetpack.planning.planner import PassPlan, plan_pass
 from fleetpack.planning.pools import FoundPool
 from fleetpack.planning.settings import PlanSettings

@@ -12,7 +12,7 @@ from fleetpack.model.consolidations import (
     all_drains,
     impact_of,
 )
-from fleetpack.moves.evacuations import Evacuation
+from fleetpack.planning.moves.evacuations import Evacuation
 from fleetpack.report import phrases
 from fleetpack.report.document import Block, Heading, Paragraph, Span, Table, Text, code
 from fleetpack.support.wording import counted, listed

@@ -12,9 +12,8 @@ from fleetpack.model.consolidations import (
     impact_of,
     next_drains,
 )
-from fleetpack.moves.blockers.reasons import Blocked
-from fleetpack.moves.evacuations import Evacuation
-from fleetpack.moves.survey import Stays
+from fleetpack.planning.moves.evacuations import Evacuation
+from fleetpack.planning.moves.survey import Stays
 from fleetpack.report import phrases
 from fleetpack.report.document import (
     Block,
@@ -29,6 +28,7 @@ from fleetpack.report.document import (
 )
 from fleetpack.report.goals import MOVE_HEADINGS, goal_sections, move_cells
 from fleetpack.report.sketch import short_names, sketch
+from fleetpack.rules.reasons import Blocked
 from fleetpack.support.wording import counted, listed
 
 # A node that stays for one of these is doing its job; any other reason is an obstacle.

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from fleetpack.model.consolidations import Drain, Impact, Kept, all_drains, impact_of
 from fleetpack.model.review import Difference, ObjectChange, PoolChange, Review, StatusChange
-from fleetpack.moves.evacuations import Evacuation
+from fleetpack.planning.moves.evacuations import Evacuation
 from fleetpack.report import objects, phrases, pools, verdicts
 from fleetpack.report.document import (
     Block,

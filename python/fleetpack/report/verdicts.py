@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fleetpack.model.consolidations import Impact, impact_of
 from fleetpack.model.review import Difference, Review
-from fleetpack.moves.evacuations import Evacuation
+from fleetpack.planning.moves.evacuations import Evacuation
 from fleetpack.report import phrases
 from fleetpack.support.wording import counted
 

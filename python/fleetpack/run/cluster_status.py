@@ -9,8 +9,8 @@ from fleetpack.model.history import History, Stranded
 from fleetpack.model.nodes import Node
 from fleetpack.model.outcome import ClusterStatus
 from fleetpack.model.resources import NODES
-from fleetpack.moves.recovery import stranded
 from fleetpack.planning.needs import needs
+from fleetpack.rules.recovery import stranded
 from fleetpack.support.times import now
 
 

@@ -25,11 +25,11 @@ from fleetpack.model.outcome import Outcome, Synced
 from fleetpack.model.plan import Plan
 from fleetpack.model.resources import NODES, Ref
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.moves.recovery import stranded
 from fleetpack.planning.needs import needs
 from fleetpack.planning.planner import PassPlan, plan_pass
 from fleetpack.planning.settings import LastFinding
 from fleetpack.planning.steps import desired_in
+from fleetpack.rules.recovery import stranded
 from fleetpack.run.options import PassOptions
 from fleetpack.run.palette_lookup import find_hosts
 from fleetpack.run.publish import (

@@ -12,8 +12,8 @@ from fleetpack.model.consolidations import Comparison
 from fleetpack.model.desired import Desired
 from fleetpack.model.plan import Explanation, Plan
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.moves.compare import compare as compare_strategies
 from fleetpack.planning.explaining import explain_node
+from fleetpack.planning.moves.compare import compare as compare_strategies
 from fleetpack.planning.needs import needs
 from fleetpack.planning.planner import make_plan, pair_up, pools_and_prices
 from fleetpack.planning.settings import PlanSettings

@@ -1,4 +1,4 @@
-//! `Replay`: the schedulers on a scene. See `fleetpack.moves.landing.scene` for what it is given.
+//! `Replay`: the schedulers on a scene. See `fleetpack.rules.landing.scene` for what it is given.
 
 use fleetpack_packing::landing::scene::{self, Load, Manner, Scheduler, Spreading};
 use fleetpack_packing::landing::{self, Harm, Objection, Progress};

@@ -1,4 +1,4 @@
-//! Reads the structs of `fleetpack.moves.packing.problem` into a packing problem.
+//! Reads the structs of `fleetpack.rules.fit.problem` into a packing problem.
 
 use fleetpack_packing::goals::{self, Hold};
 use fleetpack_packing::node_set::{Cards, NodeSet};

@@ -7,8 +7,8 @@ import pytest
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.selectors import LabelSelector
-from fleetpack.moves.landing.hosts import Hosts
-from fleetpack.moves.landing.replay import Replay, pending_tenants
+from fleetpack.rules.landing.hosts import Hosts
+from fleetpack.rules.landing.replay import Replay, pending_tenants
 from fleetpack.sandbox.control_plane import MOST_ALLOCATED_SCHEDULER
 from fleetpack.sandbox.workload import PodShape
 from tests.moves.scenes import HOST, ZONE

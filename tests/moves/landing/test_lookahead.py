@@ -1,6 +1,6 @@
 """What a drain asks before each eviction."""
 
-from fleetpack.moves.landing.lookahead import Clearance, Lookahead
+from fleetpack.rules.landing.lookahead import Clearance, Lookahead
 from tests.moves.scenes import ALL_NODES, away_from, pair, plan, rules, tainted
 from tests.support.objects import node, pod, snapshot
 

@@ -4,8 +4,8 @@ import pytest
 
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.model.consolidations import Move
-from fleetpack.moves.landing.hosts import Hosts
-from fleetpack.moves.landing.replay import Replay, Trip, pending_tenants
+from fleetpack.rules.landing.hosts import Hosts
+from fleetpack.rules.landing.replay import Replay, Trip, pending_tenants
 from tests.moves.scenes import ZONE, away_from, rules
 from tests.support.objects import TERMINATING, node, pod, snapshot
 

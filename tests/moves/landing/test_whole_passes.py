@@ -11,8 +11,8 @@ from benchmarks.make_fleet import Node, Recipe, Shape, populate
 from fleetpack.drains.anchors import anchor_pod
 from fleetpack.model.pods import Pod
 from fleetpack.model.rules import Limit
-from fleetpack.moves.landing.lookahead import Lookahead
-from fleetpack.moves.planner import consolidate
+from fleetpack.planning.moves.planner import consolidate
+from fleetpack.rules.landing.lookahead import Lookahead
 from fleetpack.sandbox.kai.scoring import Host, choose
 from tests.moves.scenes import ALL_NODES, NO_REST, rules
 from tests.support.objects import merged, snapshot

@@ -18,9 +18,9 @@ from fleetpack.model.outcome import Outcome
 from fleetpack.model.plan import Plan
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.moves.blockers.reasons import Blocked
 from fleetpack.report.document import printable
 from fleetpack.report.savings import Savings
+from fleetpack.rules.reasons import Blocked
 from fleetpack.run.attempt import Attempt
 from fleetpack.run.metrics import catalog
 from fleetpack.run.metrics.catalog import METRICS, Metric

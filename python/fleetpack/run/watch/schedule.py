@@ -10,11 +10,11 @@ from fleetpack.model.consolidations import Consolidation
 from fleetpack.model.history import History
 from fleetpack.model.journal import Journal
 from fleetpack.model.rules import PoolRules
-from fleetpack.moves.recovery import slow_workloads
-from fleetpack.planning.moves import Held, until_next_run
 from fleetpack.planning.planner import PassPlan, pools_and_prices
+from fleetpack.planning.policies import Held, until_next_run
 from fleetpack.planning.settings import LastFinding, PolicyVersion
 from fleetpack.planning.vendors import SECONDS_TO_CLAIM
+from fleetpack.rules.recovery import slow_workloads
 from fleetpack.run.attempt import Attempt
 from fleetpack.support.backoff import Backoff
 

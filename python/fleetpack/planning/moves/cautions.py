@@ -1,0 +1,175 @@
+"""The warnings that go with a plan: what it could not know, and what it will cost."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from fleetpack.fleet.fleet import Fleet
+from fleetpack.fleet.footprints import Tenant
+from fleetpack.fleet.storage import Storage
+from fleetpack.gpus.counted import MEMORY_WARNING
+from fleetpack.model import resources
+from fleetpack.model.consolidations import Drain, Move
+from fleetpack.model.names import POD_GROUP_ANNOTATION, PREFIX
+from fleetpack.model.pods import Pod
+from fleetpack.model.rules import PoolRules
+from fleetpack.model.snapshot import Snapshot
+from fleetpack.planning.moves.packing.solving import Packing
+from fleetpack.planning.moves.survey import Survey
+from fleetpack.rules.goals import evacuated_nodes
+from fleetpack.rules.reasons import Blocked
+from fleetpack.rules.unchecked import unchecked
+from fleetpack.rules.volumes import volume_blockers
+from fleetpack.rules.work import work_blockers
+from fleetpack.support.wording import counted, listed
+
+_HARMS: dict[str, str] = {
+    Blocked.LOCAL_STORAGE: "loses the data in local volumes",
+    Blocked.PINNED_VOLUME: "evicts pods whose volumes no other node can mount",
+    Blocked.RUNNING_JOB: "stops running Jobs, which lose their progress",
+    Blocked.GANG: "breaks up gangs",
+    Blocked.VIRTUAL_MACHINE: "evicts virtual machines",
+}
+
+
+def blind_spots(packing: Packing, pool: Survey) -> Iterator[str]:
+    snapshot = packing.fleet.snapshot
+    for resource in (resources.NODES, resources.PODS):
+        if not snapshot.captured(resource):
+            yield f"the snapshot has no {resource.kind}s, so nothing is known of the pool's use"
+            return
+    if not pool.nodes:
+        return
+    if not snapshot.captured(resources.BUDGETS):
+        yield "the snapshot has no PodDisruptionBudgets (PDBs), so any of them may refuse a drain"
+    movable = [pod for found in pool.drainable.values() for pod in found.pods]
+    if not snapshot.captured(resources.DEPLOYMENTS):  # which is then why some pods can't surge
+        blockers = (each for found in pool.blockers.values() for each in found)
+        down = {
+            each.pod for each in blockers if each.reason in (Blocked.DOWNTIME, Blocked.CANNOT_SURGE)
+        }
+        tenants = (each for node in pool.blockers for each in packing.fleet.nodes[node].tenants)
+        movable += (tenant.pod for tenant in tenants if tenant.pod.key in down)
+    yield from unchecked(snapshot, movable, pool.rules)
+    if pool.rules.follows_vendor:
+        return
+    pods = [tenant.pod for node in pool.nodes for tenant in packing.fleet.nodes[node].tenants]
+    has_volumes = snapshot.captured(resources.VOLUMES) and snapshot.captured(resources.CLAIMS)
+    if not has_volumes and any(map(_claims_volume, pods)):
+        yield "the snapshot lacks PersistentVolumes or their claims, so pods that use one stay"
+    if not snapshot.captured(resources.POD_GROUPS) and any(map(_names_pod_group, pods)):
+        yield "the snapshot has no PodGroups, so every group of several pods counts as a gang"
+    if not snapshot.captured(resources.NAMESPACES) and any(map(_selects_namespaces, pods)):
+        yield "the snapshot has no Namespaces, so namespace selectors are read at their strictest"
+    if packing.unreadable_pending:
+        unreadable = listed(sorted(packing.unreadable_pending))
+        yield f"no room is held for pending pods whose requests are unreadable: {unreadable}"
+
+
+def evacuation_doubts(fleet: Fleet, rules: PoolRules, drains: Sequence[Drain]) -> Iterator[str]:
+    if rules.evacuate is not None and not evacuated_nodes(fleet, rules):
+        yield f"{PREFIX}evacuate matches no node of the pool; correct it, or remove it"
+    if opened := [node for drain in drains for node in drain.opens]:
+        yield (
+            f"the evacuation takes {counted(sum(node.gpus for node in opened), 'GPU')} on empty "
+            f"nodes into use ({listed([node.node for node in opened])}); the GPUs freed and "
+            "the saving are net of that"
+        )
+
+
+def losses(node: str, lost: Sequence[Pod], stranded: Sequence[Pod]) -> Iterator[str]:
+    """`lost` pods have no controller; `stranded` ones have no place."""
+    if ownerless := [pod.key for pod in lost if not pod.is_static]:
+        yield f"draining {node} evicts ownerless pods that will not return: {listed(ownerless)}"
+    if static := [pod.key for pod in lost if pod.is_static]:
+        yield f"static pods keep running on {node} when they are evicted: {listed(static)}"
+    if stranded:
+        yield (
+            f"draining {node} would strand {listed([pod.key for pod in stranded])}: gpu-only "
+            "ignores single cards, CPU, memory and scheduling constraints, and first-fit does not"
+        )
+
+
+def destroyed(
+    snapshot: Snapshot, node: str, pods: Sequence[Pod], rules: PoolRules
+) -> Iterator[str]:
+    """What would have kept the node under any strategy but gpu-only."""
+    if not rules.follows_vendor:
+        return
+    storage, careful = Storage(snapshot), rules.checking_fit()
+    harmed: dict[str, list[str]] = {reason: [] for reason in _HARMS}
+    for pod in pods:
+        for found in (
+            *volume_blockers(storage, pod, careful),
+            *work_blockers(pod, careful, snapshot),
+        ):
+            named = found.reason == Blocked.LOCAL_STORAGE
+            if found.reason in harmed:
+                harmed[found.reason].append(f"{pod.key} ({found.cause})" if named else pod.key)
+    for reason, keys in harmed.items():
+        if keys:
+            yield f"draining {node} {_HARMS[reason]}: {listed(list(dict.fromkeys(keys)))}"
+
+
+def card_risks(
+    fleet: Fleet, moves: Iterable[tuple[Move, Tenant]], rules: PoolRules
+) -> Iterator[str]:
+    unaccounted = False
+    for move, tenant in moves:
+        gpu, target = tenant.footprint.gpu, move.predicted or move.to
+        if not (target and gpu.count):
+            continue
+        unaccounted = unaccounted or (gpu.way == "time-slicing" and gpu.unaccounted)
+        if rules.follows_vendor and (change := fleet.downgrade(tenant, fleet.index[target])):
+            yield f"{change.message}; gpu-only ignores the size of cards, and first-fit does not"
+    if unaccounted:
+        yield MEMORY_WARNING
+
+
+def landing_doubts(
+    snapshot: Snapshot,
+    rules: PoolRules,
+    drains: Sequence[Drain],
+    doomed: Collection[str],
+    guessed: Collection[str],
+) -> Iterator[str]:
+    """Of the next pass's `drains`. The whole plan empties the `doomed` nodes."""
+    moves = [move for drain in drains for move in drain.moves if move.predicted]
+    if twice := [f"{m.pod} on {m.predicted}" for m in moves if m.predicted in doomed]:
+        advice = "" if rules.steer else f'; {PREFIX}steer: "true" avoids that'
+        yield (
+            "some replacements will land on nodes that the plan drains later, and so move again: "
+            f"{listed(twice)}{advice}"
+        )
+    if sampled := [move.pod for move in moves if move.pod in guessed]:
+        lost = ", and no anchor can steer them" if rules.steer else ""
+        yield (
+            f"so many nodes fit {listed(sampled)} that kube-scheduler looks at only some of them; "
+            f"their landings are guesses{lost}"
+        )
+    if rules.steer and "steer" in snapshot.history.denied:
+        yield (
+            "the job may not create anchor pods, so no pod is steered; run `fleetpack install "
+            "--allow steer`"
+        )
+    elif rules.steer and (
+        loose := [m.pod for m in moves if not m.steered and m.pod not in guessed]
+    ):
+        yield f"anchors can't steer {listed(loose, 1)}, so the scheduler chooses"
+
+
+def _claims_volume(pod: Pod) -> bool:
+    volumes = pod.spec.volumes
+    return bool(volumes) and any(volume.persistent_volume_claim for volume in volumes)
+
+
+def _names_pod_group(pod: Pod) -> bool:
+    return POD_GROUP_ANNOTATION in pod.metadata.annotations
+
+
+def _selects_namespaces(pod: Pod) -> bool:
+    affinity = pod.spec.affinity
+    return affinity is not None and any(
+        term.namespace_selector
+        for rules in (affinity.pod_affinity, affinity.pod_anti_affinity)
+        if rules
+        for term in rules.required
+    )

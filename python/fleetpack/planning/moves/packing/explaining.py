@@ -1,0 +1,151 @@
+"""Says why the packer kept a candidate, and what would let it go."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+
+from fleetpack._core import Quantity
+from fleetpack.fleet.footprints import Footprint
+from fleetpack.fleet.occupancy import Occupancy
+from fleetpack.gpus.amounts import CARD, UnreadableError
+from fleetpack.model.consolidations import Obstacle
+from fleetpack.planning.moves.packing.solving import Packing
+from fleetpack.planning.moves.survey import Stays
+from fleetpack.rules.fit.problem import Solution, Stay
+from fleetpack.rules.reasons import Blocked
+from fleetpack.support.wording import counted, listed
+
+
+def explain_stays(packing: Packing, solution: Solution) -> dict[int, Obstacle]:
+    names = packing.fleet.names
+    sources: dict[int, dict[str, None]] = defaultdict(dict)
+    for drain in solution.drains:
+        for _, receiver, *_ in (*drain.moves, *drain.assumed):
+            sources[receiver][names[drain.node]] = None
+    held = _held_room(packing, solution)
+
+    def explain(stay: Stay) -> Obstacle:
+        if stay.cause == "no-room":
+            return _no_room(packing, stay, held)
+        if stay.node in sources:
+            return Obstacle(
+                Stays.DESTINATION, f"it takes pods from {listed([*sources[stay.node]])}"
+            )
+        pods = held[stay.node]
+        message = f"its room is held for {listed(pods)}, in need of a node"
+        return Obstacle(Blocked.PENDING_POD, message, pods[0])
+
+    return {s.node: explain(s) for s in solution.stays if s.node not in packing.evacuators}
+
+
+def remainders(packing: Packing, solution: Solution) -> dict[int, list[Obstacle]]:
+    """For each evacuated node, why pods stay on it. The list is empty where none does."""
+    held = _held_room(packing, solution)
+    found = {node: list(blockers) for node, blockers in packing.staying.items()}
+    for stay in solution.stays:
+        if stay.node in found:
+            found[stay.node].append(_no_room(packing, stay, held))
+    return found
+
+
+def _held_room(packing: Packing, solution: Solution) -> dict[int, list[str]]:
+    held, index = defaultdict(list), packing.fleet.index
+    for pending, node in solution.reservations:
+        held[node].append(packing.pending[pending].pod.key)
+    return held | {index[n]: [pod] for n, pod in packing.nominated.items() if n in index}
+
+
+def _no_room(packing: Packing, stay: Stay, held: Mapping[int, list[str]]) -> Obstacle:
+    _, tenant = packing.movers[stay.subject]
+    pod = tenant.pod
+    if packing.follows_vendor(stay.node):
+        return Obstacle(
+            Stays.NO_ROOM,
+            f"pod {pod.key} ({_gpu_size(tenant.footprint)}) fits within the allocatable GPUs of no "
+            "other node of the pool that has gpu-fraction pods; it needs more room on one of them",
+            pod.key,
+        )
+    causes = Counter[str]()
+    for misfit, count in stay.misfits:
+        causes[packing.encoding.describe(misfit, pod)] += count
+    causes.update(dict(_unsuitable(packing, stay)))
+    found = [
+        f"{cause} ({counted(count, 'node')})" for cause, count in causes.most_common() if count
+    ]
+    where = "of the pool " if tenant.footprint.gpu.count else ""
+    state, room = "in use and open", "more room on a node in use"
+    if packing.goal(stay.node).opens_empty_nodes:
+        state, room = "open", "another node"
+    why = ", ".join(found) or f"no other node {where}is {state} to new pods"
+    advice = f"it needs smaller requests, looser constraints or {room}"
+    if rivals := _rivals(packing, stay, held):
+        advice = f"room that it could use is held for the waiting {rivals}"
+    message = f"pod {pod.key} ({_size(tenant.footprint)}) has nowhere to go: {why}; {advice}"
+    return Obstacle(Stays.NO_ROOM, message, pod.key)
+
+
+def _rivals(packing: Packing, stay: Stay, held: Mapping[int, list[str]]) -> str:
+    """The waiting pods on nodes whose free room, as it is now, would take the pod."""
+    if not held:
+        return ""
+    fleet, (_, tenant) = packing.fleet, packing.movers[stay.subject]
+    nodes = fleet.suiting(tenant.pod) & fleet.equal_to(tenant) & ~(1 << stay.node)
+    if tenant.footprint.gpu.count:
+        nodes &= packing.owners[stay.node].selected
+    keys = sorted(
+        key
+        for index, waiting in held.items()
+        if nodes >> index & 1 and _would_take(fleet.nodes[index], tenant.footprint)
+        for key in waiting
+    )
+    return f"pod{'s' * (len(keys) > 1)} {listed(keys)}" if keys else ""
+
+
+def _would_take(node: Occupancy, footprint: Footprint) -> bool:
+    gpu = footprint.gpu
+    asked = (("cpu", footprint.cpu), ("memory", footprint.memory), *footprint.extra)
+    if node.idle or any(node.free.get(name, 0) < size for name, size in asked):
+        return False
+    if gpu.units or not gpu.count:
+        return True
+    try:
+        piece = gpu.piece(node.card_memory)
+    except UnreadableError:
+        return False
+    return sum(room >= piece for room in node.layout.room) >= gpu.count
+
+
+def _unsuitable(packing: Packing, stay: Stay) -> Iterator[tuple[str, int]]:
+    """Counts the destinations that Rust never saw, because the pod's constraints rule them out."""
+    fleet, (_, tenant) = packing.fleet, packing.movers[stay.subject]
+    nodes = packing.destinations(stay.node, gpu=tenant.footprint.gpu.count > 0)
+    nodes &= ~(1 << stay.node)
+    for cause, suiting in (
+        ("ruled out by its node selector or affinity", fleet.sets.selected(tenant.pod.spec)),
+        ("a taint that it does not tolerate", fleet.sets.tolerated(tenant.pod.spec.tolerations)),
+        ("in another of KAI's node pools", fleet.in_shard(tenant.pod)),
+        ("out of its volumes' reach", fleet.reaching_volumes(tenant.pod)),
+        ("another kind of card or slice", fleet.serving(tenant.footprint.gpu)),
+        ("a smaller card, or one of unknown size", fleet.equal_to(tenant)),
+    ):
+        yield cause, (nodes & ~suiting).bit_count()
+        nodes &= suiting
+
+
+def _size(footprint: Footprint) -> str:
+    parts = (
+        footprint.gpu.count and _gpu_size(footprint),
+        footprint.cpu and f"{Quantity.from_nanos(footprint.cpu * 10**6)} CPU",
+        footprint.memory and f"{Quantity.from_nanos(footprint.memory * 10**9, binary=True)} memory",
+    )
+    return ", ".join(part for part in parts if isinstance(part, str)) or "no requests"
+
+
+def _gpu_size(footprint: Footprint) -> str:
+    gpu = footprint.gpu
+    if gpu.units:
+        return ", ".join(f"{count} {resource}" for resource, count in gpu.units)
+    if gpu.share == CARD:
+        return counted(gpu.count, "GPU")
+    piece = f"{gpu.memory} MiB" if gpu.memory else f"{Decimal(gpu.share) / CARD:f}"
+    return f"{piece} of {'a GPU' if gpu.count == 1 else f'each of {gpu.count} GPUs'}"

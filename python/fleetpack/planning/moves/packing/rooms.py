@@ -1,0 +1,174 @@
+"""Has Rust find the moves that let waiting pods start. See rust/packing/src/make_room."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+import msgspec
+
+from fleetpack import _core
+from fleetpack.fleet.fleet import Fleet
+from fleetpack.fleet.footprints import Tenant
+from fleetpack.fleet.node_sets import members
+from fleetpack.model.consolidations import Move, Obstacle, Room, Waiting
+from fleetpack.model.names import PREFIX
+from fleetpack.model.rules import PoolRules
+from fleetpack.planning.moves.packing.solving import checked, encode, pending_tenants
+from fleetpack.rules.fit import problem
+from fleetpack.rules.goals import MAKE_ROOM, Destinations, movable_part
+from fleetpack.rules.inspection import Inspection, Inspector, comes_back, exclusion
+from fleetpack.rules.waiting import Gang, Supply, waiting_gangs
+from fleetpack.support.wording import listed
+
+_MOST_GANGS = 500  # the rest have their turn once these have started
+
+
+class NoRoomYet(StrEnum):
+    OFF = "MakeRoomOff"
+    NO_MOVES = "NoMoves"
+
+
+@dataclass
+class FoundRooms:
+    """With their policies, the most urgent first."""
+
+    gangs: list[tuple[str, list[Room]]] = field(default_factory=list)
+    waiting: dict[str, list[Waiting]] = field(default_factory=lambda: defaultdict(list))
+
+    @property
+    def rooms(self) -> list[Room]:
+        return [room for _, gang in self.gangs for room in gang]
+
+
+def find_rooms(
+    fleet: Fleet, pools: Sequence[PoolRules], refused: Mapping[str, Obstacle] = {}
+) -> FoundRooms:
+    """`refused` has, by pod, the obstacles that the rehearsal met: such pods stay."""
+    inspector = Inspector(fleet.snapshot, fleet.storage)
+    if gangs := waiting_gangs(fleet, inspector.queues):
+        return _Search(fleet, inspector, pools, gangs).run(refused)
+    return FoundRooms()
+
+
+class _Search:
+    def __init__(
+        self, fleet: Fleet, inspector: Inspector, pools: Sequence[PoolRules], gangs: Sequence[Gang]
+    ) -> None:
+        self._fleet, self._inspector = fleet, inspector
+        nominated = (pod.status.nominated_node_name for pod in fleet.snapshot.pods_on(""))
+        self._places = Destinations(fleet, pools, nominated)
+        nodes = {rules.policy: self._places.of(MAKE_ROOM, rules, gpu=True) for rules in pools}
+        supplies = {policy: Supply(fleet, found) for policy, found in nodes.items()}
+        # A node of several pools is left to one that makes room, and then to the largest.
+        pools = sorted(pools, key=lambda r: (not r.make_room, -nodes[r.policy].bit_count()))
+        self._gangs: list[tuple[Gang, list[PoolRules]]] = []
+        for gang in gangs:
+            able = [rules for rules in pools if supplies[rules.policy].suffices(gang)]
+            if able and len(self._gangs) < _MOST_GANGS:
+                self._gangs.append((gang, able))
+        suiting = 0
+        for gang, _ in self._gangs:
+            for tenant in gang.members:
+                suiting |= fleet.suiting(tenant.pod)
+        wanted = {rules.policy for _, able in self._gangs for rules in able}
+        self._pools = [rules for rules in pools if rules.policy in wanted]
+        self._candidates = []
+        for rules in self._pools:
+            self._candidates.append(list(members(nodes[rules.policy] & suiting)))
+            suiting &= ~nodes[rules.policy]
+        self._inspections: dict[int, Inspection] = {}
+        self._movers: list[tuple[PoolRules, int, Tenant]] = []
+        self._waiters = [tenant for gang, _ in self._gangs for tenant in gang.members]
+
+    def run(self, refused: Mapping[str, Obstacle]) -> FoundRooms:
+        found = FoundRooms()
+        if not self._gangs:
+            return found
+        self._inspect(refused)
+        with checked():
+            answers = msgspec.convert(_core.make_room(self._pose()), list[problem.Room])
+        by_pod = {self._waiters[answer.arrivals[0][0]].pod.key: answer for answer in answers}
+        for gang, able in self._gangs:
+            answer = by_pod.get(gang.members[0].pod.key)
+            if answer is None:
+                found.waiting[able[0].policy] += self._hopeless(gang, able[0])
+            elif answer.moves:  # or else it fits as things are, and waits for something else
+                rules, rooms = self._pools[answer.pool], list(self._rooms(gang, answer))
+                if rules.make_room:
+                    found.gangs.append((rules.policy, rooms))
+                else:
+                    advice = f'set {PREFIX}make-room: "true" on the policy to make these moves'
+                    found.waiting[rules.policy] += (
+                        r.postponed(NoRoomYet.OFF, advice) for r in rooms
+                    )
+        return found
+
+    def _inspect(self, refused: Mapping[str, Obstacle]) -> None:
+        for rules, nodes in zip(self._pools, self._candidates, strict=True):
+            strict = MAKE_ROOM.rules(rules)
+            for index in nodes:
+                node = self._fleet.nodes[index]
+                if not exclusion(node, strict):
+                    found = movable_part(self._inspector, node, strict, refused)
+                    self._inspections[index] = found
+                    self._movers += ((rules, index, t) for t in found.tenants if comes_back(t.pod))
+
+    def _pose(self) -> problem.Problem:
+        fleet, places = self._fleet, self._places
+        waiting = {tenant.pod.key for tenant in self._waiters}
+        others, _ = pending_tenants(fleet, self._inspector.queues)
+        pending = [*self._waiters, *(t for t in others if t.pod.key not in waiting)]
+        encoding = encode(fleet, [tenant for _, _, tenant in self._movers], pending)
+        within = {
+            (rules.policy, gpu): encoding.node_set(places.of(MAKE_ROOM, rules, gpu=gpu))
+            for rules in self._pools
+            for gpu in (True, False)
+        }
+        pods: list[tuple[int, int, int, int]] = []
+        goals = problem.Goals(acting=[rules.make_room for rules in self._pools])
+        for rules, node, tenant in self._movers:
+            if self._inspections[node].takes_service_down(tenant.pod):
+                goals.outages.append(len(pods))
+            shape = encoding.shape(
+                tenant, within[rules.policy, tenant.footprint.gpu.count > 0], equal=True
+            )
+            pods.append((shape, node, tenant.cards, 0))
+        first = 0
+        for gang, _ in self._gangs:
+            goals.gangs.append(list(range(first, first := first + len(gang.members))))
+        anywhere = encoding.node_set(places.usable)
+        shapes = [encoding.shape(tenant, anywhere) for tenant in pending]
+        posed = encoding.finish()
+        posed.pods, posed.pending, posed.goals = pods, shapes, goals
+        posed.pools = [problem.Pool("first-fit", nodes, anywhere) for nodes in self._candidates]
+        return posed
+
+    def _rooms(self, gang: Gang, answer: problem.Room) -> Iterator[Room]:
+        """Members that share a node leave its moves to the first of them."""
+        names, moves = self._fleet.names, defaultdict(list)
+        for mover, target, cards in answer.moves:
+            _, node, tenant = self._movers[mover]
+            moves[node].append(self._inspections[node].move(tenant, names[target], cards))
+        for member, node in answer.arrivals:
+            tenant = self._waiters[member]
+            own: Sequence[Move] = moves.pop(node, ())
+            # A member without a GPU finds a place by itself, maybe on a node that is not ours.
+            if own or tenant.footprint.gpu.count:
+                yield Room(tenant.pod.key, names[node], tuple(own), gang.name)
+
+    def _hopeless(self, gang: Gang, rules: PoolRules) -> Iterator[Waiting]:
+        fleet = self._fleet
+        nodes = fleet.sets.pool(rules.selector) & fleet.suiting(gang.members[0].pod)
+        inspections = (self._inspections.get(node) for node in members(nodes))
+        reasons = {str(b.reason): None for found in inspections if found for b in found.blockers}
+        whom = f"all of the gang {gang.name}" if gang.name else "it"
+        message = (
+            f"the pool has enough free GPUs for {whom}, but no moves were found that gather them: "
+            "the pods in the way fit nowhere else"
+        )
+        if reasons:
+            message += f", or may not move ({listed(list(reasons))})"
+        return (
+            Waiting(tenant.pod.key, NoRoomYet.NO_MOVES.value, message) for tenant in gang.members
+        )

@@ -1,0 +1,244 @@
+"""Poses the surveyed pools as one packing problem, and has Rust solve and check it."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from decimal import Decimal
+
+import msgspec
+
+from fleetpack import _core
+from fleetpack.fleet.fleet import Fleet
+from fleetpack.fleet.footprints import Tenant
+from fleetpack.fleet.node_sets import members
+from fleetpack.fleet.queues import Queues
+from fleetpack.fleet.workloads import is_replaced_once_gone
+from fleetpack.gpus.amounts import UnreadableError
+from fleetpack.model.consolidations import Obstacle, Room
+from fleetpack.model.pods import Pod
+from fleetpack.model.rules import PoolRules
+from fleetpack.planning.moves.evacuations import survey_evacuation
+from fleetpack.planning.moves.packing.costs import node_costs
+from fleetpack.planning.moves.survey import Stays, Survey, survey
+from fleetpack.rules.fit import problem
+from fleetpack.rules.fit.encoding import Encoding
+from fleetpack.rules.goals import CONSOLIDATE, EVACUATE, Destinations, Goal
+from fleetpack.rules.inspection import Inspector, comes_back
+from fleetpack.rules.reasons import Blocked
+from fleetpack.rules.waiting import waits_for_room
+from fleetpack.support.errors import FleetpackError
+
+
+class Packing:
+    """The question that Rust is asked, with what is needed to read its answer.
+
+    `kept` has the obstacles of nodes that must stay, by name, and of evacuated pods that must, by
+    key. The `gone` nodes take no pod. The packing keeps off what the `rooms` need.
+    """
+
+    def __init__(
+        self,
+        fleet: Fleet,
+        pools: Sequence[PoolRules],
+        prices: Mapping[str, Decimal],
+        *,
+        kept: Mapping[str, Obstacle] = {},
+        gone: Collection[str] = (),
+        rooms: Sequence[Room] = (),
+    ) -> None:
+        self.fleet, self.prices = fleet, prices
+        inspector = Inspector(fleet.snapshot, fleet.storage)
+        unscheduled = (p for p in fleet.snapshot.pods_on("") if waits_for_room(p, inspector.queues))
+        self.nominated = {pod.status.nominated_node_name: pod.key for pod in unscheduled}
+        self.surveys = [survey(fleet, inspector, rules, self.nominated) for rules in pools]
+        closed = (*gone, *(room.node for room in rooms))
+        self._gone = fleet.sets.of(fleet.index[name] for name in closed)
+        self._places = Destinations(fleet, pools, (*self.nominated, *closed))
+        # By evacuated node, the blockers of the pods that stay whatever the room.
+        self.staying: dict[int, list[Obstacle]] = {}
+        # The largest pool gives a node's pods the most places to go.
+        by_size = sorted(self.surveys, key=lambda pool: (-len(pool.nodes), pool.rules.policy))
+        self.evacuators: dict[int, Survey] = {}
+        for pool in reversed(by_size):
+            found = survey_evacuation(fleet, inspector, pool, kept)
+            self.staying |= found
+            self.evacuators |= dict.fromkeys(found, pool)
+        self._keep({**_needed_by(rooms), **kept})
+        self.owners = {node: pool for pool in reversed(by_size) for node in pool.drainable}
+        self.movers = [
+            (node, tenant)
+            for node, pool in sorted(self.owners.items(), key=lambda item: item[0])
+            for tenant in pool.drainable[node].tenants
+        ]
+
+        waiting, self.unreadable_pending = pending_tenants(fleet, inspector.queues)
+        served = {room.pod for room in rooms}
+        self._making_way = list(self._making_way_for(rooms))
+        unplaced = [
+            *(t for t, _ in self._making_way),
+            *(t for t in waiting if t.pod.key not in served),
+        ]
+        self._held = sorted(self._to_hold(), key=lambda item: _scheduling_order(item[1]))
+        self.pending = [*unplaced, *(tenant for _, tenant in self._held)]
+        placed = {id(tenant): tenant for _, tenant in (*self.movers, *self._held)}
+        self.encoding = encode(fleet, list(placed.values()), unplaced)
+        self.nominated |= {room.node: room.pod for room in rooms}
+
+    def goal(self, node: int) -> Goal:
+        return EVACUATE if node in self.evacuators else CONSOLIDATE
+
+    def follows_vendor(self, node: int) -> bool:
+        """Whether `gpu-only` decides about a candidate."""
+        return self.goal(node).rules(self.owners[node].rules).follows_vendor
+
+    def destinations(self, node: int, *, gpu: bool) -> int:
+        """Where a candidate's pods with or without a GPU may go, before their own constraints."""
+        return self._places.of(self.goal(node), self.owners[node].rules, gpu=gpu)
+
+    def solve(self, effort: float) -> problem.Solution:
+        with checked():
+            return msgspec.convert(_core.solve(self.pose(), effort=effort), problem.Solution)
+
+    def pose(self) -> problem.Problem:
+        fleet, encoding, goals = self.fleet, self.encoding, problem.Goals()
+        within: dict[tuple[Survey, bool, bool], tuple[int, bool]] = {}
+        pods: list[tuple[int, int, int, int]] = []
+        for node, tenant in self.movers:
+            pool, gpu = self.owners[node], tenant.footprint.gpu
+            key = (pool, node in self.evacuators, gpu.count > 0)
+            if key not in within:
+                nodes = encoding.node_set(self.destinations(node, gpu=gpu.count > 0))
+                within[key] = nodes, not self.follows_vendor(node)  # which allows a smaller card
+            nodes, equal = within[key]
+            if pool.drainable[node].takes_service_down(tenant.pod):
+                goals.outages.append(len(pods))
+            cards = tenant.cards if fleet.nodes[node].unmodelled is None else 0
+            pods.append((encoding.shape(tenant, nodes, equal=equal), node, cards, gpu.fraction))
+        goals.evacuations = sorted(self.evacuators.keys() & self.owners.keys())
+        goals.cordoned = [
+            node
+            for node in members(fleet.sets.cordoned & ~self._places.evacuated)
+            if node in self.owners and not self.follows_vendor(node)
+        ]
+        pending = list(self._pending_shapes())
+        for node, tenant in self._held:
+            shape = encoding.shape(tenant, encoding.node_set(self._places.open), equal=True)
+            goals.holds.append((node, shape, len(pending)))
+            pending.append(encoding.without_rules(shape))
+        pools = [self._pool(pool) for pool in self.surveys]
+
+        posed = encoding.finish()
+        posed.pods, posed.pending, posed.pools, posed.goals = pods, pending, pools, goals
+        all_costs = node_costs(fleet, self.surveys, self.prices)
+        for posed_pool, costs in zip(pools, all_costs, strict=True):
+            for node in posed_pool.candidates:
+                # Each evacuated node matters alike, whatever it costs.
+                posed.nodes[node].cost = 1 if node in self.evacuators else costs[node]
+        return posed
+
+    def _keep(self, kept: Mapping[str, Obstacle]) -> None:
+        index = self.fleet.index
+        for pool in self.surveys:
+            for node, owner in self.evacuators.items():
+                if owner is not pool and pool.selected >> node & 1:
+                    message = f"the policy {owner.rules.policy} selects it too, and evacuates it"
+                    pool.keep(node, [Obstacle(Stays.OTHER_POLICY, message)])
+            for name, obstacle in kept.items():
+                if (node := index.get(name, -1)) in pool.drainable:
+                    pool.keep(node, [obstacle])
+                    if node in self.staying:
+                        self.staying[node] = [obstacle, *self.staying[node]]
+
+    def _making_way_for(self, rooms: Sequence[Room]) -> Iterator[tuple[Tenant, int]]:
+        fleet = self.fleet
+        for room in rooms:
+            tenants = {t.pod.key: t for t in fleet.nodes[fleet.index[room.node]].tenants}
+            yield from ((tenants[m.pod], fleet.index[m.to]) for m in room.moves if m.to)
+
+    def _to_hold(self) -> Iterator[tuple[int, Tenant]]:
+        """The pods of cordoned nodes, and those that an evacuation can't take yet."""
+        fleet = self.fleet
+        for index in members((fleet.sets.cordoned | self._places.evacuated) & ~self._gone):
+            node, owner = fleet.nodes[index], self.owners.get(index)
+            if node.leaving or not node.modelled or (owner and self.follows_vendor(index)):
+                continue
+            going = owner.drainable[index].tenants if owner and index in self.evacuators else ()
+            moved = {tenant.pod.key for tenant in going}
+            due = (t for t in node.tenants if comes_back(t.pod) and not t.pod.terminating)
+            yield from ((index, tenant) for tenant in due if tenant.pod.key not in moved)
+
+    def _pending_shapes(self) -> Iterator[int]:
+        encoding, usable = self.encoding, self._places.usable
+        for tenant, target in self._making_way:
+            yield encoding.shape(tenant, encoding.node_set(1 << target))
+        anywhere = encoding.node_set(usable)
+        # A DaemonSet's pod waits for one node, and is no reason to keep that node.
+        staying = encoding.node_set(usable & ~self.fleet.sets.of(self.owners))
+        for tenant in self.pending[len(self._making_way) : len(self.pending) - len(self._held)]:
+            yield encoding.shape(tenant, staying if tenant.pod.is_daemon else anywhere)
+
+    def _pool(self, pool: Survey) -> problem.Pool:
+        fleet, rules = self.fleet, pool.rules
+        destinations = 0
+        if rules.follows_vendor:
+            nodes = ((index, fleet.nodes[index]) for index in pool.nodes)
+            sharing = (i for i, n in nodes if n.fractions and n.in_use and not n.unreadable)
+            closed = fleet.sets.cordoned | self._places.evacuated | self._gone
+            destinations = fleet.sets.of(sharing) & fleet.running & ~closed
+        return problem.Pool(
+            rules.strategy,
+            [node for node in pool.drainable if self.owners[node] is pool],
+            self.encoding.node_set(destinations),
+        )
+
+
+@contextmanager
+def checked() -> Iterator[None]:
+    """Around a call that ends with Rust's checker."""
+    try:
+        yield
+    except RuntimeError as error:
+        raise FleetpackError(
+            f"{error}. Nothing is drained; please report this bug with a snapshot"
+        ) from error
+
+
+def encode(fleet: Fleet, movers: Sequence[Tenant], pending: Sequence[Tenant]) -> Encoding:
+    homeless = {id(tenant.pod) for tenant in pending}
+    unreliable = {id(tenant.pod) for tenant in movers if not comes_back(tenant.pod)} | homeless
+    unreliable.update(id(pod) for pod in fleet.snapshot.pods if pod.terminating)
+    return Encoding(fleet, [*movers, *pending], unreliable, homeless)
+
+
+def pending_tenants(fleet: Fleet, queues: Queues) -> tuple[list[Tenant], list[str]]:
+    """The pods that wait for a node or soon will, in turn, and those that can't be read."""
+    tenants, unreadable = [], []
+    for pod in fleet.snapshot.pods_on(""):
+        if waits_for_room(pod, queues) and pod.status.nominated_node_name not in fleet.index:
+            try:
+                tenants.append(Tenant(pod, fleet.footprints.of(pod)))
+            except UnreadableError:
+                unreadable.append(pod.key)
+    for node in fleet.nodes:
+        if node.leaving:
+            tenants += (tenant for tenant in node.tenants if _successor_is_due(tenant.pod))
+    return sorted(tenants, key=_scheduling_order), unreadable
+
+
+def _needed_by(rooms: Sequence[Room]) -> dict[str, Obstacle]:
+    needed = {}
+    for room in rooms:
+        for move in room.moves:
+            message = f"it takes {move.pod}, which makes room for {room.pod}"
+            needed[move.to or ""] = Obstacle(Stays.DESTINATION, message)
+        message = f"room is made here for the pending pod {room.pod}"
+        needed[room.node] = Obstacle(Blocked.PENDING_POD, message, room.pod)
+    return needed
+
+
+def _successor_is_due(pod: Pod) -> bool:
+    return comes_back(pod) and (is_replaced_once_gone(pod) or not pod.terminating)
+
+
+def _scheduling_order(tenant: Tenant) -> tuple[int, int, int, str]:
+    gpu = tenant.footprint.gpu
+    return (-tenant.pod.spec.priority, -gpu.count * gpu.share, -gpu.memory, tenant.pod.key)

@@ -1,0 +1,65 @@
+"""Quotas and images that would keep a replacement from being created, scheduled or started."""
+
+from collections.abc import Iterator
+
+from fleetpack.fleet.queues import Queues
+from fleetpack.fleet.quotas import quota_refusal
+from fleetpack.fleet.workloads import is_replaced_once_gone
+from fleetpack.model.consolidations import Obstacle
+from fleetpack.model.pods import Pod
+from fleetpack.model.resources import PODS
+from fleetpack.model.snapshot import Snapshot
+from fleetpack.rules.reasons import Blocked
+
+_PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff")
+
+
+def quota_blockers(
+    snapshot: Snapshot, queues: Queues, pod: Pod, *, surging: bool
+) -> Iterator[Obstacle]:
+    # A ResourceQuota counts a pod until it has gone.
+    if full := quota_refusal(snapshot, pod, beside=not is_replaced_once_gone(pod)):
+        yield Obstacle(
+            Blocked.RESOURCE_QUOTA,
+            f"the ResourceQuota {full.quota} {full.why}, so it would refuse a replacement for "
+            f"pod {pod.key}; {full.remedy}",
+            pod.key,
+            passing=True,
+            cause=f"the ResourceQuota {full.quota}",
+        )
+    if refusal := queues.refusal(pod, beside=surging):
+        yield Obstacle(
+            Blocked.QUEUE_QUOTA,
+            f"the KAI queue {refusal.queue} {refusal.why}, so a replacement for pod {pod.key} "
+            "could stay Pending; give it a queue with room",
+            pod.key,
+            passing=True,
+            cause=f"the KAI queue {refusal.queue}",
+        )
+
+
+def image_blocker(snapshot: Snapshot, pod: Pod) -> Obstacle | None:
+    """A pod runs from its node's cache, and so may outlive its image.
+
+    Only its own namespace counts: another may merely lack the pull secret.
+    """
+    for container in (*pod.spec.init_containers, *pod.spec.containers):
+        key = f"{pod.metadata.namespace} {container.image}"
+        if failing := snapshot.grouped(PODS, _unpullable, key):
+            return Obstacle(
+                Blocked.UNPULLABLE_IMAGE,
+                f"pod {pod.key} needs the image {container.image}, which pod "
+                f"{min(other.key for other in failing)} can't pull; restore the image",
+                pod.key,
+                cause="an image that can't be pulled",
+            )
+    return None
+
+
+def _unpullable(pod: Pod) -> Iterator[str]:
+    if pod.status.phase != "Pending" or pod.terminating:
+        return
+    statuses = (*pod.status.init_container_statuses, *pod.status.container_statuses)
+    names = {status.name for status in statuses if status.waiting_reason in _PULL_FAILURES}
+    containers = (*pod.spec.init_containers, *pod.spec.containers)
+    yield from {f"{pod.metadata.namespace} {c.image}" for c in containers if c.name in names}

@@ -1,0 +1,1 @@
+"""Encodes pods, nodes and their scheduling rules for Rust, which decides what fits where."""

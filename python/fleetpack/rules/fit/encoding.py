@@ -1,0 +1,170 @@
+"""Numbers the shapes, resources and node sets of a packing problem."""
+
+from collections.abc import Collection, Hashable, Sequence
+
+from msgspec.msgpack import encode
+from msgspec.structs import replace
+
+from fleetpack.fleet.fleet import Fleet
+from fleetpack.fleet.footprints import Footprint, Tenant
+from fleetpack.fleet.occupancy import Occupancy
+from fleetpack.fleet.storage import ATTACHABLE
+from fleetpack.gpus.kai import mode_limits
+from fleetpack.model.pods import Pod
+from fleetpack.rules.fit import problem
+from fleetpack.rules.fit.pod_rules import Neighbours
+
+_LEAST_ROOM = -(2**60)  # an overdrawn node takes nothing either way, and this fits 64 bits
+# Numbered like a resource once a pod asks for it, since every node must then tell its cards' modes.
+_SECOND_MODE = "sm-sharing"
+_SHORTAGES = {
+    "not-allowed": "not open to it",
+    "closed": "being drained",
+    "gpu": "too little room on the cards",
+    "cpu": "too little CPU",
+    "memory": "too little memory",
+    "slots": "no pod slot",
+}
+
+
+class Encoding:
+    """`movers` are all the pods that will be given a shape. See `Neighbours` for the rest.
+
+    `resources` numbers the extra resources, and is added to. While it stays the same, so does what
+    `node` gives for an Occupancy, which lets a drain keep that from one eviction to the next.
+    """
+
+    def __init__(
+        self,
+        fleet: Fleet,
+        movers: Sequence[Tenant],
+        unreliable: Collection[int] = (),
+        homeless: Collection[int] = (),
+        resources: dict[str, int] | None = None,
+    ) -> None:
+        self._fleet = fleet
+        self._sets: list[int] = []
+        self._set_ids: dict[int, int] = {}
+        self._resources = {} if resources is None else resources
+        self._shapes: dict[problem.Shape, int] = {}
+        self._by_number: list[problem.Shape] = []
+        self._seen: dict[Hashable, int] = {}  # several pod templates may come to one shape
+        self._neighbours = Neighbours(fleet, movers, self.node_set, unreliable, homeless)
+
+    def node_set(self, nodes: int) -> int:
+        if nodes not in self._set_ids:
+            self._set_ids[nodes] = len(self._sets)
+            self._sets.append(nodes)
+        return self._set_ids[nodes]
+
+    def shape(self, mover: Tenant, within: int, *, equal: bool = False) -> int:
+        """The shape of a pod that may go to those nodes of `within` that suit it.
+
+        `within` is what `node_set` gave for them. A scheduler would also give the pod a smaller
+        card, which `equal` rules out.
+        """
+        fleet, pod, spec = self._fleet, mover.pod, mover.pod.spec
+        footprint = mover.footprint
+        if footprint.gpu.count and not spec.node_name:
+            footprint = fleet.waiting(pod)
+        rules = tuple(self._neighbours.rules.get(id(pod), ()))
+        marks = tuple(self._neighbours.marks.get(id(pod), ()))
+        volumes = spec.volumes and [claim for claim, _ in self._fleet.storage.volumes(pod)]
+        limits = (spec.node_selector, spec.affinity, spec.tolerations, fleet.shard(pod))
+        attachments = fleet.storage.attachments(pod)
+        key = (
+            footprint,
+            within,
+            equal and fleet.leaving_from(mover),
+            rules,
+            marks,
+            attachments,
+            encode((limits, volumes and (pod.metadata.namespace, volumes))),
+        )
+        shape = self._seen.get(key)
+        if shape is None:
+            cards = fleet.equal_to(mover) if equal else fleet.serving(footprint.gpu)
+            allowed = self.node_set(self._sets[within] & fleet.suiting(pod) & cards)
+            needs = self._needs(footprint, attachments, allowed, rules, marks)
+            shape = self._seen[key] = self._number(needs)
+        return shape
+
+    def without_rules(self, shape: int) -> int:
+        """A shape that takes the same room, and that no rule between pods sees."""
+        bare = replace(self._by_number[shape], rules=(), marks=())
+        return self._number(bare)
+
+    def _number(self, shape: problem.Shape) -> int:
+        if shape not in self._shapes:
+            self._shapes[shape] = len(self._by_number)
+            self._by_number.append(shape)
+        return self._shapes[shape]
+
+    def _needs(
+        self,
+        footprint: Footprint,
+        attachments: tuple[tuple[str, int], ...],
+        allowed: int,
+        rules: tuple[problem.Rule, ...],
+        marks: tuple[int, ...],
+    ) -> problem.Shape:
+        gpu, resources = footprint.gpu, self._resources
+        asked = footprint.extra + attachments
+        extra = [(resources.setdefault(name, len(resources)), size) for name, size in asked]
+        if gpu.second_mode and gpu.shared:
+            resources.setdefault(_SECOND_MODE, len(resources))
+        return problem.Shape(
+            cpu=footprint.cpu,
+            memory=footprint.memory,
+            extra=tuple(extra),
+            # No node has this many cards, so the pod still fits nowhere.
+            gpu=(min(gpu.count, 1 << 16), gpu.share, gpu.memory),
+            terms=(gpu.compute, gpu.slots, gpu.alone, gpu.second_mode, gpu.way != "kai"),
+            allowed=allowed,
+            rules=rules,
+            marks=marks,
+        )
+
+    def finish(self, *, nodes: bool = True) -> problem.Problem:
+        """With the shapes and node sets so far, and as yet no pods or pools."""
+        return problem.Problem(
+            nodes=[self.node(node) for node in self._fleet.nodes] if nodes else [],
+            shapes=list(self._shapes),
+            node_sets=[self._fleet.sets.to_bytes(members) for members in self._sets],
+            topologies=self._neighbours.topologies,
+            counters=self._neighbours.counters,
+        )
+
+    def describe(self, misfit: problem.Misfit, pod: Pod) -> str:
+        name, index = misfit
+        if name == "extra":
+            resource = list(self._resources)[index]
+            if resource.startswith(ATTACHABLE):
+                return f"at its limit of attached {resource.removeprefix(ATTACHABLE)} volumes"
+            return f"too little {resource}"
+        if name == "rule":
+            return f"ruled out by {list(self._neighbours.rules[id(pod)].values())[index]}"
+        return _SHORTAGES[name]
+
+    def node(self, node: Occupancy) -> problem.Node:
+        free, layout = node.free, node.layout
+        cards, limits = (layout.room, layout.limits) if node.modelled else ([], ())
+        if _SECOND_MODE in self._resources and node.way == "kai":
+            limits = mode_limits(cards, node.holdings)
+        return problem.Node(
+            cpu=max(free["cpu"], _LEAST_ROOM),
+            memory=max(free["memory"], _LEAST_ROOM),
+            slots=free["pods"],
+            extra=[max(self._left(node, name), _LEAST_ROOM) for name in self._resources],
+            cards=cards,
+            limits=limits,
+            card_memory=layout.scale,
+            card_compute=max(card.compute for card in layout.named) if layout.named else 0,
+            gpus=layout.gpus,
+            fractions=node.fractions,
+        )
+
+    def _left(self, node: Occupancy, resource: str) -> int:
+        if resource.startswith(ATTACHABLE):
+            return self._fleet.storage.attachable(node.node.name, resource)
+        return node.free.get(resource, 0)

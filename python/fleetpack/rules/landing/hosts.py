@@ -1,0 +1,141 @@
+"""The fleet's nodes as schedulers score them, each read again only when it changes."""
+
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from functools import reduce
+from operator import or_
+
+from fleetpack import _core
+from fleetpack.fleet.fleet import Fleet
+from fleetpack.fleet.footprints import Tenant
+from fleetpack.fleet.node_sets import members
+from fleetpack.fleet.occupancy import Occupancy
+from fleetpack.fleet.requests import effective_requests
+from fleetpack.gpus.amounts import CARD, UnreadableError, amount
+from fleetpack.model.consolidations import Goal
+from fleetpack.model.names import DRAINED_TAINTS, GPU_RESOURCE
+from fleetpack.model.pods import Pod
+from fleetpack.model.rules import PoolRules
+from fleetpack.model.snapshot import Snapshot
+from fleetpack.rules.fit.encoding import Encoding
+from fleetpack.rules.goals import GOALS, evacuated_nodes
+from fleetpack.rules.landing.scene import Load
+
+# kube-scheduler's fit score charges these for a container that requests none.
+_ASSUMED_CPU, _ASSUMED_MEMORY = 100, 200 * 2**20
+
+
+class Hosts:
+    """Its sets of nodes are numbered as in `fleet`."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        self.resources: dict[str, int] = {}  # the numbering that the converted nodes follow
+        self._converted_with = 0
+        self._converted: list[_core.Host] = []
+        self._stale: set[int] = set()
+        self._sets: list[int] = []
+        self.running = self.known = self.idle = self._with_leavers = 0
+        self._read(fleet)
+
+    @property
+    def leavers(self) -> list[tuple[int, Tenant]]:
+        """The terminating pods on nodes that may get pods, each with its node."""
+        nodes = members(self._with_leavers & self.running & self.known)
+        return [(i, t) for i in nodes for t in self.fleet.nodes[i].tenants if t.pod.terminating]
+
+    def refresh(self, snapshot: Snapshot, changed: Collection[str]) -> None:
+        indexes = [self.fleet.index[name] for name in changed if name in self.fleet.index]
+        fleet = self.fleet.updated(snapshot, changed)
+        if fleet is not self.fleet:
+            self._renumber(fleet, changed)
+            return
+        self._stale.update(indexes)
+        for index in indexes:
+            flags = zip(self._sets, _flags(fleet.nodes[index]), strict=True)
+            self._sets = [nodes & ~(1 << index) | flag << index for nodes, flag in flags]
+        self.running, self.known, self.idle, self._with_leavers = self._sets
+
+    def closable(self, rules: PoolRules, goal: Goal = "consolidate") -> int:
+        """The nodes that a drain may close for the pass, if they would draw a replacement."""
+        nodes = evacuated_nodes(self.fleet, rules)
+        if not GOALS[goal].opens_empty_nodes:
+            nodes |= self.idle & self.emptied
+            if rules.close_empty_nodes or rules.steer:
+                nodes |= self.idle & self.fleet.sets.pool(rules.selector)
+        return nodes & self.running
+
+    @property
+    def emptied(self) -> int:
+        """The nodes that have the taint of one that we drained."""
+        tainted = (nodes for taint, nodes in self.fleet.sets.taints if taint.key in DRAINED_TAINTS)
+        return reduce(or_, tainted, 0)
+
+    def converted(self, encoding: Encoding) -> list[_core.Host]:
+        nodes, snapshot = self.fleet.nodes, self.fleet.snapshot
+        if self._converted_with != len(self.resources) or not self._converted:
+            self._converted_with = len(self.resources)
+            self._converted = [_convert(node, snapshot, encoding) for node in nodes]
+        else:
+            for index in self._stale:
+                self._converted[index] = _convert(nodes[index], snapshot, encoding)
+        self._stale.clear()
+        return self._converted
+
+    def _renumber(self, fleet: Fleet, changed: Collection[str]) -> None:
+        old, hosts = self.fleet, self._converted
+        stale = {*changed, *(old.names[index] for index in self._stale)}
+        self._read(fleet)
+        self._stale = {
+            i for i, name in enumerate(fleet.names) if name in stale or name not in old.index
+        }
+        # A new node holds another's place until it is converted.
+        self._converted = hosts and [hosts[old.index.get(name, 0)] for name in fleet.names]
+
+    def _read(self, fleet: Fleet) -> None:
+        self.fleet, flags = fleet, [_flags(node) for node in fleet.nodes]
+        self._sets = [
+            fleet.sets.of(index for index, own in enumerate(flags) if own[flag])
+            for flag in range(4)
+        ]
+        self.running, self.known, self.idle, self._with_leavers = self._sets
+
+
+def load_of(pod: Pod) -> Load:
+    requests = effective_requests(pod)
+    cpu, memory, gpus = (requests.get(name, 0) for name in ("cpu", "memory", GPU_RESOURCE))
+    return _with_assumed(cpu, memory, gpus, [pod])
+
+
+def _flags(node: Occupancy) -> tuple[bool, bool, bool, bool]:
+    running, known = node.healthy and not node.leaving, node.modelled and not node.overfull
+    return running, known, node.idle, any(tenant.pod.terminating for tenant in node.tenants)
+
+
+def _convert(node: Occupancy, snapshot: Snapshot, encoding: Encoding) -> _core.Host:
+    size = Load()
+    allocatable = node.node.status.allocatable
+    with suppress(UnreadableError):
+        size = Load(*(amount(n, allocatable.get(n, "0")) for n in ("cpu", "memory", GPU_RESOURCE)))
+    unused = node.free.get(GPU_RESOURCE, node.cards.count(CARD))
+    load = _with_assumed(
+        size.cpu - node.free["cpu"],
+        size.memory - node.free["memory"],
+        max(size.gpus - unused, 0),
+        snapshot.pods_on(node.node.name),
+    )
+    sharers = sum(t.footprint.gpu.shared and not t.pod.terminating for t in node.tenants)
+    card = next(((card.compute, card.slots) for card in node.layout.named), (0, 0))
+    return _core.Host(encoding.node(node), size, load, sharers, card)
+
+
+def _with_assumed(cpu: int, memory: int, gpus: int, pods: Iterable[Pod]) -> Load:
+    without_cpu = without_memory = 0
+    for pod in pods:
+        for container in pod.spec.containers:
+            given = container.resources
+            without_cpu += not (given and ("cpu" in given.requests or "cpu" in given.limits))
+            without_memory += not (
+                given and ("memory" in given.requests or "memory" in given.limits)
+            )
+    assumed = (cpu + without_cpu * _ASSUMED_CPU, memory + without_memory * _ASSUMED_MEMORY)
+    return Load(*(min(part, 2**62) for part in (cpu, memory, gpus, *assumed)))

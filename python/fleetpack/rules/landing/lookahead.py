@@ -1,0 +1,172 @@
+"""Checks the moves that a pass has left against the cluster as it is now.
+
+The fleet is read once. After that only the nodes that have changed are read again, and only the
+moves that the next one can affect are replayed.
+"""
+
+from collections.abc import Collection, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from fleetpack.fleet.fleet import Fleet
+from fleetpack.fleet.footprints import Tenant
+from fleetpack.fleet.node_sets import members
+from fleetpack.model.consolidations import Goal, Move, Obstacle
+from fleetpack.model.names import DRAINED_TAINTS, DRAINING_TAINTS
+from fleetpack.model.nodes import Toleration
+from fleetpack.model.pods import Pod
+from fleetpack.model.rules import PoolRules
+from fleetpack.model.snapshot import Snapshot
+from fleetpack.rules.goals import GOALS, evacuated_nodes
+from fleetpack.rules.landing.hosts import Hosts
+from fleetpack.rules.landing.replay import Replay, Trip, Veto, pending_tenants, tenant_of
+from fleetpack.rules.landing.scene import Stop
+
+_MOST_JUMPED = 12  # moves that are replayed because the first would overtake them
+_OURS = tuple(Toleration(key, "Exists") for key in (*DRAINING_TAINTS, *DRAINED_TAINTS))
+
+
+class Clearance(NamedTuple):
+    node: str | None  # where the replacement will land; None if there will be none
+    close: frozenset[str] = frozenset()  # the nodes to close first
+    steered: bool = False  # whether to put an anchor on `move.to`
+
+
+class Lookahead:
+    def __init__(self, snapshot: Snapshot) -> None:
+        fleet = Fleet(snapshot)
+        _ = fleet.residents.index  # now, so that no eviction waits for it
+        self._hosts = Hosts(fleet)
+        self._snapshot = snapshot
+        self._changed: set[str] = set()
+
+    def refresh(self, snapshot: Snapshot, nodes: Collection[str]) -> None:
+        """`nodes` are those whose Node, pods or devices changed; "" stands for pending pods."""
+        self._snapshot = snapshot
+        self._changed.update(nodes)
+
+    def closable(self, rules: PoolRules) -> frozenset[str]:
+        """The open nodes that the plan takes to be closed wherever they would draw a replacement.
+
+        They are those that we have emptied, those that the policy evacuates, and under
+        `close-empty-nodes` or `steer` the pool's other empty nodes.
+        """
+        hosts = self._current()
+        return frozenset(hosts.fleet.names[node] for node in members(hosts.closable(rules)))
+
+    def check(
+        self, moves: Sequence[Move], rules: PoolRules, goal: Goal, closable: Collection[str]
+    ) -> Clearance | Obstacle:
+        """Whether the first move may go now, with the rest of its node's pods landing after it.
+
+        So must the moves with an earlier turn. The sources of all `moves` count as closed.
+        """
+        hosts, first = self._current(), moves[0]
+        if tenant_of(hosts, first) is None:
+            return Clearance(None)
+        own = [move for move in moves if move.source == first.source]
+        trips = [
+            Trip(move, tenant, rules, goal, steer=move.steered)
+            for move in (*own, *_affected(hosts, moves, own, rules))
+            if (tenant := tenant_of(hosts, move))
+        ]
+        evacuated = evacuated_nodes(hosts.fleet, rules)
+        replay = Replay(hosts, trips, pending_tenants(hosts), rules, reserved=evacuated)
+        index, names = hosts.fleet.index, hosts.fleet.names
+        closed = {move.source for move in moves}
+        if GOALS[goal].opens_empty_nodes:
+            open_to_it = {names[node] for node in members(hosts.idle & ~evacuated)}
+            closable = [name for name in closable if name in closed or name not in open_to_it]
+        closed.update(closable)
+        replay.core.set_closed([index[name] for name in closed if name in index], True)
+        replay.core.seat_all(replay.pending)
+        start = replay.core.mark()
+        stop = _first_stop(replay)
+        if isinstance(stop, Obstacle):
+            return stop
+        if stop.node is None:
+            return Clearance(None)
+        replay.core.undo(start)
+        spare = [index[name] for name in closable if name in index and name != first.source]
+        rivals = replay.core.rivals(stop, spare) if spare else ()
+        return Clearance(names[stop.node], frozenset(names[n] for n in rivals), stop.steered)
+
+    def wanted(self, closed: Collection[str], rules: PoolRules) -> tuple[str, Pod] | None:
+        """One of the nodes that we hold `closed`, and a pending pod that no open node takes."""
+        if not (closed and self._snapshot.pods_on("")):
+            return None
+        hosts = self._current()
+        fleet, pending = hosts.fleet, pending_tenants(hosts)
+        held = [i for name in closed if (i := fleet.index.get(name)) is not None]
+        held = [index for index in held if fleet.nodes[index].healthy]
+        untainted = fleet.sets.tolerated(()) | ~hosts.emptied
+        running = hosts.running & untainted | fleet.sets.of(held)
+        replay = Replay(hosts, (), list(map(_tolerant, pending)), rules, running=running)
+        replay.core.set_closed(held, True)
+        homeless = replay.core.seat_all(replay.pending)
+        replay.core.set_closed(held, False)
+        refused = set()
+        for number in homeless:
+            pod, shape = pending[number].pod, replay.shape_of(number)
+            if not pod.is_daemon and shape not in refused:
+                refused.add(shape)
+                for node in replay.core.winners(number):
+                    if node in held:
+                        return fleet.names[node], pod
+        return None
+
+    def _current(self) -> Hosts:
+        if self._changed - {""} or self._snapshot is not self._hosts.fleet.snapshot:
+            self._hosts.refresh(self._snapshot, self._changed)
+        self._changed.clear()
+        return self._hosts
+
+
+def _affected(
+    hosts: Hosts, moves: Sequence[Move], own: Sequence[Move], rules: PoolRules
+) -> list[Move]:
+    """The pool's moves that are due before this node's last, those to the same nodes first."""
+    first, last = own[0], max(move.turn for move in own)
+    targets = {move.predicted for move in own}
+    earlier = [move for move in moves if move.turn < last and move.source != first.source]
+    earlier.sort(key=lambda move: move.predicted not in targets)
+    nodes = hosts.fleet.snapshot.nodes_by_name
+    ours = (move for move in earlier if move.source in nodes and rules.selects(nodes[move.source]))
+    return list(islice(ours, _MOST_JUMPED))
+
+
+def _first_stop(replay: Replay) -> Stop | Obstacle:
+    """Makes all the trips, the first one first and the rest in turn."""
+    trips, core = replay.trips, replay.core
+    first, start = trips[0].move, core.mark()
+    in_turn = sorted(range(len(trips)), key=lambda number: trips[number].move.turn)
+    own = [number for number in in_turn if trips[number].move.source == first.source]
+    for pods in (in_turn, own) if len(own) < len(trips) else (own,):
+        core.undo(start)
+        route = replay.route([0, *(number for number in pods if number)], pinned=True)
+        if not isinstance(route, Obstacle) and (pods[0] == 0 or _as_steered(replay, route)):
+            return route[0]
+        core.undo(start)
+        other = replay.route(pods)
+        if isinstance(other, Obstacle):
+            continue  # if other nodes' moves fail either way, that is no concern of this one
+        if other[0].pod == 0:
+            return other[0]
+        if not (isinstance(route, Obstacle) or _as_steered(replay, other)):
+            return route[0]
+        ahead = trips[other[0].pod].move.pod
+        message = f"{ahead} must move before {first.pod}, or a pod would lose its place"
+        return Obstacle(Veto.OUT_OF_TURN, message, ahead, passing=True)
+    return route if isinstance(route, Obstacle) else route[0]
+
+
+def _as_steered(replay: Replay, route: Sequence[Stop]) -> bool:
+    return all(stop.steered == replay.trips[stop.pod].steer for stop in route)
+
+
+def _tolerant(tenant: Tenant) -> Tenant:
+    spec = tenant.pod.spec
+    spec = replace(spec, tolerations=(*spec.tolerations, *_OURS))
+    return replace(tenant, pod=replace(tenant.pod, spec=spec))

@@ -1,0 +1,194 @@
+"""What schedulers score about each pod, as sets of nodes and crowds of pods."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+
+from msgspec.msgpack import encode
+from msgspec.structs import replace
+
+from fleetpack.fleet.fleet import Fleet
+from fleetpack.fleet.footprints import Tenant
+from fleetpack.fleet.queues import is_kai_pod
+from fleetpack.gpus import hami
+from fleetpack.model.affinity import PodAffinityTerm, TopologySpread
+from fleetpack.model.pods import Pod
+from fleetpack.model.rules import PoolRules
+from fleetpack.model.selectors import NodeSelector
+from fleetpack.rules.fit import problem
+from fleetpack.rules.fit.terms import Term, Terms, narrowed
+from fleetpack.rules.landing.hosts import load_of
+from fleetpack.rules.landing.scene import Profile, Scheduler
+
+_HOSTNAME = "kubernetes.io/hostname"
+_DEFAULT_SPREAD = (TopologySpread(3, _HOSTNAME), TopologySpread(5, "topology.kubernetes.io/zone"))
+_SPREAD_BY_DEFAULT = ("ReplicaSet", "StatefulSet", "ReplicationController")
+_REQUIRED_TERM_WEIGHT = 1  # hardPodAffinityWeight
+
+
+def scheduler_of(tenant: Tenant, rules: PoolRules) -> Scheduler:
+    gpu = tenant.footprint.gpu
+    if gpu.count and gpu.way == "hami":
+        nodes, cards = hami.policies(tenant.pod)
+        return Scheduler("hami", nodes == "spread", cards == "spread")
+    if gpu.count and gpu.way in ("volcano", "tensorfusion"):
+        return Scheduler("unknown")
+    if gpu.shared or is_kai_pod(tenant.pod):
+        return Scheduler("kai", rules.kai_placement == "spread")
+    return Scheduler("kube", rules.kube_scheduler_scoring == "least-allocated")
+
+
+class Profiles:
+    """`add` each of the `pods`, and then `finish`. Pods are known by `id(pod)` here."""
+
+    def __init__(self, fleet: Fleet, pods: Sequence[Pod], node_set: Callable[[int], int]) -> None:
+        self.crowds: list[problem.Counter] = []
+        self.topologies: list[list[int | None]] = []
+        self._fleet, self._node_set, self._terms = fleet, node_set, Terms(fleet, pods)
+        self._added: list[tuple[Pod, Profile]] = []
+        self._drafts: dict[Hashable, Profile] = {}
+        self._crowd_ids: dict[Hashable, int] = {}
+        self._topology_ids: dict[str, int] = {}
+        self._marks: dict[int, list[int]] = {id(pod): [] for pod in pods}
+        self._soft_taints = [
+            entry for entry in fleet.sets.taints if entry[0].effect == "PreferNoSchedule"
+        ]
+
+    def add(self, tenant: Tenant, scheduler: Scheduler, strays: int) -> None:
+        pod, spec, metadata = tenant.pod, tenant.pod.spec, tenant.pod.metadata
+        limits = (spec.affinity, spec.tolerations, spec.node_selector)
+        scope = (spec.affinity or spec.topology_spread_constraints) and metadata.labels
+        peers = scheduler.name == "kube" and (
+            spec.topology_spread_constraints or metadata.owner_references
+        )
+        key = (
+            tenant.footprint,
+            scheduler,
+            strays,
+            encode((limits, metadata.namespace, scope, peers)),
+        )
+        if key not in self._drafts:
+            self._drafts[key] = self._draft(pod, scheduler, strays)
+        self._added.append((pod, self._drafts[key]))
+
+    def finish(self) -> tuple[list[Profile], list[int]]:
+        """The different profiles, and which of them each added pod has."""
+        pulls = self._others_pulls()
+        profiles: list[Profile] = []
+        numbers: dict[Hashable, int] = {}
+        found = []
+        for pod, draft in self._added:
+            marks, theirs = tuple(self._marks[id(pod)]), tuple(pulls.get(id(pod), ()))
+            found.append(numbers.setdefault((id(draft), marks, theirs), len(profiles)))
+            if found[-1] == len(profiles):
+                profiles.append(replace(draft, marks=marks, pulls=(*draft.pulls, *theirs)))
+        return profiles, found
+
+    def _draft(self, pod: Pod, scheduler: Scheduler, strays: int) -> Profile:
+        sets, spec = self._fleet.sets, pod.spec
+        by_kube = scheduler.name == "kube"
+        affinity = spec.affinity.node_affinity if by_kube and spec.affinity else None
+        spreads, spread_over = self._spreads(pod) if by_kube else ((), sets.all)
+        return Profile(
+            scheduler=scheduler,
+            load=load_of(pod),
+            strays=strays,
+            soft_taints=tuple(
+                self._node_set(nodes)
+                for taint, nodes in self._soft_taints
+                if by_kube and not taint.tolerated_by(spec.tolerations)
+            ),
+            preferred=tuple(
+                (self._node_set(sets.matching(NodeSelector((term.preference,)))), term.weight)
+                for term in (affinity.preferred if affinity else ())
+            ),
+            pulls=tuple(
+                (self._selected(self._terms.resolve(term, pod, if_unknown=False)), weight)
+                for term, weight in _preferences(pod)
+            ),
+            spreads=spreads,
+            spread_over=self._node_set(spread_over),
+        )
+
+    def _selected(self, term: Term) -> int:
+        key, everywhere = encode(term), self._fleet.sets.all
+        if key not in self._crowd_ids:
+            pods = self._terms.matching(term.selector, term.namespaces)
+            self._crowd_ids[key] = self._crowd(term.topology_key, everywhere, pods)
+        return self._crowd_ids[key]
+
+    def _others_pulls(self) -> dict[int, list[tuple[int, int]]]:
+        """The terms of other pods count too. An anchor that is there now will have gone."""
+        pulls = defaultdict(list)
+        for pod, alike in self._terms.opinionated():
+            for written, weight in () if pod.is_anchor else _opinions(pod):
+                term = self._terms.resolve(written, pod, if_unknown=False)
+                if movers := self._terms.movers(term):
+                    crowd = self._crowd(term.topology_key, self._fleet.sets.all, alike.values())
+                    for mover in movers:
+                        pulls[id(mover)].append((crowd, weight))
+        return pulls
+
+    def _spreads(self, pod: Pod) -> tuple[tuple[tuple[int, int, bool], ...], int]:
+        sets, own, owner = (
+            self._fleet.sets,
+            pod.spec.topology_spread_constraints,
+            pod.metadata.controller,
+        )
+        rules = [rule for rule in own if rule.when_unsatisfiable == "ScheduleAnyway"]
+        labelled = sets.all
+        for rule in rules:
+            labelled &= sets.labelled(rule.topology_key)
+        if not own and owner and owner.kind in _SPREAD_BY_DEFAULT:
+            rules = [rule for rule in _DEFAULT_SPREAD if sets.labelled(rule.topology_key)]
+        spreads = []
+        for rule in rules:
+            by_hostname, nodes = rule.topology_key == _HOSTNAME, labelled
+            if rule.node_affinity_policy == "Honor" and not by_hostname:
+                nodes &= sets.selected(pod.spec)
+            if rule.node_taints_policy == "Honor" and not by_hostname:
+                nodes &= sets.tolerated(pod.spec.tolerations, cordons=False)
+            spreads.append((self._peers(pod, rule, nodes), rule.max_skew, by_hostname))
+        return tuple(spreads), labelled
+
+    def _peers(self, pod: Pod, rule: TopologySpread, nodes: int) -> int:
+        namespace, owners = pod.metadata.namespace, pod.metadata.owner_references
+        selector = narrowed(rule.label_selector, pod, rule.match_label_keys)
+        by_owner = not pod.spec.topology_spread_constraints
+        key = (rule.topology_key, nodes, namespace, encode(owners if by_owner else selector))
+        if key not in self._crowd_ids:
+            if by_owner:  # which stands for the owner's selector
+                fellows = self._fleet.snapshot.pods_of(pod.workload)
+                pods = [p for p in fellows if p.metadata.owner_references == owners]
+            else:
+                pods = self._terms.matching(selector, [namespace])
+            counted = (p for p in pods if not (p.terminating or p.finished))
+            self._crowd_ids[key] = self._crowd(rule.topology_key, nodes, counted)
+        return self._crowd_ids[key]
+
+    def _crowd(self, topology_key: str, nodes: int, pods: Iterable[Pod]) -> int:
+        if topology_key not in self._topology_ids:
+            self._topology_ids[topology_key] = len(self.topologies)
+            self.topologies.append(self._fleet.sets.domains(topology_key))
+        crowd, homes, index = len(self.crowds), [], self._fleet.index
+        for pod in pods:
+            if (home := index.get(pod.spec.node_name)) is not None:
+                homes.append(home)
+            if id(pod) in self._marks:
+                self._marks[id(pod)].append(crowd)
+        topology = self._topology_ids[topology_key]
+        self.crowds.append(problem.Counter(topology, self._node_set(nodes), homes))
+        return crowd
+
+
+def _preferences(pod: Pod) -> Iterator[tuple[PodAffinityTerm, int]]:
+    if affinity := pod.spec.affinity:
+        for rules, sign in ((affinity.pod_affinity, 1), (affinity.pod_anti_affinity, -1)):
+            for preferred in rules.preferred if rules else ():
+                yield preferred.pod_affinity_term, sign * preferred.weight
+
+
+def _opinions(pod: Pod) -> Iterator[tuple[PodAffinityTerm, int]]:
+    yield from _preferences(pod)
+    if pod.spec.affinity and pod.spec.affinity.pod_affinity:
+        for term in pod.spec.affinity.pod_affinity.required:
+            yield term, _REQUIRED_TERM_WEIGHT

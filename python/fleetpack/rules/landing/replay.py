@@ -1,0 +1,302 @@
+"""Poses some moves and the pending pods as a scene for Rust, and puts its objections in words."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from fleetpack import _core
+from fleetpack.fleet.footprints import Tenant
+from fleetpack.fleet.node_sets import members
+from fleetpack.fleet.occupancy import Occupancy
+from fleetpack.fleet.queues import Queues, is_kai_pod
+from fleetpack.gpus.amounts import CARD, UnreadableError
+from fleetpack.gpus.demand import GpuDemand
+from fleetpack.model.consolidations import Goal, Move, Obstacle
+from fleetpack.model.names import PREFIX
+from fleetpack.model.rules import PoolRules
+from fleetpack.rules.fit.encoding import Encoding
+from fleetpack.rules.fit.problem import Misfit
+from fleetpack.rules.goals import GOALS
+from fleetpack.rules.inspection import comes_back
+from fleetpack.rules.landing.hosts import Hosts
+from fleetpack.rules.landing.profiles import Profiles, scheduler_of
+from fleetpack.rules.landing.scene import Manner, Scene, Stop, Traveller
+from fleetpack.rules.waiting import waits_for_room
+
+
+class Veto(StrEnum):
+    """Why the scheduler's choices rule a move out."""
+
+    WOULD_NOT_LAND = "WouldNotLand"
+    WOULD_OPEN_NODE = "WouldOpenNode"
+    WOULD_LEAVE_POOL = "WouldLeavePool"
+    WOULD_LAND_UNMODELLED = "WouldLandUnmodelled"
+    WOULD_LAND_ON_RESERVED = "WouldLandOnReserved"
+    WOULD_WAIT = "WouldWait"
+    OUT_OF_TURN = "OutOfTurn"
+
+
+class Trip(NamedTuple):
+    move: Move
+    tenant: Tenant
+    rules: PoolRules
+    goal: Goal = "consolidate"
+    steer: bool = False
+    may_evict: bool = False  # if a surge finds no place beside the old pod
+
+
+def tenant_of(hosts: Hosts, move: Move) -> Tenant | None:
+    """None if the pod has gone, or is going."""
+    if (node := hosts.fleet.index.get(move.source)) is None:
+        return None
+    for tenant in hosts.fleet.nodes[node].tenants:
+        pod = tenant.pod
+        if pod.metadata.uid == move.uid and pod.key == move.pod and not pod.terminating:
+            return tenant
+    return None
+
+
+def pending_tenants(hosts: Hosts) -> list[Tenant]:
+    """The pods that a scheduler will place before any replacement, in that order."""
+    return sorted(_pending(hosts), key=lambda tenant: (-tenant.pod.spec.priority, tenant.pod.key))
+
+
+def _pending(hosts: Hosts) -> Iterator[Tenant]:
+    fleet = hosts.fleet
+    queues = Queues(fleet.snapshot)
+    for pod in fleet.snapshot.pods_on(""):
+        if waits_for_room(pod, queues):
+            try:
+                yield Tenant(pod, fleet.waiting(pod))
+            except UnreadableError:
+                continue
+
+
+class Replay:
+    """`core` numbers the trips from 0, and the `pending` pods after them.
+
+    The rest are sets of nodes. No move may land on a `reserved` node, and the plan means to empty
+    the `doomed` ones. Pods can land only on `running` nodes, which by default are the fleet's.
+    """
+
+    def __init__(
+        self,
+        hosts: Hosts,
+        trips: Sequence[Trip],
+        pending: Sequence[Tenant],
+        rules: PoolRules,
+        *,
+        reserved: int = 0,
+        doomed: int = 0,
+        running: int | None = None,
+    ) -> None:
+        self._hosts, self._fleet, self._reserved = hosts, hosts.fleet, reserved
+        self._running = hosts.running if running is None else running
+        self.trips, self.tenants = trips, [*(trip.tenant for trip in trips), *pending]
+        self.pending = range(len(trips), len(self.tenants))
+        self._leavers = hosts.leavers
+        leavers = [tenant for _, tenant in self._leavers]
+        self._encoding = Encoding(self._fleet, self.tenants + leavers, resources=hosts.resources)
+        self._stray_sets: dict[tuple[GpuDemand, int], int] = {}
+        self._full: dict[tuple[str, int], int] = {}  # the nodes that can't attach so many more
+        self._scene = self._pose(rules, doomed)
+        self.core = _core.Replay(self._scene)
+
+    @property
+    def has_rules_between_pods(self) -> bool:
+        return bool(self._scene.problem.counters)
+
+    def copy_of_start(self) -> _core.Replay:
+        return _core.Replay(self._scene)
+
+    def route(self, pods: Sequence[int], *, pinned: bool = False) -> list[Stop] | Obstacle:
+        """Moves the pods in an order near the given one. Without such an order, nothing changes.
+
+        With `pinned`, the first goes first.
+        """
+        stops, refusal = self.core.route(pods, pinned)
+        if refusal is None:
+            return [Stop(*stop) for stop in stops]
+        pod, node, waits, misfits = refusal
+        if node is None:
+            return self._nowhere(self.trips[pod], misfits)
+        return (
+            self._waiting(self.trips[pod], node) if waits else self._astray(self.trips[pod], node)
+        )
+
+    def shape_of(self, pod: int) -> int:
+        return self._scene.travellers[pod].shape
+
+    def why_not(self, pod: int, node: int) -> str | None:
+        """In a few words, what keeps the pod off the node now."""
+        (misfit,) = self.core.misfits(pod, [node])
+        return misfit and self._encoding.describe(misfit, self.tenants[pod].pod)
+
+    def _pose(self, rules: PoolRules, doomed: int) -> Scene:
+        hosts, encoding, node_set = self._hosts, self._encoding, self._encoding.node_set
+        profiles = Profiles(self._fleet, [tenant.pod for tenant in self.tenants], node_set)
+        anywhere, known = node_set(self._running), node_set(self._running & hosts.known)
+        all_rules = [*(trip.rules for trip in self.trips), *(rules for _ in self.pending)]
+        travellers = []
+        for tenant, own_rules in zip(self.tenants, all_rules, strict=True):
+            strays = self._strays(tenant) | self._unattachable(tenant)
+            profiles.add(tenant, scheduler_of(tenant, own_rules), node_set(strays))
+            shape = encoding.shape(tenant, known if tenant.footprint.gpu.count else anywhere)
+            travellers.append(Traveller(shape=shape, profile=0, welcome=anywhere, havens=anywhere))
+        found, numbers = profiles.finish()
+        for traveller, number in zip(travellers, numbers, strict=True):
+            traveller.profile = number
+        self._describe_trips(travellers, doomed)
+        leavers = [(encoding.shape(t, known), node, t.cards) for node, t in self._leavers]
+        return Scene(
+            problem=encoding.finish(nodes=False),
+            hosts=hosts.converted(encoding),
+            travellers=travellers,
+            profiles=found,
+            crowds=profiles.crowds,
+            topologies=profiles.topologies,
+            leavers=leavers,
+        )
+
+    def _describe_trips(self, travellers: Sequence[Traveller], doomed: int) -> None:
+        fleet, node_set = self._fleet, self._encoding.node_set
+        places: dict[Hashable, tuple[int, int]] = {}
+        for trip, traveller in zip(self.trips, travellers, strict=False):
+            key = (
+                trip.rules.policy,
+                trip.goal,
+                self._fitting(trip),
+                trip.tenant.footprint.gpu.count > 0,
+            )
+            if key not in places:
+                welcome = self._welcome(trip)
+                havens = welcome & self._hosts.known & fleet.packed(trip.rules.sharing) & ~doomed
+                places[key] = node_set(welcome), node_set(havens)
+            traveller.welcome, traveller.havens = places[key]
+            home = fleet.index[trip.move.source]
+            if not trip.tenant.pod.is_static:  # the kubelet keeps it running
+                traveller.home = home, trip.tenant.cards if fleet.nodes[home].modelled else 0
+            traveller.manner, traveller.steer = _manner(trip), trip.steer
+            traveller.target = fleet.index.get(trip.move.to or "")
+
+    def _strays(self, tenant: Tenant) -> int:
+        """The nodes that a scheduler may choose, though we can't fit the pod to their GPUs."""
+        fleet, gpu = self._fleet, tenant.footprint.gpu
+        unknown = self._running & ~self._hosts.known
+        if not gpu.count or not (unknown or fleet.serving(gpu) != fleet.sets.all):
+            return 0
+        _, suiting = key = gpu, fleet.suiting(tenant.pod)
+        if key not in self._stray_sets:
+            alike = members(unknown & suiting & fleet.serving(gpu))
+            roomy = fleet.sets.of(index for index in alike if _may_take(fleet.nodes[index], gpu))
+            self._stray_sets[key] = roomy | fleet.strays(tenant) & self._running
+        return self._stray_sets[key]
+
+    def _unattachable(self, tenant: Tenant) -> int:
+        """KAI ignores the limit on attached volumes, so it may bind a pod where it can't start."""
+        fleet, pod, gpu = self._fleet, tenant.pod, tenant.footprint.gpu
+        wanted = fleet.storage.attachments(pod)
+        if not (wanted and pod.spec.node_name and is_kai_pod(pod)):
+            return 0
+        full = 0
+        for resource, count in wanted:
+            if (resource, count) not in self._full:
+                left = (fleet.storage.attachable(name, resource) for name in fleet.names)
+                self._full[resource, count] = fleet.sets.of(
+                    index for index, room in enumerate(left) if room < count
+                )
+            full |= self._full[resource, count]
+        nodes = members(full & self._running & fleet.suiting(pod) & fleet.serving(gpu))
+        return fleet.sets.of(i for i in nodes if _may_take(fleet.nodes[i], gpu, gpu.share or 1))
+
+    def _fitting(self, trip: Trip) -> int:
+        """The nodes whose GPUs will do, and that can attach its volumes."""
+        nodes = self._fleet.sets.all & ~self._unattachable(trip.tenant)
+        if not trip.tenant.footprint.gpu.count:
+            return nodes
+        return nodes & self._hosts.known & self._fleet.equal_to(trip.tenant)
+
+    def _welcome(self, trip: Trip) -> int:
+        nodes = self._running & self._fitting(trip) & ~self._reserved
+        if GOALS[trip.goal].opens_empty_nodes:
+            return nodes
+        if trip.tenant.footprint.gpu.count:
+            nodes &= self._fleet.sets.pool(trip.rules.selector)
+        return nodes & ~self._hosts.idle
+
+    def _nowhere(self, trip: Trip, misfits: Sequence[tuple[Misfit, int]]) -> Obstacle:
+        pod = trip.tenant.pod
+        commonest = sorted(misfits, key=lambda entry: -entry[1])[:3]
+        causes = ", ".join(f"{self._encoding.describe(m, pod)} ({n})" for m, n in commonest)
+        when = "where its scheduler puts the others"
+        if _manner(trip) == "surge":
+            when = f"beside the old pod, and {when}"
+        message = f"no node would take {pod.key}" + (f" {when}: {causes}" if causes else "")
+        return Obstacle(Veto.WOULD_NOT_LAND, message + _steer_advice(trip, "; "), pod.key)
+
+    def _waiting(self, trip: Trip, node: int) -> Obstacle:
+        pod = trip.tenant.pod
+        leaver = min(tenant.pod.key for home, tenant in self._leavers if home == node)
+        message = (
+            f"KAI would keep {pod.key} pending on {self._fleet.names[node]} until the terminating "
+            f"pod {leaver} has gone"
+        )
+        return Obstacle(Veto.WOULD_WAIT, message, pod.key, passing=True)
+
+    def _astray(self, trip: Trip, index: int) -> Obstacle:
+        pod, node, name = trip.tenant.pod, self._fleet.nodes[index], self._fleet.names[index]
+        may = f"{pod.spec.scheduler_name} may put {pod.key} on"
+        uses_gpu, steer = trip.tenant.footprint.gpu.count > 0, _steer_advice(trip, ", or ")
+        option = None if trip.rules.steer else ("steer", "true")
+        reason: str
+        if self._reserved >> index & 1:
+            reason = Veto.WOULD_LAND_ON_RESERVED
+            message = f"{may} {name}, which is being evacuated or cleared for a waiting pod"
+            message += _steer_advice(trip, "; ")
+        elif self._unattachable(trip.tenant) >> index & 1:
+            reason = Veto.WOULD_NOT_LAND
+            message = f"{may} {name}, which can attach no more volumes; keep the pod off that node"
+            message += steer
+        elif uses_gpu and trip.goal == "consolidate" and not trip.rules.selects(node.node):
+            reason = Veto.WOULD_LEAVE_POOL
+            message = f"{may} {name}, outside the pool; give the pod a node selector for the pool"
+            message += steer
+        elif uses_gpu and not self._hosts.known >> index & 1:
+            reason = Veto.WOULD_LAND_UNMODELLED
+            message = f"{may} {name}, whose free GPUs we can't tell; keep the pod off that node"
+            message += steer
+        elif uses_gpu and (change := self._fleet.downgrade(trip.tenant, index)):
+            reason = change.reason
+            message = f"{change.message}, and {pod.spec.scheduler_name} may put it there; "
+            message += f"keep the pod off such nodes{steer}"
+        else:
+            reason = Veto.WOULD_OPEN_NODE
+            message = (
+                f"{may} the empty node {name}, which would save nothing; remove that node, or set "
+                f'{PREFIX}close-empty-nodes: "true" on its pool\'s policy'
+            )
+            if trip.rules.selects(node.node):
+                option = ("close-empty-nodes", "true")
+            else:
+                message = (
+                    f"{may} the empty node {name}, outside the pool; keep the pod off it{steer}"
+                )
+        return Obstacle(reason, message, pod.key, option=option)
+
+
+def _may_take(node: Occupancy, gpu: GpuDemand, piece: int = 1) -> bool:
+    """By what could be read of its cards. A share needs `piece` free, by default any room."""
+    least = CARD if gpu.share == CARD else piece
+    return sum(free >= least for free in node.cards) >= gpu.count
+
+
+def _manner(trip: Trip) -> Manner:
+    if not comes_back(trip.tenant.pod):
+        return "vanish"
+    if trip.move.method == "surge":
+        return "surge-or-evict" if trip.may_evict else "surge"
+    return "regardless" if GOALS[trip.goal].rules(trip.rules).follows_vendor else "evict"
+
+
+def _steer_advice(trip: Trip, joint: str) -> str:
+    return "" if trip.rules.steer else f'{joint}set {PREFIX}steer: "true" on the policy'

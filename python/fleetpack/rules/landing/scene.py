@@ -1,0 +1,66 @@
+"""The plain data of a replay. See rust/packing/src/landing/scene.rs."""
+
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from fleetpack import _core
+from fleetpack.rules.fit.problem import Counter, Problem
+
+Manner = Literal["evict", "surge", "surge-or-evict", "regardless", "vanish"]
+
+
+class Load(NamedTuple):
+    cpu: int = 0
+    memory: int = 0
+    gpus: int = 0
+    assumed_cpu: int = 0
+    assumed_memory: int = 0
+
+
+class Scheduler(NamedTuple):
+    name: Literal["kube", "kai", "hami", "unknown"]
+    spreads: bool = False  # over nodes
+    spreads_cards: bool = False
+
+
+class Profile(Struct, frozen=True, kw_only=True):
+    scheduler: Scheduler
+    load: Load
+    strays: int
+    soft_taints: tuple[int, ...]
+    preferred: tuple[tuple[int, int], ...]  # node set, weight
+    pulls: tuple[tuple[int, int], ...] = ()  # crowd, weight
+    spreads: tuple[tuple[int, int, bool], ...]  # crowd, maxSkew, whether by hostname
+    spread_over: int
+    marks: tuple[int, ...] = ()
+
+
+class Traveller(Struct, gc=False, kw_only=True):
+    shape: int
+    profile: int
+    home: tuple[int, int] | None = None  # node, cards
+    manner: Manner = "regardless"
+    welcome: int
+    havens: int
+    target: int | None = None
+    steer: bool = False
+
+
+class Scene(Struct, kw_only=True):
+    problem: Problem  # without nodes, which come with the hosts
+    hosts: list[_core.Host]
+    travellers: list[Traveller]
+    profiles: list[Profile]
+    crowds: list[Counter]
+    topologies: list[list[int | None]]
+    leavers: list[tuple[int, int, int]]  # shape, node, cards
+
+
+class Stop(NamedTuple):
+    pod: int
+    node: int | None  # None if no replacement gets one
+    cards: int
+    steered: bool
+    surged: bool
+    sampled: bool  # the scheduler looks at only some of the nodes that fit, so `node` is a guess

@@ -1,0 +1,51 @@
+"""What consolidation reads from a cluster."""
+
+from fleetpack.gpus import ways
+from fleetpack.model import resources
+from fleetpack.model.names import REVISION_LABEL
+from fleetpack.model.pods import MIRROR_ANNOTATION
+from fleetpack.model.snapshot import Need
+from fleetpack.rules.gangs import ANNOTATIONS as _GANGS
+from fleetpack.rules.opt_outs import ANNOTATIONS as _OPT_OUTS
+from fleetpack.rules.templates import SET_BY_VPA
+
+_POD_GROUP_FIELDS = (
+    "minMember",
+    "minSubGroup",
+    "subGroups",
+    "queue",
+    "preemptibility",
+    "priorityClassName",
+)
+
+NEEDS: tuple[Need, ...] = (
+    Need(resources.NODES, annotations=_OPT_OUTS, watched=True),
+    Need(
+        resources.PODS,
+        annotations=(*_OPT_OUTS, *_GANGS, MIRROR_ANNOTATION, SET_BY_VPA),
+        watched=True,
+    ),
+    *ways.NEEDS,
+    Need(resources.BUDGETS, watched=True),
+    Need(resources.CLAIMS),
+    Need(resources.VOLUMES),
+    Need(resources.NAMESPACES, annotations=_OPT_OUTS),
+    Need(resources.POD_GROUPS, fields=tuple(f"spec.{name}" for name in _POD_GROUP_FIELDS)),
+    Need(resources.DEPLOYMENTS, annotations=_OPT_OUTS, optional=True, watched=True),
+    Need(resources.STATEFUL_SETS, annotations=_OPT_OUTS, optional=True, watched=True),
+    # A Deployment keeps ten old ReplicaSets, and itself says all that we need of them.
+    Need(
+        resources.REPLICA_SETS,
+        annotations=_OPT_OUTS,
+        optional=True,
+        watched=True,
+        selector=f"!{REVISION_LABEL}",
+    ),
+    Need(resources.JOBS, annotations=_OPT_OUTS, optional=True),
+    Need(resources.CRON_JOBS, annotations=_OPT_OUTS, optional=True),
+    Need(resources.QUOTAS, optional=True, watched=True),
+    Need(resources.QUEUES, optional=True, watched=True),
+    Need(resources.CSI_NODES, optional=True),
+    Need(resources.SERVICES, optional=True),
+    Need(resources.NETWORK_POLICIES, optional=True),
+)

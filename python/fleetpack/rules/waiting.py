@@ -1,0 +1,142 @@
+"""The pending pods that lack nothing but contiguous room."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from typing import NamedTuple
+
+from fleetpack.fleet.fleet import Fleet
+from fleetpack.fleet.footprints import Footprint, Tenant
+from fleetpack.fleet.node_sets import members
+from fleetpack.fleet.occupancy import Occupancy
+from fleetpack.fleet.queues import Queues
+from fleetpack.gpus.amounts import UnreadableError
+from fleetpack.model import resources
+from fleetpack.model.pods import Pod
+from fleetpack.model.snapshot import Snapshot
+from fleetpack.rules.gangs import gang_of
+
+# Schedulers retry within seconds, and KAI may call a pod unschedulable just before it places it.
+PATIENCE = timedelta(minutes=1)
+
+
+class Gang(NamedTuple):
+    """Waiting pods that start together. Most are a gang of one, without a name."""
+
+    name: str
+    members: list[Tenant]  # the largest first
+
+
+def waits_for_room(pod: Pod, queues: Queues) -> bool:
+    """Whether an unbound pod would take room, if there were any."""
+    return not (pod.terminating or pod.spec.scheduling_gates or queues.holds_back(pod))
+
+
+def waiting_gangs(fleet: Fleet, queues: Queues) -> list[Gang]:
+    """Those that want a GPU and have been unschedulable for a while, by priority and then age.
+
+    One for which a drain is making room already is left out.
+    """
+    snapshot, groups = fleet.snapshot, defaultdict(list)
+    pending = [pod for pod in snapshot.pods_on("") if not pod.terminating]
+    if not any(_has_waited(pod, snapshot) for pod in pending):
+        return []
+    for pod in pending:
+        name = gang_of(snapshot, pod)
+        groups[(f"{pod.metadata.namespace}/{name}", "") if name else ("", pod.key)].append(pod)
+    under_way = (journal for journal in snapshot.history.journals if journal.ending is None)
+    served = {arrival.pod for journal in under_way for arrival in journal.arrivals}
+    gangs = []
+    for (name, _), pods in groups.items():
+        able = all(pod.key not in served and _could_start(pod, fleet, queues) for pod in pods)
+        if able and any(_has_waited(pod, snapshot) for pod in pods):
+            if name and not _is_complete(snapshot, name, pods):
+                continue
+            try:
+                tenants = [Tenant(pod, fleet.waiting(pod)) for pod in pods]
+            except UnreadableError:
+                continue
+            if any(tenant.footprint.gpu.count for tenant in tenants):
+                gangs.append(Gang(name, sorted(tenants, key=_largest_first)))
+    return sorted(gangs, key=lambda gang: min(_turn(t.pod, snapshot) for t in gang.members))
+
+
+class Supply:
+    """A pool's GPUs, as if its pods could be anywhere."""
+
+    def __init__(self, fleet: Fleet, nodes: int) -> None:
+        self._fleet, self._nodes = fleet, nodes
+        cards = (free for node in members(nodes) for free in fleet.nodes[node].cards)
+        self._free = sum(free for free in cards if free > 0)
+        self._sizes: dict[tuple[Footprint, int], bool] = {}
+
+    def suffices(self, gang: Gang) -> bool:
+        """Whether enough is free in all, and some node is large enough for each member."""
+        wanting = [tenant for tenant in gang.members if tenant.footprint.gpu.count]
+        wanted = sum(t.footprint.gpu.count * t.footprint.gpu.share for t in wanting)
+        return max(wanted, 1) <= self._free and all(map(self._has_node_for, wanting))
+
+    def _has_node_for(self, tenant: Tenant) -> bool:
+        key = (
+            tenant.footprint,
+            self._nodes
+            & self._fleet.suiting(tenant.pod)
+            & self._fleet.serving(tenant.footprint.gpu),
+        )
+        if key not in self._sizes:
+            nodes = (self._fleet.nodes[node] for node in members(key[1]))
+            self._sizes[key] = any(_is_large_enough(node, tenant.footprint) for node in nodes)
+        return self._sizes[key]
+
+
+def _is_large_enough(node: Occupancy, wanted: Footprint) -> bool:
+    gpu = wanted.gpu
+    if gpu.count > node.gpus or gpu.memory > node.card_memory:
+        return False
+    room = defaultdict(int, node.free)
+    for tenant in node.tenants:
+        for name, amount in _amounts(tenant.footprint):
+            room[name] += amount
+    return all(amount <= room[name] for name, amount in _amounts(wanted))
+
+
+def _amounts(footprint: Footprint) -> Iterator[tuple[str, int]]:
+    yield from (("cpu", footprint.cpu), ("memory", footprint.memory), *footprint.extra)
+
+
+def _has_waited(pod: Pod, snapshot: Snapshot) -> bool:
+    verdict = pod.condition("PodScheduled")
+    if verdict is None or (verdict.status, verdict.reason) != ("False", "Unschedulable"):
+        return False
+    since = verdict.last_transition_time or pod.metadata.creation_timestamp
+    return since is not None and since + PATIENCE <= snapshot.time
+
+
+def _could_start(pod: Pod, fleet: Fleet, queues: Queues) -> bool:
+    """A nominated pod gets its room from the scheduler, and an unbound claim may never bind."""
+    return (
+        waits_for_room(pod, queues)
+        and not (pod.status.nominated_node_name or pod.is_daemon)
+        and all(volume is not None for _, volume in fleet.storage.volumes(pod))
+    )
+
+
+def _is_complete(snapshot: Snapshot, gang: str, pending: Sequence[Pod]) -> bool:
+    """Whether as many pods exist as its PodGroup needs."""
+    namespace, _, name = gang.partition("/")
+    group = snapshot.find(resources.POD_GROUPS, name, namespace)
+    least = group.spec.get("minMember") if group else None
+    if not isinstance(least, int) or least <= len(pending):
+        return True
+    pods = (pod for pod in snapshot.within(resources.PODS, namespace) if not pod.finished)
+    return least <= sum(not pod.terminating and gang_of(snapshot, pod) == name for pod in pods)
+
+
+def _largest_first(tenant: Tenant) -> tuple[int, int, int, str]:
+    gpu = tenant.footprint.gpu
+    return -gpu.count * gpu.share, -gpu.memory, -tenant.footprint.cpu, tenant.pod.key
+
+
+def _turn(pod: Pod, snapshot: Snapshot) -> tuple[int, float, str]:
+    created = pod.metadata.creation_timestamp or snapshot.time
+    return -pod.spec.priority, created.timestamp(), pod.key
