@@ -30,15 +30,15 @@ def test_a_containers_request_is_a_share_and_never_goes_to_a_node_without_gpus()
 )
 def test_the_forms_of_a_request(annotations, share, memory):
     found = occupancy(node("source", **A100), pod("p", "source", annotations=annotations))
-    demand = found.tenants[0].footprint.gpu
+    demand = found.pod_infos[0].footprint.gpu
     assert (demand.share, demand.memory, found.modelled) == (share, memory, True)
 
 
 def test_pods_of_one_template_with_different_requests_are_not_confused():
     sizes = ("1Gi", "2Gi")
     pods = [pod(size, "source", annotations={REQUEST: size}) for size in sizes]
-    tenants = occupancy(node("source", **A100), pods).tenants
-    assert [tenant.footprint.gpu.memory for tenant in tenants] == [1024, 2048]
+    pod_infos = occupancy(node("source", **A100), pods).pod_infos
+    assert [info.footprint.gpu.memory for info in pod_infos] == [1024, 2048]
 
 
 @pytest.mark.parametrize(

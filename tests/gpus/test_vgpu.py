@@ -130,7 +130,7 @@ def test_app_containers_add_up_and_an_init_container_counts_only_if_larger():
 
 def test_what_a_pod_was_given_counts_where_it_exceeds_what_it_asks():
     scaled = annotated(vgpu_pod("hami", "p", "source", 9), {HELD: "GPU-source-0,NVIDIA,9000,5:;"})
-    demand = occupancy(vgpu_node("hami", "source"), scaled).tenants[0].footprint.gpu
+    demand = occupancy(vgpu_node("hami", "source"), scaled).pod_infos[0].footprint.gpu
     assert (demand.memory, demand.compute) == (9000, 5)
 
 

@@ -3,7 +3,7 @@
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.model.consolidations import Move
 from fleetpack.rules.landing.hosts import Hosts
-from fleetpack.rules.landing.replay import Replay, Trip, pending_tenants
+from fleetpack.rules.landing.replay import Replay, Trip, pending_pod_infos
 from tests.moves.scenes import rules
 
 
@@ -12,13 +12,13 @@ class FleetRoom:
         self._fleet = fleet = Fleet(snapshot)
         hosts = Hosts(fleet)
         trips = [
-            Trip(Move(tenant.pod.key, None, source=node.node.name), tenant, rules())
+            Trip(Move(info.pod.key, None, source=node.node.name), info, rules())
             for node in fleet.nodes
-            for tenant in node.tenants
-            if not tenant.pod.terminating
+            for info in node.pod_infos
+            if not info.pod.terminating
         ]
-        self._replay = Replay(hosts, trips, pending_tenants(hosts), rules())
-        self._numbers = {tenant.pod.key: n for n, tenant in enumerate(self._replay.tenants)}
+        self._replay = Replay(hosts, trips, pending_pod_infos(hosts), rules())
+        self._numbers = {info.pod.key: n for n, info in enumerate(self._replay.pod_infos)}
 
     def places(self, pod):
         return [name for name in self._fleet.names if self.misfit(pod, name) is None]

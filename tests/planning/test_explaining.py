@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from fleetpack.model.selectors import LabelSelector
-from fleetpack.planning.moves.holds import rank_holds
+from fleetpack.planning.moves.holds import rank_blockers
 from tests.moves.scenes import HOST, plan, rules, scratch, whole
 from tests.support.commands import run
 from tests.support.objects import gpu_node, node, pod, policy
@@ -79,14 +79,14 @@ def test_a_hold_frees_what_the_plan_says_once_its_remedy_is_pasted(fleetpack):
 
 
 def test_past_the_work_limit_a_hold_is_counted_but_gets_no_figure():
-    first, *_ = rank_holds([plan(*FLEET)], [rules()], whole(*FLEET), work=5)
+    first, *_ = rank_blockers([plan(*FLEET)], [rules()], whole(*FLEET), work=5)
     assert (first.cause, first.nodes_held_alone, first.gpus_freed) == ("hf-cache", 3, None)
 
 
 def test_a_hold_gains_nothing_by_evacuating_a_node_onto_an_empty_one():
     scene = [node("old", 2), node("new", 2), pod("held", "old", gpus=1, spec=scratch("hf-cache"))]
     evacuated = {"evacuate": LabelSelector({HOST: "old"})}
-    [hold] = rank_holds([plan(*scene, **evacuated)], [rules(**evacuated)], whole(*scene))
+    [hold] = rank_blockers([plan(*scene, **evacuated)], [rules(**evacuated)], whole(*scene))
     assert (hold.cause, hold.nodes_held_alone, hold.gpus_freed) == ("hf-cache", 1, 0)
 
 

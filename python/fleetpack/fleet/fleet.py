@@ -7,7 +7,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from fleetpack.fleet.footprints import Footprint, Footprints, Tenant
+from fleetpack.fleet.footprints import Footprint, Footprints, PodInfo
 from fleetpack.fleet.node_sets import NodeSets, members
 from fleetpack.fleet.occupancy import Occupancy, occupancy_of
 from fleetpack.fleet.pod_index import Residents
@@ -115,9 +115,9 @@ class Fleet:
             self._serving[demand] = self._profiled(lambda profile: profile.suits(demand))
         return self._serving[demand]
 
-    def equal_to(self, tenant: Tenant) -> int:
+    def equal_to(self, info: PodInfo) -> int:
         """Those of the serving nodes that a move may go to: their cards are no smaller."""
-        source, demand = key = self.leaving_from(tenant), tenant.footprint.gpu
+        source, demand = key = self.leaving_from(info), info.footprint.gpu
         if key not in self._equals:
             nodes = self.serving(demand)
             if source:
@@ -125,30 +125,30 @@ class Fleet:
             self._equals[key] = nodes
         return self._equals[key]
 
-    def leaving_from(self, tenant: Tenant) -> Profile | None:
+    def leaving_from(self, info: PodInfo) -> Profile | None:
         """Its present cards, if their size matters: MiB are the same on any card."""
-        demand, home = tenant.footprint.gpu, self.index.get(tenant.pod.spec.node_name)
+        demand, home = info.footprint.gpu, self.index.get(info.pod.spec.node_name)
         return self.nodes[home].layout.profile if demand.share and home is not None else None
 
-    def strays(self, tenant: Tenant) -> int:
+    def strays(self, info: PodInfo) -> int:
         """The nodes that the pod's scheduler may choose, though they offer something else.
 
         A whole card, a time slice and a MIG instance may all be called nvidia.com/gpu.
         """
-        demand = tenant.footprint.gpu
+        demand = info.footprint.gpu
         wanted = dict(demand.units) or {GPU_RESOURCE: demand.count}
         if not demand.count or not (demand.units or demand.way == "kai"):
             return 0
         others = self.sets.all & ~self.serving(demand)
-        others = others and others & self.suiting(tenant.pod)
+        others = others and others & self.suiting(info.pod)
         return others and self.sets.of(i for i in members(others) if _offers(self.nodes[i], wanted))
 
-    def downgrade(self, tenant: Tenant, index: int) -> Obstacle | None:
+    def downgrade(self, info: PodInfo, index: int) -> Obstacle | None:
         """What is wrong with that node's GPUs as a new place for the pod."""
-        if self.equal_to(tenant) >> index & 1:
+        if self.equal_to(info) >> index & 1:
             return None
-        pod, source, target = tenant.pod, self.leaving_from(tenant), self.nodes[index]
-        if source and self.serving(tenant.footprint.gpu) >> index & 1:
+        pod, source, target = info.pod, self.leaving_from(info), self.nodes[index]
+        if source and self.serving(info.footprint.gpu) >> index & 1:
             change = f"from {source} to {target.layout.profile}"
         else:
             change = f"to cards that are {WAYS[target.way].title}, in other parts than it has now"
@@ -224,7 +224,7 @@ class Fleet:
 
 def _vacated(node: Occupancy) -> Occupancy:
     bare = Node(Metadata(name=node.node.name))
-    return replace(node, node=bare, tenants=[], ports=[], in_use=False)
+    return replace(node, node=bare, pod_infos=[], ports=[], in_use=False)
 
 
 def _offers(node: Occupancy, wanted: dict[str, int]) -> bool:

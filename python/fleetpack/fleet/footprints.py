@@ -28,7 +28,7 @@ class Footprint(Struct, frozen=True, eq=False, gc=False):
     ports: tuple[HostPort, ...]
 
 
-class Tenant(Struct, gc=False):
+class PodInfo(Struct, gc=False):
     """A pod on its node's cards. Its GPU demand is as that node's way of sharing reads it."""
 
     pod: Pod

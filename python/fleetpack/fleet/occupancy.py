@@ -5,11 +5,11 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from fleetpack.fleet.footprints import Footprints, HostPort, Tenant
+from fleetpack.fleet.footprints import Footprints, HostPort, PodInfo
 from fleetpack.fleet.node_sets import members
 from fleetpack.gpus import ways
 from fleetpack.gpus.amounts import CARD, UnreadableError, amount
-from fleetpack.gpus.cards import GpuReason, Holding, Layout, Site, fill, unreadable
+from fleetpack.gpus.cards import GpuAllocation, GpuReason, Layout, Site, fill, unreadable
 from fleetpack.gpus.signs import is_reservation, shows_gpus
 from fleetpack.gpus.tensorfusion import DEFRAG_SOURCE
 from fleetpack.model.consolidations import Obstacle
@@ -39,12 +39,12 @@ class GpuUse(StrEnum):
 class Occupancy(Struct, gc=False):
     node: Node
     layout: Layout
-    holdings: Sequence[Holding]  # of all its pods with a GPU, DaemonSets' too
+    holdings: Sequence[GpuAllocation]  # of all its pods with a GPU, DaemonSets' too
     free: dict[str, int]  # by resource, in the units of `amount`; "pods" counts slots
-    tenants: list[Tenant]  # without DaemonSet and reservation pods, which always stay
+    pod_infos: list[PodInfo]  # without DaemonSet and reservation pods, which always stay
     ports: list[HostPort]
     fractions: int = 0  # the sum of the `gpu-fraction` annotations
-    in_use: bool = False  # whether a tenant that isn't terminating uses a GPU
+    in_use: bool = False  # whether a pod that isn't terminating uses a GPU
     unreadable: Obstacle | None = None
     unmodelled: Obstacle | None = None
 
@@ -92,7 +92,7 @@ class Occupancy(Struct, gc=False):
     @property
     def has_shares(self) -> bool:
         """Whether it is a candidate even without the option for whole GPUs."""
-        demands = (tenant.footprint.gpu for tenant in self.tenants if not tenant.pod.terminating)
+        demands = (info.footprint.gpu for info in self.pod_infos if not info.pod.terminating)
         return self.way != "kai" or any(demand.shared or demand.fraction for demand in demands)
 
     @property
@@ -128,25 +128,25 @@ class Occupancy(Struct, gc=False):
         unlisted = ways.unlisted(self.layout.profile, sharing) if self.layout.gpus else None
         return self.unreadable or self.unmodelled or unlisted
 
-    def cards_without(self, leavers: Sequence[Tenant]) -> list[int]:
+    def cards_without(self, leavers: Sequence[PodInfo]) -> list[int]:
         """`cards`, once those of its pods have gone."""
         if self.layout.profile.slices:
-            gone = sum(tenant.piece * tenant.footprint.gpu.count for tenant in leavers)
+            gone = sum(info.piece * info.footprint.gpu.count for info in leavers)
             return fill(self.gpus, max(self.used - gone, 0))
         free = self.cards.copy()
-        for tenant in leavers:
-            for card in members(tenant.cards):
-                free[card] = min(free[card] + tenant.piece, CARD)
+        for info in leavers:
+            for card in members(info.cards):
+                free[card] = min(free[card] + info.piece, CARD)
         return free
 
-    def cards_after(self, arrivals: Iterable[tuple[Tenant, int]]) -> list[int]:
+    def cards_after(self, arrivals: Iterable[tuple[PodInfo, int]]) -> list[int]:
         """`cards`, once those pods have come to those cards of its `room`."""
         layout, free = self.layout, self.cards.copy()
         if layout.profile.slices:
-            weight = sum(tenant.footprint.gpu.memory for tenant, _ in arrivals)
+            weight = sum(info.footprint.gpu.memory for info, _ in arrivals)
             return fill(layout.gpus, self.used + weight * layout.gpus * CARD // layout.scale)
-        for tenant, cards in arrivals:
-            demand = tenant.footprint.gpu
+        for info, cards in arrivals:
+            demand = info.footprint.gpu
             for card in members(cards):
                 by_compute = layout.named[card].share(0, demand.compute) if layout.named else 0
                 piece = max(demand.piece(layout.scale), by_compute)
@@ -167,8 +167,8 @@ def occupancy_of(snapshot: Snapshot, name: str, footprints: Footprints | None = 
     footprints = footprints or Footprints()
     free, problem = _allocatable(node)
     free["pods"] -= len(pods)
-    tenants: list[Tenant] = []
-    users: list[Tenant] = []
+    pod_infos: list[PodInfo] = []
+    users: list[PodInfo] = []
     reservations: list[Pod] = []
     ports: list[HostPort] = []
     in_use = False
@@ -187,15 +187,15 @@ def occupancy_of(snapshot: Snapshot, name: str, footprints: Footprints | None = 
         if reservation:
             reservations.append(pod)
             continue
-        tenant = Tenant(pod, footprint)
+        info = PodInfo(pod, footprint)
         if footprint.gpu.count:
-            users.append(tenant)
+            users.append(info)
         if not (pod.is_daemon or pod.is_anchor):
-            tenants.append(tenant)
+            pod_infos.append(info)
             in_use = in_use or (footprint.gpu.count > 0 and not pod.terminating)
-    holdings = [Holding(tenant.pod, tenant.footprint.gpu) for tenant in users]
+    holdings = [GpuAllocation(info.pod, info.footprint.gpu) for info in users]
     layout = ways.lay_out(Site(node, holdings, reservations, snapshot))
-    occupancy = Occupancy(node, layout, holdings, free, tenants, ports, 0, in_use or layout.held)
+    occupancy = Occupancy(node, layout, holdings, free, pod_infos, ports, 0, in_use or layout.held)
     _take_in(occupancy, users, footprints)
     occupancy.unreadable = problem or occupancy.unreadable
     return occupancy
@@ -211,15 +211,15 @@ def _allocatable(node: Node) -> tuple[dict[str, int], Obstacle | None]:
     return free, None
 
 
-def _take_in(occupancy: Occupancy, users: Sequence[Tenant], footprints: Footprints) -> None:
+def _take_in(occupancy: Occupancy, users: Sequence[PodInfo], footprints: Footprints) -> None:
     """What the node's way of sharing has found."""
     layout, free = occupancy.layout, occupancy.free
-    for tenant, holding in zip(users, occupancy.holdings, strict=True):
+    for info, holding in zip(users, occupancy.holdings, strict=True):
         demand = holding.demand
-        tenant.piece, tenant.cards = holding.piece, holding.cards
+        info.piece, info.cards = holding.piece, holding.cards
         occupancy.fractions += demand.fraction
-        if demand is not tenant.footprint.gpu:
-            tenant.footprint = footprints.restated(tenant.footprint, demand)
+        if demand is not info.footprint.gpu:
+            info.footprint = footprints.restated(info.footprint, demand)
             for resource, count in demand.units:
                 free[resource] -= count
             if demand.way == "hami" and GPU_RESOURCE in free:

@@ -105,7 +105,7 @@ class Limits(NamedTuple):
     second_mode_users: int = 0
 
 
-class Holding(Struct, gc=False):
+class GpuAllocation(Struct, gc=False):
     """A pod's use of the cards. The way of sharing completes it, and may restate `demand`."""
 
     pod: Pod
@@ -118,7 +118,7 @@ class Site(Struct, gc=False):
     """A node, as it is put to the ways of sharing."""
 
     node: Node
-    holdings: Sequence[Holding]  # one for each pod with any sign of a GPU
+    holdings: Sequence[GpuAllocation]  # one for each pod with any sign of a GPU
     reservations: Sequence[Pod]
     snapshot: Snapshot
 
@@ -165,7 +165,7 @@ class Layout(Struct, gc=False):
     obstacle: Obstacle | None = None  # why its use is unknown
     cards_known: bool = True
 
-    def pin(self, holding: Holding, why: str) -> frozenset[str]:
+    def pin(self, holding: GpuAllocation, why: str) -> frozenset[str]:
         """Gives what the pod's demand then needs."""
         pod = holding.pod
         if not (pod.is_daemon or pod.terminating):  # which no drain moves

@@ -14,8 +14,8 @@ from msgspec import field
 from fleetpack.gpus.amounts import CARD, MIB, UnreadableError, amount, number_at
 from fleetpack.gpus.cards import (
     Card,
+    GpuAllocation,
     GpuReason,
-    Holding,
     Layout,
     Profile,
     Site,
@@ -259,7 +259,7 @@ def _lacking(resource: Resource) -> str:
 
 
 def _hold(
-    snapshot: Snapshot, holding: Holding, devices: dict[str, _Device], layout: Layout
+    snapshot: Snapshot, holding: GpuAllocation, devices: dict[str, _Device], layout: Layout
 ) -> set[Any]:
     """Completes the holding, and gives the pod's claims."""
     pod, refs, names, needs = holding.pod, set(), list(devices), set[str]()

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from fleetpack.gpus.amounts import CARD, UnreadableError, amount
 from fleetpack.gpus.cards import (
     MOST_CARDS,
-    Holding,
+    GpuAllocation,
     Layout,
     Limits,
     Profile,
@@ -61,7 +61,7 @@ def describe_sign(pod: Pod) -> str:
     return f"pod {pod.key} {foreign_sign(pod, demand, devices) or plain}"
 
 
-def mode_limits(room: Sequence[int], holdings: Sequence[Holding]) -> list[Limits]:
+def mode_limits(room: Sequence[int], holdings: Sequence[GpuAllocation]) -> list[Limits]:
     """Who is in which compute mode. It is left out of fit until some pod uses the second."""
     limits = []
     for card, free in enumerate(room):
@@ -118,12 +118,12 @@ def _seat(site: Site, layout: Layout) -> None:
 
 
 def _lay_out(
-    gpus: int, holdings: Sequence[Holding], reservations: Sequence[Pod]
+    gpus: int, holdings: Sequence[GpuAllocation], reservations: Sequence[Pod]
 ) -> tuple[list[int], bool]:
     """The free room, for more cards than there are if need be, and whether all the shares fit."""
     free: list[int] = []
     groups: dict[str, int] = {}  # KAI's name for a shared card -> its number
-    unlabelled: list[Holding] = []
+    unlabelled: list[GpuAllocation] = []
     for holding in holdings:
         demand = holding.demand
         if demand.share == CARD:
@@ -163,7 +163,7 @@ def _reserve(reservations: Sequence[Pod], groups: dict[str, int], free: list[int
     return range(first, len(free))
 
 
-def _pack(holding: Holding, free: list[int]) -> bool:
+def _pack(holding: GpuAllocation, free: list[int]) -> bool:
     """Takes the tightest cards that fit, or failing that the emptiest. Says whether all fitted."""
     missing = holding.demand.count - holding.cards.bit_count()
     others = [card for card in range(len(free)) if not holding.cards >> card & 1]

@@ -9,8 +9,8 @@ from fleetpack._core import Quantity
 from fleetpack.gpus.amounts import CARD, MIB, UnreadableError, divide_up, number_at
 from fleetpack.gpus.cards import (
     Card,
+    GpuAllocation,
     GpuReason,
-    Holding,
     Layout,
     Profile,
     Site,
@@ -171,7 +171,7 @@ def _seat(site: Site, layout: Layout) -> None:
         layout.pins = (*layout.pins, Obstacle(GpuReason.PINNED_DEVICE, message))
 
 
-def _hold(holding: Holding, cards: Sequence[Card], layout: Layout) -> None:
+def _hold(holding: GpuAllocation, cards: Sequence[Card], layout: Layout) -> None:
     pod, annotations = holding.pod, holding.pod.metadata.annotations
     demand = _demand(pod, len(cards), max(card.compute for card in cards))
     for card in cards:

@@ -11,7 +11,7 @@ from fleetpack.gpus.amounts import CARD, UnreadableError, divide_up
 from fleetpack.gpus.cards import (
     PINNED,
     Card,
-    Holding,
+    GpuAllocation,
     Layout,
     Profile,
     Site,
@@ -127,7 +127,9 @@ class Dialect:
             self._restate(holding, held, layout)
         layout.tally()
 
-    def _restate(self, holding: Holding, held: Sequence[tuple[Card, Take]], layout: Layout) -> None:
+    def _restate(
+        self, holding: GpuAllocation, held: Sequence[tuple[Card, Take]], layout: Layout
+    ) -> None:
         """The replacement is taken to need, on as many cards, the most that the pod has of any.
 
         That also covers the defaults and factors of the installation, which we can't see.

@@ -100,7 +100,7 @@ class Kept(Record, frozen=True):
     blockers: tuple[Blocker, ...] = ()
 
 
-class Hold(Record, frozen=True, kw_only=True):
+class BlockerGroup(Record, frozen=True, kw_only=True):
     """The blockers of one cause, over all pools, and what lifting only them would free."""
 
     cause: str
@@ -114,7 +114,7 @@ class Hold(Record, frozen=True, kw_only=True):
     options: dict[str, tuple[str, str]] = {}  # by policy: the option's key and its whole new value
 
 
-def by_gain(holds: Iterable[Hold]) -> list[Hold]:
+def by_gain(holds: Iterable[BlockerGroup]) -> list[BlockerGroup]:
     """One without a figure comes after those that are known to free something."""
     return sorted(holds, key=lambda hold: -(0.5 if hold.gpus_freed is None else hold.gpus_freed))
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from fleetpack.model.consolidations import Blocker, Consolidation, Hold, Move
+from fleetpack.model.consolidations import Blocker, BlockerGroup, Consolidation, Move
 from fleetpack.model.resources import Ref
 from fleetpack.support.fields import Json
 from fleetpack.support.problems import Problem
@@ -58,7 +58,7 @@ class Plan(Record, frozen=True, kw_only=True):
     problems: tuple[Problem, ...] = ()
     prune_brake: PruneBrake | None = None
     skipped: dict[str, int] = {}
-    holds: tuple[Hold, ...] = ()  # a pass and a review leave them out
+    holds: tuple[BlockerGroup, ...] = ()  # a pass and a review leave them out
 
     @property
     def errors(self) -> list[Problem]:
@@ -81,4 +81,4 @@ class Explanation(Record, frozen=True, kw_only=True):
     verdicts: tuple[Verdict, ...]  # empty if no policy selects the node
     policies: int  # how many there are
     warnings: tuple[str, ...] = ()
-    holds: tuple[Hold, ...] = ()  # those that this node is among
+    holds: tuple[BlockerGroup, ...] = ()  # those that this node is among

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from fleetpack.kinds.base import StatusInputs
 from fleetpack.kinds.registry import KINDS
-from fleetpack.model.consolidations import Consolidation, Hold
+from fleetpack.model.consolidations import BlockerGroup, Consolidation
 from fleetpack.model.desired import Desired
 from fleetpack.model.edge_hosts import HostListing
 from fleetpack.model.nodes import Node
@@ -18,7 +18,7 @@ from fleetpack.model.plan import Plan
 from fleetpack.model.resources import Ref
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.planning.moves.holds import rank_holds
+from fleetpack.planning.moves.holds import rank_blockers
 from fleetpack.planning.ownership import written_by_us
 from fleetpack.planning.policies import PlannedMoves, overlaps, plan_moves
 from fleetpack.planning.settings import PlanSettings
@@ -64,9 +64,9 @@ def make_plan(
     return structs.replace(planned.plan, holds=holds_of(planned, snapshot))
 
 
-def holds_of(planned: PassPlan, snapshot: Snapshot) -> tuple[Hold, ...]:
+def holds_of(planned: PassPlan, snapshot: Snapshot) -> tuple[BlockerGroup, ...]:
     pools = list(planned.rules.values())
-    return tuple(rank_holds(planned.plan.consolidations, pools, snapshot, prices=planned.prices))
+    return tuple(rank_blockers(planned.plan.consolidations, pools, snapshot, prices=planned.prices))
 
 
 def plan_pass(

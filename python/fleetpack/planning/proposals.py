@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 
 from fleetpack.kinds.policy import CONTRACT, GpuConsolidationPolicy
-from fleetpack.model.consolidations import Hold
+from fleetpack.model.consolidations import BlockerGroup
 from fleetpack.model.names import PREFIX
 from fleetpack.model.plan import Plan
 from fleetpack.model.rules import ANY_INSTANCE_TYPE, PoolRules
@@ -120,7 +120,7 @@ def _riskier(pool: FoundPool, found: Plan) -> Iterator[str]:
         yield _disabled(key, value)
 
 
-def _gain(hold: Hold) -> str:
+def _gain(hold: BlockerGroup) -> str:
     where = " over all pools" if len(hold.options) > 1 else ""
     if hold.gpus_freed is None or hold.nodes_freed is None:
         return f"It is all that holds {counted(hold.nodes_held_alone, 'node')}{where}."

@@ -7,11 +7,17 @@ from msgspec import structs
 
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.gpus.demand import to_milli
-from fleetpack.model.consolidations import Consolidation, Hold, Impact, by_gain, whole_impact
+from fleetpack.model.consolidations import (
+    BlockerGroup,
+    Consolidation,
+    Impact,
+    by_gain,
+    whole_impact,
+)
 from fleetpack.model.desired import Desired
 from fleetpack.model.scan import Capacity, Resident, Scan, ScannedPool
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.planning.moves.holds import rank_holds
+from fleetpack.planning.moves.holds import rank_blockers
 from fleetpack.planning.moves.planner import best_attempt
 from fleetpack.planning.planner import PassPlan, plan_pass
 from fleetpack.planning.pools import FoundPool
@@ -38,17 +44,17 @@ def scan(pools: Sequence[FoundPool], desired: Desired, fleet: Fleet, effort: flo
     )
 
 
-def _holds(planned: PassPlan, snapshot: Snapshot) -> Sequence[Hold]:
+def _holds(planned: PassPlan, snapshot: Snapshot) -> Sequence[BlockerGroup]:
     """Estimating a hold's gain takes packing again, which downtime's doesn't need."""
     plans, rules = planned.plan.consolidations, list(planned.rules.values())
-    counted = rank_holds(plans, rules, snapshot, work=0)
+    counted = rank_blockers(plans, rules, snapshot, work=0)
     if all(DOWNTIME in hold.options.values() for hold in counted if hold.nodes_held_alone):
         return counted
-    return rank_holds(plans, rules, snapshot, prices=planned.prices, work=_RANKING_WORK)
+    return rank_blockers(plans, rules, snapshot, prices=planned.prices, work=_RANKING_WORK)
 
 
 def _with_downtime(
-    planned: PassPlan, holds: Sequence[Hold], fleet: Fleet, effort: float
+    planned: PassPlan, holds: Sequence[BlockerGroup], fleet: Fleet, effort: float
 ) -> list[Consolidation]:
     """Only the pools in which downtime is all that holds some node are packed again."""
     causes = {hold.cause for hold in holds if DOWNTIME in hold.options.values()}
@@ -68,7 +74,9 @@ def _with_downtime(
     return list(pools.values())
 
 
-def _ranked(holds: Sequence[Hold], safe: Impact, bolder: Impact) -> tuple[Hold, ...]:
+def _ranked(
+    holds: Sequence[BlockerGroup], safe: Impact, bolder: Impact
+) -> tuple[BlockerGroup, ...]:
     """What downtime gains has been planned, which beats the ranking's estimate."""
     nodes, gpus = max(bolder.nodes - safe.nodes, 0), bolder.gpus - safe.gpus
     exact = [
@@ -83,8 +91,8 @@ def _ranked(holds: Sequence[Hold], safe: Impact, bolder: Impact) -> tuple[Hold, 
 def _described(pool: FoundPool) -> ScannedPool:
     pods = {
         node.node.name: tuple(
-            Resident(tenant.pod.key, to_milli(tenant.piece * tenant.footprint.gpu.count))
-            for tenant in node.tenants
+            Resident(info.pod.key, to_milli(info.piece * info.footprint.gpu.count))
+            for info in node.pod_infos
         )
         for node in pool.nodes
     }

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence, Set
 
 from fleetpack.model.consolidations import (
+    BlockerGroup,
     Consolidation,
     Drain,
-    Hold,
     Kept,
     all_drains,
     impact_of,
@@ -77,7 +77,9 @@ def _overview_row(pool: Consolidation) -> list[Text]:
     ]
 
 
-def pool_sections(pools: Sequence[Consolidation], holds: Sequence[Hold] = ()) -> Iterator[Block]:
+def pool_sections(
+    pools: Sequence[Consolidation], holds: Sequence[BlockerGroup] = ()
+) -> Iterator[Block]:
     """What moves and why the rest stays come before the pictures, which grow with the pools."""
     if len(pools) == 1:
         yield from _pictured(pools[0])
@@ -100,14 +102,14 @@ def pool_sections(pools: Sequence[Consolidation], holds: Sequence[Hold] = ()) ->
                 yield from _pictured(pool, said)
 
 
-def holds_section(holds: Sequence[Hold]) -> Iterator[Block]:
+def holds_section(holds: Sequence[BlockerGroup]) -> Iterator[Block]:
     if holds:
         yield Heading("What holds the rest")
         rows = [[h.title, counted(len(h.nodes), "node"), _gain(h), h.remedy] for h in holds]
         yield Table(["Blocker", "Holds", "Would free", "Remedy"], rows, most=_HOLDS_SHOWN)
 
 
-def _gain(hold: Hold) -> Text:
+def _gain(hold: BlockerGroup) -> Text:
     if hold.gpus_freed is None:
         return f"up to {counted(hold.nodes_held_alone, 'node')}"
     if not hold.gpus_freed:

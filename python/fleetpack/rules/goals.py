@@ -83,12 +83,12 @@ def movable_part(
     fresh = blockers
     while fresh:
         held = {blocker.pod for blocker in fresh}
-        rest = [tenant for tenant in found.tenants if tenant.pod.key not in held]
+        rest = [info for info in found.pod_infos if info.pod.key not in held]
         if None in held or not rest:
             return Inspection([], blockers)
-        if len(rest) == len(found.tenants):
+        if len(rest) == len(found.pod_infos):
             break
-        found = inspector.inspect(replace(node, tenants=rest), rules)
+        found = inspector.inspect(replace(node, pod_infos=rest), rules)
         fresh = found.blockers
         blockers = [*blockers, *fresh]
     found.blockers = blockers

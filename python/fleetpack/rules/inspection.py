@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fleetpack.fleet.footprints import Tenant
+from fleetpack.fleet.footprints import PodInfo
 from fleetpack.fleet.node_sets import members
 from fleetpack.fleet.occupancy import DISRUPTION_TAINTS, Occupancy, occupancy_of
 from fleetpack.fleet.queues import Queues
@@ -38,14 +38,14 @@ _RANK = {reason.value: rank for rank, reason in enumerate(Blocked)}
 
 
 class Inspection(Struct, gc=False):
-    tenants: list[Tenant]  # those that the drain moves, in name order
+    pod_infos: list[PodInfo]  # those that the drain moves, in name order
     blockers: list[Obstacle]  # the most lasting first
     surging: set[str] = set()  # by `Pod.key`, like the next
     only_replicas: set[str] = set()
 
     @property
     def pods(self) -> list[Pod]:
-        return [tenant.pod for tenant in self.tenants]
+        return [info.pod for info in self.pod_infos]
 
     def method(self, pod: Pod) -> Method:
         return "surge" if pod.key in self.surging else "evict"
@@ -53,15 +53,15 @@ class Inspection(Struct, gc=False):
     def takes_service_down(self, pod: Pod) -> bool:
         return pod.key in self.only_replicas and pod.key not in self.surging
 
-    def move(self, tenant: Tenant, target: str | None, cards: int) -> Move:
+    def move(self, info: PodInfo, target: str | None, cards: int) -> Move:
         """`cards` are the target's, as a bit mask."""
-        pod, returns = tenant.pod, comes_back(tenant.pod)
+        pod, returns = info.pod, comes_back(info.pod)
         return Move(
             pod.key,
             target if returns else None,
             pod.metadata.uid,
             pod.workload,
-            to_milli(tenant.piece * tenant.footprint.gpu.count),
+            to_milli(info.piece * info.footprint.gpu.count),
             only_replica=pod.key in self.only_replicas,
             method=self.method(pod),
             source=pod.spec.node_name,
@@ -134,8 +134,8 @@ class Inspector:
         moving: Mapping[str, int] = {},
     ) -> Inspection:
         found = Inspection([], list(self._node_blockers(occupancy)))
-        for tenant in sorted(occupancy.tenants, key=lambda tenant: tenant.pod.key):
-            pod = tenant.pod
+        for info in sorted(occupancy.pod_infos, key=lambda info: info.pod.key):
+            pod = info.pod
             if pod.terminating:
                 found.blockers += _stuck_blockers(pod, self._snapshot.time)
                 continue
@@ -144,7 +144,7 @@ class Inspector:
             if pod.is_static and not rules.follows_vendor:
                 found.blockers += _static_blockers(pod)
                 continue
-            found.tenants.append(tenant)
+            found.pod_infos.append(info)
             found.blockers += work_blockers(pod, rules, self._snapshot)
             if not rules.follows_vendor:
                 found.blockers += _toleration_blockers(pod)

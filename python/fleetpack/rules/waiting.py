@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from fleetpack.fleet.fleet import Fleet
-from fleetpack.fleet.footprints import Footprint, Tenant
+from fleetpack.fleet.footprints import Footprint, PodInfo
 from fleetpack.fleet.node_sets import members
 from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.fleet.queues import Queues
@@ -24,7 +24,7 @@ class Gang(NamedTuple):
     """Waiting pods that start together. Most are a gang of one, without a name."""
 
     name: str
-    members: list[Tenant]  # the largest first
+    members: list[PodInfo]  # the largest first
 
 
 def waits_for_room(pod: Pod, queues: Queues) -> bool:
@@ -53,11 +53,11 @@ def waiting_gangs(fleet: Fleet, queues: Queues) -> list[Gang]:
             if name and not _is_complete(snapshot, name, pods):
                 continue
             try:
-                tenants = [Tenant(pod, fleet.waiting(pod)) for pod in pods]
+                pod_infos = [PodInfo(pod, fleet.waiting(pod)) for pod in pods]
             except UnreadableError:
                 continue
-            if any(tenant.footprint.gpu.count for tenant in tenants):
-                gangs.append(Gang(name, sorted(tenants, key=_largest_first)))
+            if any(info.footprint.gpu.count for info in pod_infos):
+                gangs.append(Gang(name, sorted(pod_infos, key=_largest_first)))
     return sorted(gangs, key=lambda gang: min(_turn(t.pod, snapshot) for t in gang.members))
 
 
@@ -72,20 +72,18 @@ class Supply:
 
     def suffices(self, gang: Gang) -> bool:
         """Whether enough is free in all, and some node is large enough for each member."""
-        wanting = [tenant for tenant in gang.members if tenant.footprint.gpu.count]
+        wanting = [info for info in gang.members if info.footprint.gpu.count]
         wanted = sum(t.footprint.gpu.count * t.footprint.gpu.share for t in wanting)
         return max(wanted, 1) <= self._free and all(map(self._has_node_for, wanting))
 
-    def _has_node_for(self, tenant: Tenant) -> bool:
+    def _has_node_for(self, info: PodInfo) -> bool:
         key = (
-            tenant.footprint,
-            self._nodes
-            & self._fleet.suiting(tenant.pod)
-            & self._fleet.serving(tenant.footprint.gpu),
+            info.footprint,
+            self._nodes & self._fleet.suiting(info.pod) & self._fleet.serving(info.footprint.gpu),
         )
         if key not in self._sizes:
             nodes = (self._fleet.nodes[node] for node in members(key[1]))
-            self._sizes[key] = any(_is_large_enough(node, tenant.footprint) for node in nodes)
+            self._sizes[key] = any(_is_large_enough(node, info.footprint) for node in nodes)
         return self._sizes[key]
 
 
@@ -94,8 +92,8 @@ def _is_large_enough(node: Occupancy, wanted: Footprint) -> bool:
     if gpu.count > node.gpus or gpu.memory > node.card_memory:
         return False
     room = defaultdict(int, node.free)
-    for tenant in node.tenants:
-        for name, amount in _amounts(tenant.footprint):
+    for info in node.pod_infos:
+        for name, amount in _amounts(info.footprint):
             room[name] += amount
     return all(amount <= room[name] for name, amount in _amounts(wanted))
 
@@ -132,9 +130,9 @@ def _is_complete(snapshot: Snapshot, gang: str, pending: Sequence[Pod]) -> bool:
     return least <= sum(not pod.terminating and gang_of(snapshot, pod) == name for pod in pods)
 
 
-def _largest_first(tenant: Tenant) -> tuple[int, int, int, str]:
-    gpu = tenant.footprint.gpu
-    return -gpu.count * gpu.share, -gpu.memory, -tenant.footprint.cpu, tenant.pod.key
+def _largest_first(info: PodInfo) -> tuple[int, int, int, str]:
+    gpu = info.footprint.gpu
+    return -gpu.count * gpu.share, -gpu.memory, -info.footprint.cpu, info.pod.key
 
 
 def _turn(pod: Pod, snapshot: Snapshot) -> tuple[int, float, str]:

@@ -5,7 +5,7 @@ import pytest
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.model.consolidations import Move
 from fleetpack.rules.landing.hosts import Hosts
-from fleetpack.rules.landing.replay import Replay, Trip, pending_tenants
+from fleetpack.rules.landing.replay import Replay, Trip, pending_pod_infos
 from tests.moves.scenes import ZONE, away_from, rules
 from tests.support.objects import TERMINATING, node, pod, snapshot
 
@@ -18,16 +18,16 @@ def route(*documents, anchor=None, method="evict", zone="x", **options):
     names, source, policy = hosts.fleet.names, hosts.fleet.index["source"], rules(**options)
     trips = [
         Trip(Move(t.pod.key, anchor, source="source", method=method), t, policy, steer=bool(anchor))
-        for t in hosts.fleet.nodes[source].tenants
+        for t in hosts.fleet.nodes[source].pod_infos
     ]
-    replay = Replay(hosts, trips, pending_tenants(hosts), policy)
+    replay = Replay(hosts, trips, pending_pod_infos(hosts), policy)
     replay.core.set_closed([source], True)
     replay.core.seat_all(replay.pending)
     found = replay.route(range(len(trips)))
     if not isinstance(found, list):
         return found.reason
     return [
-        (trips[stop.pod].tenant.pod.metadata.name, None if stop.node is None else names[stop.node])
+        (trips[stop.pod].info.pod.metadata.name, None if stop.node is None else names[stop.node])
         + ("steered",) * stop.steered
         for stop in found
     ]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from fleetpack.fleet.footprints import Footprints
 from fleetpack.gpus import mig, ways
 from fleetpack.gpus.amounts import CARD, MIB, UnreadableError, divide_up, number_at
-from fleetpack.gpus.cards import Holding, Layout, Site
+from fleetpack.gpus.cards import GpuAllocation, Layout, Site
 from fleetpack.gpus.counted import SHARED_SUFFIX, WHOLE, replicas, units_of
 from fleetpack.gpus.demand import GpuDemand
 from fleetpack.gpus.kai import describe_sign
@@ -71,7 +71,7 @@ def users_of(node: Node, inputs: StatusInputs) -> Users:
                     demands.append((pod, demand))
             except UnreadableError:
                 unreadable += [pod.key] * uses_gpu(pod)
-    holdings = [Holding(*each) for each in demands]
+    holdings = [GpuAllocation(*each) for each in demands]
     layout = ways.lay_out(Site(node, holdings, (), inputs.snapshot), seat_plain=False)
     way, unexplained = layout.profile.way, ""
     if way in ("kai", "tensorfusion") or (way in ("mig", "time-slicing") and layout.cards_known):

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from fleetpack.fleet.fleet import Fleet
-from fleetpack.fleet.footprints import Tenant
+from fleetpack.fleet.footprints import PodInfo
 from fleetpack.fleet.storage import Storage
 from fleetpack.gpus.counted import MEMORY_WARNING
 from fleetpack.model import resources
@@ -46,12 +46,12 @@ def blind_spots(packing: Packing, pool: Survey) -> Iterator[str]:
         down = {
             each.pod for each in blockers if each.reason in (Blocked.DOWNTIME, Blocked.CANNOT_SURGE)
         }
-        tenants = (each for node in pool.blockers for each in packing.fleet.nodes[node].tenants)
-        movable += (tenant.pod for tenant in tenants if tenant.pod.key in down)
+        pod_infos = (each for node in pool.blockers for each in packing.fleet.nodes[node].pod_infos)
+        movable += (info.pod for info in pod_infos if info.pod.key in down)
     yield from unchecked(snapshot, movable, pool.rules)
     if pool.rules.follows_vendor:
         return
-    pods = [tenant.pod for node in pool.nodes for tenant in packing.fleet.nodes[node].tenants]
+    pods = [info.pod for node in pool.nodes for info in packing.fleet.nodes[node].pod_infos]
     has_volumes = snapshot.captured(resources.VOLUMES) and snapshot.captured(resources.CLAIMS)
     if not has_volumes and any(map(_claims_volume, pods)):
         yield "the snapshot lacks PersistentVolumes or their claims, so pods that use one stay"
@@ -110,15 +110,15 @@ def destroyed(
 
 
 def card_risks(
-    fleet: Fleet, moves: Iterable[tuple[Move, Tenant]], rules: PoolRules
+    fleet: Fleet, moves: Iterable[tuple[Move, PodInfo]], rules: PoolRules
 ) -> Iterator[str]:
     unaccounted = False
-    for move, tenant in moves:
-        gpu, target = tenant.footprint.gpu, move.predicted or move.to
+    for move, info in moves:
+        gpu, target = info.footprint.gpu, move.predicted or move.to
         if not (target and gpu.count):
             continue
         unaccounted = unaccounted or (gpu.way == "time-slicing" and gpu.unaccounted)
-        if rules.follows_vendor and (change := fleet.downgrade(tenant, fleet.index[target])):
+        if rules.follows_vendor and (change := fleet.downgrade(info, fleet.index[target])):
             yield f"{change.message}; gpu-only ignores the size of cards, and first-fit does not"
     if unaccounted:
         yield MEMORY_WARNING

@@ -38,7 +38,7 @@ def survey_evacuation(
         has_work = node.in_use or bool(workload_pods(node))
         excluded = exclusion(node, rules) if has_work or node.unreadable else None
         staying[index] = [excluded] if excluded else found.blockers if has_work else []
-        if found.tenants and not excluded:
+        if found.pod_infos and not excluded:
             pool.drainable[index] = found
             pool.blockers.pop(index, None)
         else:

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.model import resources
-from fleetpack.model.consolidations import Blocker, Consolidation, Hold, Kept, by_gain
+from fleetpack.model.consolidations import Blocker, BlockerGroup, Consolidation, Kept, by_gain
 from fleetpack.model.rules import PoolRules, Sharing
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.moves.packing.solving import Packing
@@ -29,14 +29,14 @@ class _Sighting(NamedTuple):
     blocker: Blocker
 
 
-def rank_holds(
+def rank_blockers(
     plans: Sequence[Consolidation],
     pools: Sequence[PoolRules],
     snapshot: Snapshot,
     *,
     prices: Mapping[str, Decimal] = {},
     work: int = WORK,
-) -> list[Hold]:
+) -> list[BlockerGroup]:
     """`plans` are what `pools` gave. Where `work` runs out, the smaller holds get no figure."""
     by_policy = {rules.policy: rules for rules in pools}
     drained = {drain.node for plan in plans for drain in (*plan.drains, *plan.later)}
@@ -68,7 +68,7 @@ def rank_holds(
     return by_gain(holds)
 
 
-def _tally(cause: str, seen: Sequence[_Sighting], snapshot: Snapshot) -> Hold:
+def _tally(cause: str, seen: Sequence[_Sighting], snapshot: Snapshot) -> BlockerGroup:
     keys = {blocker.pod.partition("/") for _, _, blocker in seen if blocker.pod}
     pods = (snapshot.find(resources.PODS, name, namespace) for namespace, _, name in keys)
     workloads = len({pod.workload for pod in pods if pod})
@@ -85,7 +85,7 @@ def _tally(cause: str, seen: Sequence[_Sighting], snapshot: Snapshot) -> Hold:
         if blocker.option
     }
     lines = dict.fromkeys(option_line(*option) for option in options.values())
-    return Hold(
+    return BlockerGroup(
         cause=cause,
         title=f"{cause} in {counted(workloads, 'workload')}" if workloads else cause,
         reason=first.reason,
@@ -98,7 +98,7 @@ def _tally(cause: str, seen: Sequence[_Sighting], snapshot: Snapshot) -> Hold:
     )
 
 
-def _lift(rules: PoolRules, hold: Hold) -> PoolRules:
+def _lift(rules: PoolRules, hold: BlockerGroup) -> PoolRules:
     """Two options do more than take a blocker away: they change where and how pods move."""
     key, value = hold.options.get(rules.policy, ("", ""))
     if key == "sharing":

@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from fleetpack.fleet.footprints import Tenant
+from fleetpack.fleet.footprints import PodInfo
 from fleetpack.gpus.amounts import CARD
 from fleetpack.gpus.cards import fill
 from fleetpack.model.consolidations import (
@@ -65,7 +65,7 @@ class Results:
     def __init__(self, packing: Packing, solution: problem.Solution) -> None:
         self._packing, self._fleet, self._solution = packing, packing.fleet, solution
         self._packed = {self._fleet.names[drain.node]: drain for drain in solution.drains}
-        self._tenants = {tenant.pod.key: tenant for _, tenant in packing.movers}
+        self._pod_infos = {info.pod.key: info for _, info in packing.movers}
         ranks = {pool: rank for rank, pool in enumerate(packing.surveys)}
         self._remainders = remainders(packing, solution)
         by_pool = sorted(
@@ -87,8 +87,8 @@ class Results:
         drains = {drain.node: drain for drain in (*now.values(), *later.values())}
         stays, cards = self._stays(rehearsed, drains), self._final_cards(drains)
         for_rooms = self._room_moves(rehearsed)
-        for move, tenant in (pair for pairs in for_rooms.values() for pair in pairs):
-            self._shift(cards, move, tenant)
+        for move, info in (pair for pairs in for_rooms.values() for pair in pairs):
+            self._shift(cards, move, info)
         plans = []
         for pool, bound in zip(self._packing.surveys, self._solution.bounds, strict=True):
             first, rest = (
@@ -134,7 +134,7 @@ class Results:
         emptied = {fleet.index[drain.node] for drain in own if not drain.partial}
         evacuators = self._packing.evacuators
         usage = tuple(self._usage(node, roles.get(node), cards.get(node)) for node in pool.nodes)
-        pods = {move.pod: self._tenants[move.pod].pod for drain in own for move in drain.moves}
+        pods = {move.pod: self._pod_infos[move.pod].pod for drain in own for move in drain.moves}
         return Consolidation(
             policy=pool.rules.policy,
             reason="",
@@ -230,11 +230,11 @@ class Results:
 
     def _losses(self, pool: Survey, drains: Sequence[Drain]) -> Iterator[str]:
         for drain in drains:
-            pods = [self._tenants[move.pod].pod for move in drain.moves]
+            pods = [self._pod_infos[move.pod].pod for move in drain.moves]
             lost = [pod for pod in pods if not comes_back(pod)]
             yield from losses(drain.node, lost, self.stranded_pods(drain.node))
             yield from destroyed(self._fleet.snapshot, drain.node, pods, pool.rules)
-        moves = ((move, self._tenants[move.pod]) for drain in drains for move in drain.moves)
+        moves = ((move, self._pod_infos[move.pod]) for drain in drains for move in drain.moves)
         yield from card_risks(self._fleet, moves, pool.rules)
         yield from evacuation_doubts(self._fleet, pool.rules, drains)
 
@@ -250,28 +250,28 @@ class Results:
         nodes, index = self._fleet.nodes, self._fleet.index
         arrivals = defaultdict(list)
         for name, drain in drains.items():
-            for tenant, node, taken in self._arrivals(self._packed[name], drain):
+            for info, node, taken in self._arrivals(self._packed[name], drain):
                 if taken:
-                    arrivals[node].append((tenant, taken))
+                    arrivals[node].append((info, taken))
         cards = {node: nodes[node].cards_after(pods) for node, pods in arrivals.items()}
         return cards | {index[name]: self._cards_left(drain) for name, drain in drains.items()}
 
-    def _room_moves(self, rehearsed: Rehearsed) -> dict[str, list[tuple[Move, Tenant]]]:
+    def _room_moves(self, rehearsed: Rehearsed) -> dict[str, list[tuple[Move, PodInfo]]]:
         """Those of the next pass, by policy."""
-        found: dict[str, list[tuple[Move, Tenant]]] = defaultdict(list)
+        found: dict[str, list[tuple[Move, PodInfo]]] = defaultdict(list)
         for errand in rehearsed.started:
             for move in errand.moves if errand.arrivals else ():
-                tenants = self._fleet.nodes[self._fleet.index[move.source]].tenants
-                tenant = next(each for each in tenants if each.pod.key == move.pod)
-                found[errand.rules.policy].append((rehearsed.moves.get(move.pod, move), tenant))
+                pod_infos = self._fleet.nodes[self._fleet.index[move.source]].pod_infos
+                info = next(each for each in pod_infos if each.pod.key == move.pod)
+                found[errand.rules.policy].append((rehearsed.moves.get(move.pod, move), info))
         return found
 
-    def _shift(self, cards: dict[int, list[int]], move: Move, tenant: Tenant) -> None:
+    def _shift(self, cards: dict[int, list[int]], move: Move, info: PodInfo) -> None:
         """Adds one move to the free room in `cards`."""
         nodes, index = self._fleet.nodes, self._fleet.index
-        alone = {index[move.source]: nodes[index[move.source]].cards_without([tenant])}
+        alone = {index[move.source]: nodes[index[move.source]].cards_without([info])}
         if move.to and (taken := sum(1 << card for card in move.cards)):
-            alone[index[move.to]] = nodes[index[move.to]].cards_after([(tenant, taken)])
+            alone[index[move.to]] = nodes[index[move.to]].cards_after([(info, taken)])
         for node, after in alone.items():
             before = nodes[node].cards
             free = [
@@ -286,18 +286,18 @@ class Results:
         node = self._fleet.nodes[self._fleet.index[drain.node]]
         if not drain.partial:
             return [CARD] * node.gpus
-        return node.cards_without([self._tenants[move.pod] for move in drain.moves])
+        return node.cards_without([self._pod_infos[move.pod] for move in drain.moves])
 
-    def _arrivals(self, packed: problem.Drain, drain: Drain) -> Iterator[tuple[Tenant, int, int]]:
+    def _arrivals(self, packed: problem.Drain, drain: Drain) -> Iterator[tuple[PodInfo, int, int]]:
         if packed.assumed:  # gpu-only names the vendor's places, and these are the real ones
             for mover, node, taken in packed.moves:
-                if comes_back((tenant := self._packing.movers[mover][1]).pod):
-                    yield tenant, node, taken
+                if comes_back((info := self._packing.movers[mover][1]).pod):
+                    yield info, node, taken
             return
         for move in drain.moves:
             if move.to:
                 taken = sum(1 << card for card in move.cards)
-                yield self._tenants[move.pod], self._fleet.index[move.to], taken
+                yield self._pod_infos[move.pod], self._fleet.index[move.to], taken
 
 
 def _destination(packed: Obstacle, senders: Sequence[str]) -> Obstacle:

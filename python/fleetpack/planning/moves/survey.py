@@ -73,7 +73,7 @@ def _no_candidate(node: Occupancy, rules: PoolRules) -> Iterator[Obstacle]:
     if not node.in_use:
         yield from _without_gpu_pods(node, rules)
         return
-    demands = [tenant.footprint.gpu for tenant in node.tenants if not tenant.pod.terminating]
+    demands = [info.footprint.gpu for info in node.pod_infos if not info.pod.terminating]
     if rules.follows_vendor and not any(demand.fraction for demand in demands):
         message = "gpu-only ignores nodes without gpu-fraction pods"
         yield Obstacle(Blocked.NO_FRACTIONAL_PODS, message)
@@ -97,7 +97,7 @@ def _no_candidate(node: Occupancy, rules: PoolRules) -> Iterator[Obstacle]:
 
 def workload_pods(node: Occupancy) -> list[Pod]:
     """Those that keep the node from being empty, with a GPU or without."""
-    return [t.pod for t in node.tenants if not (t.pod.terminating or t.pod.is_static)]
+    return [t.pod for t in node.pod_infos if not (t.pod.terminating or t.pod.is_static)]
 
 
 def _without_gpu_pods(node: Occupancy, rules: PoolRules) -> Iterator[Obstacle]:

@@ -6,7 +6,7 @@ from msgspec.msgpack import encode
 from msgspec.structs import replace
 
 from fleetpack.fleet.fleet import Fleet
-from fleetpack.fleet.footprints import Footprint, Tenant
+from fleetpack.fleet.footprints import Footprint, PodInfo
 from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.fleet.storage import ATTACHABLE
 from fleetpack.gpus.kai import mode_limits
@@ -37,7 +37,7 @@ class Encoding:
     def __init__(
         self,
         fleet: Fleet,
-        movers: Sequence[Tenant],
+        movers: Sequence[PodInfo],
         unreliable: Collection[int] = (),
         homeless: Collection[int] = (),
         resources: dict[str, int] | None = None,
@@ -57,7 +57,7 @@ class Encoding:
             self._sets.append(nodes)
         return self._set_ids[nodes]
 
-    def shape(self, mover: Tenant, within: int, *, equal: bool = False) -> int:
+    def shape(self, mover: PodInfo, within: int, *, equal: bool = False) -> int:
         """The shape of a pod that may go to those nodes of `within` that suit it.
 
         `within` is what `node_set` gave for them. A scheduler would also give the pod a smaller

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from msgspec.msgpack import encode
 
 from fleetpack.fleet.fleet import Fleet
-from fleetpack.fleet.footprints import ANY_ADDRESS, HostPort, Tenant
+from fleetpack.fleet.footprints import ANY_ADDRESS, HostPort, PodInfo
 from fleetpack.model.affinity import TopologySpread
 from fleetpack.model.pods import Pod
 from fleetpack.model.selectors import LabelSelector
@@ -30,7 +30,7 @@ class Neighbours:
     def __init__(
         self,
         fleet: Fleet,
-        movers: Sequence[Tenant],
+        movers: Sequence[PodInfo],
         node_set: Callable[[int], int],
         unreliable: Collection[int] = (),
         homeless: Collection[int] = (),
@@ -121,7 +121,7 @@ class Neighbours:
             nodes &= sets.tolerated(pod.spec.tolerations, cordons=False)
         return nodes
 
-    def _add_host_ports(self, movers: Sequence[Tenant]) -> None:
+    def _add_host_ports(self, movers: Sequence[PodInfo]) -> None:
         users: dict[HostPort, list[int]] = {
             port: [] for mover in movers for port in mover.footprint.ports
         }

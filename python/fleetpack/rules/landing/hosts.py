@@ -7,7 +7,7 @@ from operator import or_
 
 from fleetpack import _core
 from fleetpack.fleet.fleet import Fleet
-from fleetpack.fleet.footprints import Tenant
+from fleetpack.fleet.footprints import PodInfo
 from fleetpack.fleet.node_sets import members
 from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.fleet.requests import effective_requests
@@ -38,10 +38,10 @@ class Hosts:
         self._read(fleet)
 
     @property
-    def leavers(self) -> list[tuple[int, Tenant]]:
+    def leavers(self) -> list[tuple[int, PodInfo]]:
         """The terminating pods on nodes that may get pods, each with its node."""
         nodes = members(self._with_leavers & self.running & self.known)
-        return [(i, t) for i in nodes for t in self.fleet.nodes[i].tenants if t.pod.terminating]
+        return [(i, t) for i in nodes for t in self.fleet.nodes[i].pod_infos if t.pod.terminating]
 
     def refresh(self, snapshot: Snapshot, changed: Collection[str]) -> None:
         indexes = [self.fleet.index[name] for name in changed if name in self.fleet.index]
@@ -108,7 +108,7 @@ def load_of(pod: Pod) -> Load:
 
 def _flags(node: Occupancy) -> tuple[bool, bool, bool, bool]:
     running, known = node.healthy and not node.leaving, node.modelled and not node.overfull
-    return running, known, node.idle, any(tenant.pod.terminating for tenant in node.tenants)
+    return running, known, node.idle, any(info.pod.terminating for info in node.pod_infos)
 
 
 def _convert(node: Occupancy, snapshot: Snapshot, encoding: Encoding) -> _core.Host:
@@ -123,7 +123,7 @@ def _convert(node: Occupancy, snapshot: Snapshot, encoding: Encoding) -> _core.H
         max(size.gpus - unused, 0),
         snapshot.pods_on(node.node.name),
     )
-    sharers = sum(t.footprint.gpu.shared and not t.pod.terminating for t in node.tenants)
+    sharers = sum(t.footprint.gpu.shared and not t.pod.terminating for t in node.pod_infos)
     card = next(((card.compute, card.slots) for card in node.layout.named), (0, 0))
     return _core.Host(encoding.node(node), size, load, sharers, card)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from fleetpack.fleet.fleet import Fleet
-from fleetpack.fleet.footprints import Tenant
+from fleetpack.fleet.footprints import PodInfo
 from fleetpack.fleet.node_sets import members
 from fleetpack.model.consolidations import Goal, Move, Obstacle
 from fleetpack.model.names import DRAINED_TAINTS, DRAINING_TAINTS
@@ -21,7 +21,7 @@ from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.rules.goals import GOALS, evacuated_nodes
 from fleetpack.rules.landing.hosts import Hosts
-from fleetpack.rules.landing.replay import Replay, Trip, Veto, pending_tenants, tenant_of
+from fleetpack.rules.landing.replay import Replay, Trip, Veto, pending_pod_infos, pod_info
 from fleetpack.rules.landing.scene import Stop
 
 _MOST_JUMPED = 12  # moves that are replayed because the first would overtake them
@@ -64,16 +64,16 @@ class Lookahead:
         So must the moves with an earlier turn. The sources of all `moves` count as closed.
         """
         hosts, first = self._current(), moves[0]
-        if tenant_of(hosts, first) is None:
+        if pod_info(hosts, first) is None:
             return Clearance(None)
         own = [move for move in moves if move.source == first.source]
         trips = [
-            Trip(move, tenant, rules, goal, steer=move.steered)
+            Trip(move, info, rules, goal, steer=move.steered)
             for move in (*own, *_affected(hosts, moves, own, rules))
-            if (tenant := tenant_of(hosts, move))
+            if (info := pod_info(hosts, move))
         ]
         evacuated = evacuated_nodes(hosts.fleet, rules)
-        replay = Replay(hosts, trips, pending_tenants(hosts), rules, reserved=evacuated)
+        replay = Replay(hosts, trips, pending_pod_infos(hosts), rules, reserved=evacuated)
         index, names = hosts.fleet.index, hosts.fleet.names
         closed = {move.source for move in moves}
         if GOALS[goal].opens_empty_nodes:
@@ -98,7 +98,7 @@ class Lookahead:
         if not (closed and self._snapshot.pods_on("")):
             return None
         hosts = self._current()
-        fleet, pending = hosts.fleet, pending_tenants(hosts)
+        fleet, pending = hosts.fleet, pending_pod_infos(hosts)
         held = [i for name in closed if (i := fleet.index.get(name)) is not None]
         held = [index for index in held if fleet.nodes[index].healthy]
         untainted = fleet.sets.tolerated(()) | ~hosts.emptied
@@ -166,7 +166,7 @@ def _as_steered(replay: Replay, route: Sequence[Stop]) -> bool:
     return all(stop.steered == replay.trips[stop.pod].steer for stop in route)
 
 
-def _tolerant(tenant: Tenant) -> Tenant:
-    spec = tenant.pod.spec
+def _tolerant(info: PodInfo) -> PodInfo:
+    spec = info.pod.spec
     spec = replace(spec, tolerations=(*spec.tolerations, *_OURS))
-    return replace(tenant, pod=replace(tenant.pod, spec=spec))
+    return replace(info, pod=replace(info.pod, spec=spec))

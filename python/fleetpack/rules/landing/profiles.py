@@ -7,7 +7,7 @@ from msgspec.msgpack import encode
 from msgspec.structs import replace
 
 from fleetpack.fleet.fleet import Fleet
-from fleetpack.fleet.footprints import Tenant
+from fleetpack.fleet.footprints import PodInfo
 from fleetpack.fleet.queues import is_kai_pod
 from fleetpack.gpus import hami
 from fleetpack.model.affinity import PodAffinityTerm, TopologySpread
@@ -25,14 +25,14 @@ _SPREAD_BY_DEFAULT = ("ReplicaSet", "StatefulSet", "ReplicationController")
 _REQUIRED_TERM_WEIGHT = 1  # hardPodAffinityWeight
 
 
-def scheduler_of(tenant: Tenant, rules: PoolRules) -> Scheduler:
-    gpu = tenant.footprint.gpu
+def scheduler_of(info: PodInfo, rules: PoolRules) -> Scheduler:
+    gpu = info.footprint.gpu
     if gpu.count and gpu.way == "hami":
-        nodes, cards = hami.policies(tenant.pod)
+        nodes, cards = hami.policies(info.pod)
         return Scheduler("hami", nodes == "spread", cards == "spread")
     if gpu.count and gpu.way in ("volcano", "tensorfusion"):
         return Scheduler("unknown")
-    if gpu.shared or is_kai_pod(tenant.pod):
+    if gpu.shared or is_kai_pod(info.pod):
         return Scheduler("kai", rules.kai_placement == "spread")
     return Scheduler("kube", rules.kube_scheduler_scoring == "least-allocated")
 
@@ -53,15 +53,15 @@ class Profiles:
             entry for entry in fleet.sets.taints if entry[0].effect == "PreferNoSchedule"
         ]
 
-    def add(self, tenant: Tenant, scheduler: Scheduler, strays: int) -> None:
-        pod, spec, metadata = tenant.pod, tenant.pod.spec, tenant.pod.metadata
+    def add(self, info: PodInfo, scheduler: Scheduler, strays: int) -> None:
+        pod, spec, metadata = info.pod, info.pod.spec, info.pod.metadata
         limits = (spec.affinity, spec.tolerations, spec.node_selector)
         scope = (spec.affinity or spec.topology_spread_constraints) and metadata.labels
         peers = scheduler.name == "kube" and (
             spec.topology_spread_constraints or metadata.owner_references
         )
         key = (
-            tenant.footprint,
+            info.footprint,
             scheduler,
             strays,
             encode((limits, metadata.namespace, scope, peers)),

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from fleetpack import _core
-from fleetpack.fleet.footprints import Tenant
+from fleetpack.fleet.footprints import PodInfo
 from fleetpack.fleet.node_sets import members
 from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.fleet.queues import Queues, is_kai_pod
@@ -38,36 +38,36 @@ class Veto(StrEnum):
 
 class Trip(NamedTuple):
     move: Move
-    tenant: Tenant
+    info: PodInfo
     rules: PoolRules
     goal: Goal = "consolidate"
     steer: bool = False
     may_evict: bool = False  # if a surge finds no place beside the old pod
 
 
-def tenant_of(hosts: Hosts, move: Move) -> Tenant | None:
+def pod_info(hosts: Hosts, move: Move) -> PodInfo | None:
     """None if the pod has gone, or is going."""
     if (node := hosts.fleet.index.get(move.source)) is None:
         return None
-    for tenant in hosts.fleet.nodes[node].tenants:
-        pod = tenant.pod
+    for info in hosts.fleet.nodes[node].pod_infos:
+        pod = info.pod
         if pod.metadata.uid == move.uid and pod.key == move.pod and not pod.terminating:
-            return tenant
+            return info
     return None
 
 
-def pending_tenants(hosts: Hosts) -> list[Tenant]:
+def pending_pod_infos(hosts: Hosts) -> list[PodInfo]:
     """The pods that a scheduler will place before any replacement, in that order."""
-    return sorted(_pending(hosts), key=lambda tenant: (-tenant.pod.spec.priority, tenant.pod.key))
+    return sorted(_pending(hosts), key=lambda info: (-info.pod.spec.priority, info.pod.key))
 
 
-def _pending(hosts: Hosts) -> Iterator[Tenant]:
+def _pending(hosts: Hosts) -> Iterator[PodInfo]:
     fleet = hosts.fleet
     queues = Queues(fleet.snapshot)
     for pod in fleet.snapshot.pods_on(""):
         if waits_for_room(pod, queues):
             try:
-                yield Tenant(pod, fleet.waiting(pod))
+                yield PodInfo(pod, fleet.waiting(pod))
             except UnreadableError:
                 continue
 
@@ -83,7 +83,7 @@ class Replay:
         self,
         hosts: Hosts,
         trips: Sequence[Trip],
-        pending: Sequence[Tenant],
+        pending: Sequence[PodInfo],
         rules: PoolRules,
         *,
         reserved: int = 0,
@@ -92,11 +92,11 @@ class Replay:
     ) -> None:
         self._hosts, self._fleet, self._reserved = hosts, hosts.fleet, reserved
         self._running = hosts.running if running is None else running
-        self.trips, self.tenants = trips, [*(trip.tenant for trip in trips), *pending]
-        self.pending = range(len(trips), len(self.tenants))
+        self.trips, self.pod_infos = trips, [*(trip.info for trip in trips), *pending]
+        self.pending = range(len(trips), len(self.pod_infos))
         self._leavers = hosts.leavers
-        leavers = [tenant for _, tenant in self._leavers]
-        self._encoding = Encoding(self._fleet, self.tenants + leavers, resources=hosts.resources)
+        leavers = [info for _, info in self._leavers]
+        self._encoding = Encoding(self._fleet, self.pod_infos + leavers, resources=hosts.resources)
         self._stray_sets: dict[tuple[GpuDemand, int], int] = {}
         self._full: dict[tuple[str, int], int] = {}  # the nodes that can't attach so many more
         self._scene = self._pose(rules, doomed)
@@ -130,18 +130,18 @@ class Replay:
     def why_not(self, pod: int, node: int) -> str | None:
         """In a few words, what keeps the pod off the node now."""
         (misfit,) = self.core.misfits(pod, [node])
-        return misfit and self._encoding.describe(misfit, self.tenants[pod].pod)
+        return misfit and self._encoding.describe(misfit, self.pod_infos[pod].pod)
 
     def _pose(self, rules: PoolRules, doomed: int) -> Scene:
         hosts, encoding, node_set = self._hosts, self._encoding, self._encoding.node_set
-        profiles = Profiles(self._fleet, [tenant.pod for tenant in self.tenants], node_set)
+        profiles = Profiles(self._fleet, [info.pod for info in self.pod_infos], node_set)
         anywhere, known = node_set(self._running), node_set(self._running & hosts.known)
         all_rules = [*(trip.rules for trip in self.trips), *(rules for _ in self.pending)]
         travellers = []
-        for tenant, own_rules in zip(self.tenants, all_rules, strict=True):
-            strays = self._strays(tenant) | self._unattachable(tenant)
-            profiles.add(tenant, scheduler_of(tenant, own_rules), node_set(strays))
-            shape = encoding.shape(tenant, known if tenant.footprint.gpu.count else anywhere)
+        for info, own_rules in zip(self.pod_infos, all_rules, strict=True):
+            strays = self._strays(info) | self._unattachable(info)
+            profiles.add(info, scheduler_of(info, own_rules), node_set(strays))
+            shape = encoding.shape(info, known if info.footprint.gpu.count else anywhere)
             travellers.append(Traveller(shape=shape, profile=0, welcome=anywhere, havens=anywhere))
         found, numbers = profiles.finish()
         for traveller, number in zip(travellers, numbers, strict=True):
@@ -166,7 +166,7 @@ class Replay:
                 trip.rules.policy,
                 trip.goal,
                 self._fitting(trip),
-                trip.tenant.footprint.gpu.count > 0,
+                trip.info.footprint.gpu.count > 0,
             )
             if key not in places:
                 welcome = self._welcome(trip)
@@ -174,27 +174,27 @@ class Replay:
                 places[key] = node_set(welcome), node_set(havens)
             traveller.welcome, traveller.havens = places[key]
             home = fleet.index[trip.move.source]
-            if not trip.tenant.pod.is_static:  # the kubelet keeps it running
-                traveller.home = home, trip.tenant.cards if fleet.nodes[home].modelled else 0
+            if not trip.info.pod.is_static:  # the kubelet keeps it running
+                traveller.home = home, trip.info.cards if fleet.nodes[home].modelled else 0
             traveller.manner, traveller.steer = _manner(trip), trip.steer
             traveller.target = fleet.index.get(trip.move.to or "")
 
-    def _strays(self, tenant: Tenant) -> int:
+    def _strays(self, info: PodInfo) -> int:
         """The nodes that a scheduler may choose, though we can't fit the pod to their GPUs."""
-        fleet, gpu = self._fleet, tenant.footprint.gpu
+        fleet, gpu = self._fleet, info.footprint.gpu
         unknown = self._running & ~self._hosts.known
         if not gpu.count or not (unknown or fleet.serving(gpu) != fleet.sets.all):
             return 0
-        _, suiting = key = gpu, fleet.suiting(tenant.pod)
+        _, suiting = key = gpu, fleet.suiting(info.pod)
         if key not in self._stray_sets:
             alike = members(unknown & suiting & fleet.serving(gpu))
             roomy = fleet.sets.of(index for index in alike if _may_take(fleet.nodes[index], gpu))
-            self._stray_sets[key] = roomy | fleet.strays(tenant) & self._running
+            self._stray_sets[key] = roomy | fleet.strays(info) & self._running
         return self._stray_sets[key]
 
-    def _unattachable(self, tenant: Tenant) -> int:
+    def _unattachable(self, info: PodInfo) -> int:
         """KAI ignores the limit on attached volumes, so it may bind a pod where it can't start."""
-        fleet, pod, gpu = self._fleet, tenant.pod, tenant.footprint.gpu
+        fleet, pod, gpu = self._fleet, info.pod, info.footprint.gpu
         wanted = fleet.storage.attachments(pod)
         if not (wanted and pod.spec.node_name and is_kai_pod(pod)):
             return 0
@@ -211,21 +211,21 @@ class Replay:
 
     def _fitting(self, trip: Trip) -> int:
         """The nodes whose GPUs will do, and that can attach its volumes."""
-        nodes = self._fleet.sets.all & ~self._unattachable(trip.tenant)
-        if not trip.tenant.footprint.gpu.count:
+        nodes = self._fleet.sets.all & ~self._unattachable(trip.info)
+        if not trip.info.footprint.gpu.count:
             return nodes
-        return nodes & self._hosts.known & self._fleet.equal_to(trip.tenant)
+        return nodes & self._hosts.known & self._fleet.equal_to(trip.info)
 
     def _welcome(self, trip: Trip) -> int:
         nodes = self._running & self._fitting(trip) & ~self._reserved
         if GOALS[trip.goal].opens_empty_nodes:
             return nodes
-        if trip.tenant.footprint.gpu.count:
+        if trip.info.footprint.gpu.count:
             nodes &= self._fleet.sets.pool(trip.rules.selector)
         return nodes & ~self._hosts.idle
 
     def _nowhere(self, trip: Trip, misfits: Sequence[tuple[Misfit, int]]) -> Obstacle:
-        pod = trip.tenant.pod
+        pod = trip.info.pod
         commonest = sorted(misfits, key=lambda entry: -entry[1])[:3]
         causes = ", ".join(f"{self._encoding.describe(m, pod)} ({n})" for m, n in commonest)
         when = "where its scheduler puts the others"
@@ -235,8 +235,8 @@ class Replay:
         return Obstacle(Veto.WOULD_NOT_LAND, message + _steer_advice(trip, "; "), pod.key)
 
     def _waiting(self, trip: Trip, node: int) -> Obstacle:
-        pod = trip.tenant.pod
-        leaver = min(tenant.pod.key for home, tenant in self._leavers if home == node)
+        pod = trip.info.pod
+        leaver = min(info.pod.key for home, info in self._leavers if home == node)
         message = (
             f"KAI would keep {pod.key} pending on {self._fleet.names[node]} until the terminating "
             f"pod {leaver} has gone"
@@ -244,16 +244,16 @@ class Replay:
         return Obstacle(Veto.WOULD_WAIT, message, pod.key, passing=True)
 
     def _astray(self, trip: Trip, index: int) -> Obstacle:
-        pod, node, name = trip.tenant.pod, self._fleet.nodes[index], self._fleet.names[index]
+        pod, node, name = trip.info.pod, self._fleet.nodes[index], self._fleet.names[index]
         may = f"{pod.spec.scheduler_name} may put {pod.key} on"
-        uses_gpu, steer = trip.tenant.footprint.gpu.count > 0, _steer_advice(trip, ", or ")
+        uses_gpu, steer = trip.info.footprint.gpu.count > 0, _steer_advice(trip, ", or ")
         option = None if trip.rules.steer else ("steer", "true")
         reason: str
         if self._reserved >> index & 1:
             reason = Veto.WOULD_LAND_ON_RESERVED
             message = f"{may} {name}, which is being evacuated or cleared for a waiting pod"
             message += _steer_advice(trip, "; ")
-        elif self._unattachable(trip.tenant) >> index & 1:
+        elif self._unattachable(trip.info) >> index & 1:
             reason = Veto.WOULD_NOT_LAND
             message = f"{may} {name}, which can attach no more volumes; keep the pod off that node"
             message += steer
@@ -265,7 +265,7 @@ class Replay:
             reason = Veto.WOULD_LAND_UNMODELLED
             message = f"{may} {name}, whose free GPUs we can't tell; keep the pod off that node"
             message += steer
-        elif uses_gpu and (change := self._fleet.downgrade(trip.tenant, index)):
+        elif uses_gpu and (change := self._fleet.downgrade(trip.info, index)):
             reason = change.reason
             message = f"{change.message}, and {pod.spec.scheduler_name} may put it there; "
             message += f"keep the pod off such nodes{steer}"
@@ -291,7 +291,7 @@ def _may_take(node: Occupancy, gpu: GpuDemand, piece: int = 1) -> bool:
 
 
 def _manner(trip: Trip) -> Manner:
-    if not comes_back(trip.tenant.pod):
+    if not comes_back(trip.info.pod):
         return "vanish"
     if trip.move.method == "surge":
         return "surge-or-evict" if trip.may_evict else "surge"

@@ -56,12 +56,12 @@ def _held_room(packing: Packing, solution: Solution) -> dict[int, list[str]]:
 
 
 def _no_room(packing: Packing, stay: Stay, held: Mapping[int, list[str]]) -> Obstacle:
-    _, tenant = packing.movers[stay.subject]
-    pod = tenant.pod
+    _, info = packing.movers[stay.subject]
+    pod = info.pod
     if packing.follows_vendor(stay.node):
         return Obstacle(
             Stays.NO_ROOM,
-            f"pod {pod.key} ({_gpu_size(tenant.footprint)}) fits within the allocatable GPUs of no "
+            f"pod {pod.key} ({_gpu_size(info.footprint)}) fits within the allocatable GPUs of no "
             "other node of the pool that has gpu-fraction pods; it needs more room on one of them",
             pod.key,
         )
@@ -72,7 +72,7 @@ def _no_room(packing: Packing, stay: Stay, held: Mapping[int, list[str]]) -> Obs
     found = [
         f"{cause} ({counted(count, 'node')})" for cause, count in causes.most_common() if count
     ]
-    where = "of the pool " if tenant.footprint.gpu.count else ""
+    where = "of the pool " if info.footprint.gpu.count else ""
     state, room = "in use and open", "more room on a node in use"
     if packing.goal(stay.node).opens_empty_nodes:
         state, room = "open", "another node"
@@ -80,7 +80,7 @@ def _no_room(packing: Packing, stay: Stay, held: Mapping[int, list[str]]) -> Obs
     advice = f"it needs smaller requests, looser constraints or {room}"
     if rivals := _rivals(packing, stay, held):
         advice = f"room that it could use is held for the waiting {rivals}"
-    message = f"pod {pod.key} ({_size(tenant.footprint)}) has nowhere to go: {why}; {advice}"
+    message = f"pod {pod.key} ({_size(info.footprint)}) has nowhere to go: {why}; {advice}"
     return Obstacle(Stays.NO_ROOM, message, pod.key)
 
 
@@ -88,14 +88,14 @@ def _rivals(packing: Packing, stay: Stay, held: Mapping[int, list[str]]) -> str:
     """The waiting pods on nodes whose free room, as it is now, would take the pod."""
     if not held:
         return ""
-    fleet, (_, tenant) = packing.fleet, packing.movers[stay.subject]
-    nodes = fleet.suiting(tenant.pod) & fleet.equal_to(tenant) & ~(1 << stay.node)
-    if tenant.footprint.gpu.count:
+    fleet, (_, info) = packing.fleet, packing.movers[stay.subject]
+    nodes = fleet.suiting(info.pod) & fleet.equal_to(info) & ~(1 << stay.node)
+    if info.footprint.gpu.count:
         nodes &= packing.owners[stay.node].selected
     keys = sorted(
         key
         for index, waiting in held.items()
-        if nodes >> index & 1 and _would_take(fleet.nodes[index], tenant.footprint)
+        if nodes >> index & 1 and _would_take(fleet.nodes[index], info.footprint)
         for key in waiting
     )
     return f"pod{'s' * (len(keys) > 1)} {listed(keys)}" if keys else ""
@@ -117,16 +117,16 @@ def _would_take(node: Occupancy, footprint: Footprint) -> bool:
 
 def _unsuitable(packing: Packing, stay: Stay) -> Iterator[tuple[str, int]]:
     """Counts the destinations that Rust never saw, because the pod's constraints rule them out."""
-    fleet, (_, tenant) = packing.fleet, packing.movers[stay.subject]
-    nodes = packing.destinations(stay.node, gpu=tenant.footprint.gpu.count > 0)
+    fleet, (_, info) = packing.fleet, packing.movers[stay.subject]
+    nodes = packing.destinations(stay.node, gpu=info.footprint.gpu.count > 0)
     nodes &= ~(1 << stay.node)
     for cause, suiting in (
-        ("ruled out by its node selector or affinity", fleet.sets.selected(tenant.pod.spec)),
-        ("a taint that it does not tolerate", fleet.sets.tolerated(tenant.pod.spec.tolerations)),
-        ("in another of KAI's node pools", fleet.in_shard(tenant.pod)),
-        ("out of its volumes' reach", fleet.reaching_volumes(tenant.pod)),
-        ("another kind of card or slice", fleet.serving(tenant.footprint.gpu)),
-        ("a smaller card, or one of unknown size", fleet.equal_to(tenant)),
+        ("ruled out by its node selector or affinity", fleet.sets.selected(info.pod.spec)),
+        ("a taint that it does not tolerate", fleet.sets.tolerated(info.pod.spec.tolerations)),
+        ("in another of KAI's node pools", fleet.in_shard(info.pod)),
+        ("out of its volumes' reach", fleet.reaching_volumes(info.pod)),
+        ("another kind of card or slice", fleet.serving(info.footprint.gpu)),
+        ("a smaller card, or one of unknown size", fleet.equal_to(info)),
     ):
         yield cause, (nodes & ~suiting).bit_count()
         nodes &= suiting

@@ -9,12 +9,12 @@ import msgspec
 
 from fleetpack import _core
 from fleetpack.fleet.fleet import Fleet
-from fleetpack.fleet.footprints import Tenant
+from fleetpack.fleet.footprints import PodInfo
 from fleetpack.fleet.node_sets import members
 from fleetpack.model.consolidations import Move, Obstacle, Room, Waiting
 from fleetpack.model.names import PREFIX
 from fleetpack.model.rules import PoolRules
-from fleetpack.planning.moves.packing.solving import checked, encode, pending_tenants
+from fleetpack.planning.moves.packing.solving import checked, encode, pending_pod_infos
 from fleetpack.rules.fit import problem
 from fleetpack.rules.goals import MAKE_ROOM, Destinations, movable_part
 from fleetpack.rules.inspection import Inspection, Inspector, comes_back, exclusion
@@ -69,8 +69,8 @@ class _Search:
                 self._gangs.append((gang, able))
         suiting = 0
         for gang, _ in self._gangs:
-            for tenant in gang.members:
-                suiting |= fleet.suiting(tenant.pod)
+            for info in gang.members:
+                suiting |= fleet.suiting(info.pod)
         wanted = {rules.policy for _, able in self._gangs for rules in able}
         self._pools = [rules for rules in pools if rules.policy in wanted]
         self._candidates = []
@@ -78,8 +78,8 @@ class _Search:
             self._candidates.append(list(members(nodes[rules.policy] & suiting)))
             suiting &= ~nodes[rules.policy]
         self._inspections: dict[int, Inspection] = {}
-        self._movers: list[tuple[PoolRules, int, Tenant]] = []
-        self._waiters = [tenant for gang, _ in self._gangs for tenant in gang.members]
+        self._movers: list[tuple[PoolRules, int, PodInfo]] = []
+        self._waiters = [info for gang, _ in self._gangs for info in gang.members]
 
     def run(self, refused: Mapping[str, Obstacle]) -> FoundRooms:
         found = FoundRooms()
@@ -112,14 +112,16 @@ class _Search:
                 if not exclusion(node, strict):
                     found = movable_part(self._inspector, node, strict, refused)
                     self._inspections[index] = found
-                    self._movers += ((rules, index, t) for t in found.tenants if comes_back(t.pod))
+                    self._movers += (
+                        (rules, index, t) for t in found.pod_infos if comes_back(t.pod)
+                    )
 
     def _pose(self) -> problem.Problem:
         fleet, places = self._fleet, self._places
-        waiting = {tenant.pod.key for tenant in self._waiters}
-        others, _ = pending_tenants(fleet, self._inspector.queues)
+        waiting = {info.pod.key for info in self._waiters}
+        others, _ = pending_pod_infos(fleet, self._inspector.queues)
         pending = [*self._waiters, *(t for t in others if t.pod.key not in waiting)]
-        encoding = encode(fleet, [tenant for _, _, tenant in self._movers], pending)
+        encoding = encode(fleet, [info for _, _, info in self._movers], pending)
         within = {
             (rules.policy, gpu): encoding.node_set(places.of(MAKE_ROOM, rules, gpu=gpu))
             for rules in self._pools
@@ -127,18 +129,18 @@ class _Search:
         }
         pods: list[tuple[int, int, int, int]] = []
         goals = problem.Goals(acting=[rules.make_room for rules in self._pools])
-        for rules, node, tenant in self._movers:
-            if self._inspections[node].takes_service_down(tenant.pod):
+        for rules, node, info in self._movers:
+            if self._inspections[node].takes_service_down(info.pod):
                 goals.outages.append(len(pods))
             shape = encoding.shape(
-                tenant, within[rules.policy, tenant.footprint.gpu.count > 0], equal=True
+                info, within[rules.policy, info.footprint.gpu.count > 0], equal=True
             )
-            pods.append((shape, node, tenant.cards, 0))
+            pods.append((shape, node, info.cards, 0))
         first = 0
         for gang, _ in self._gangs:
             goals.gangs.append(list(range(first, first := first + len(gang.members))))
         anywhere = encoding.node_set(places.usable)
-        shapes = [encoding.shape(tenant, anywhere) for tenant in pending]
+        shapes = [encoding.shape(info, anywhere) for info in pending]
         posed = encoding.finish()
         posed.pods, posed.pending, posed.goals = pods, shapes, goals
         posed.pools = [problem.Pool("first-fit", nodes, anywhere) for nodes in self._candidates]
@@ -148,14 +150,14 @@ class _Search:
         """Members that share a node leave its moves to the first of them."""
         names, moves = self._fleet.names, defaultdict(list)
         for mover, target, cards in answer.moves:
-            _, node, tenant = self._movers[mover]
-            moves[node].append(self._inspections[node].move(tenant, names[target], cards))
+            _, node, info = self._movers[mover]
+            moves[node].append(self._inspections[node].move(info, names[target], cards))
         for member, node in answer.arrivals:
-            tenant = self._waiters[member]
+            info = self._waiters[member]
             own: Sequence[Move] = moves.pop(node, ())
             # A member without a GPU finds a place by itself, maybe on a node that is not ours.
-            if own or tenant.footprint.gpu.count:
-                yield Room(tenant.pod.key, names[node], tuple(own), gang.name)
+            if own or info.footprint.gpu.count:
+                yield Room(info.pod.key, names[node], tuple(own), gang.name)
 
     def _hopeless(self, gang: Gang, rules: PoolRules) -> Iterator[Waiting]:
         fleet = self._fleet
@@ -169,6 +171,4 @@ class _Search:
         )
         if reasons:
             message += f", or may not move ({listed(list(reasons))})"
-        return (
-            Waiting(tenant.pod.key, NoRoomYet.NO_MOVES.value, message) for tenant in gang.members
-        )
+        return (Waiting(info.pod.key, NoRoomYet.NO_MOVES.value, message) for info in gang.members)

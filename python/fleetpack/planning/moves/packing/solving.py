@@ -8,7 +8,7 @@ import msgspec
 
 from fleetpack import _core
 from fleetpack.fleet.fleet import Fleet
-from fleetpack.fleet.footprints import Tenant
+from fleetpack.fleet.footprints import PodInfo
 from fleetpack.fleet.node_sets import members
 from fleetpack.fleet.queues import Queues
 from fleetpack.fleet.workloads import is_replaced_once_gone
@@ -65,12 +65,12 @@ class Packing:
         self._keep({**_needed_by(rooms), **kept})
         self.owners = {node: pool for pool in reversed(by_size) for node in pool.drainable}
         self.movers = [
-            (node, tenant)
+            (node, info)
             for node, pool in sorted(self.owners.items(), key=lambda item: item[0])
-            for tenant in pool.drainable[node].tenants
+            for info in pool.drainable[node].pod_infos
         ]
 
-        waiting, self.unreadable_pending = pending_tenants(fleet, inspector.queues)
+        waiting, self.unreadable_pending = pending_pod_infos(fleet, inspector.queues)
         served = {room.pod for room in rooms}
         self._making_way = list(self._making_way_for(rooms))
         unplaced = [
@@ -78,8 +78,8 @@ class Packing:
             *(t for t in waiting if t.pod.key not in served),
         ]
         self._held = sorted(self._to_hold(), key=lambda item: _scheduling_order(item[1]))
-        self.pending = [*unplaced, *(tenant for _, tenant in self._held)]
-        placed = {id(tenant): tenant for _, tenant in (*self.movers, *self._held)}
+        self.pending = [*unplaced, *(info for _, info in self._held)]
+        placed = {id(info): info for _, info in (*self.movers, *self._held)}
         self.encoding = encode(fleet, list(placed.values()), unplaced)
         self.nominated |= {room.node: room.pod for room in rooms}
 
@@ -102,17 +102,17 @@ class Packing:
         fleet, encoding, goals = self.fleet, self.encoding, problem.Goals()
         within: dict[tuple[Survey, bool, bool], tuple[int, bool]] = {}
         pods: list[tuple[int, int, int, int]] = []
-        for node, tenant in self.movers:
-            pool, gpu = self.owners[node], tenant.footprint.gpu
+        for node, info in self.movers:
+            pool, gpu = self.owners[node], info.footprint.gpu
             key = (pool, node in self.evacuators, gpu.count > 0)
             if key not in within:
                 nodes = encoding.node_set(self.destinations(node, gpu=gpu.count > 0))
                 within[key] = nodes, not self.follows_vendor(node)  # which allows a smaller card
             nodes, equal = within[key]
-            if pool.drainable[node].takes_service_down(tenant.pod):
+            if pool.drainable[node].takes_service_down(info.pod):
                 goals.outages.append(len(pods))
-            cards = tenant.cards if fleet.nodes[node].unmodelled is None else 0
-            pods.append((encoding.shape(tenant, nodes, equal=equal), node, cards, gpu.fraction))
+            cards = info.cards if fleet.nodes[node].unmodelled is None else 0
+            pods.append((encoding.shape(info, nodes, equal=equal), node, cards, gpu.fraction))
         goals.evacuations = sorted(self.evacuators.keys() & self.owners.keys())
         goals.cordoned = [
             node
@@ -120,8 +120,8 @@ class Packing:
             if node in self.owners and not self.follows_vendor(node)
         ]
         pending = list(self._pending_shapes())
-        for node, tenant in self._held:
-            shape = encoding.shape(tenant, encoding.node_set(self._places.open), equal=True)
+        for node, info in self._held:
+            shape = encoding.shape(info, encoding.node_set(self._places.open), equal=True)
             goals.holds.append((node, shape, len(pending)))
             pending.append(encoding.without_rules(shape))
         pools = [self._pool(pool) for pool in self.surveys]
@@ -148,33 +148,33 @@ class Packing:
                     if node in self.staying:
                         self.staying[node] = [obstacle, *self.staying[node]]
 
-    def _making_way_for(self, rooms: Sequence[Room]) -> Iterator[tuple[Tenant, int]]:
+    def _making_way_for(self, rooms: Sequence[Room]) -> Iterator[tuple[PodInfo, int]]:
         fleet = self.fleet
         for room in rooms:
-            tenants = {t.pod.key: t for t in fleet.nodes[fleet.index[room.node]].tenants}
-            yield from ((tenants[m.pod], fleet.index[m.to]) for m in room.moves if m.to)
+            pod_infos = {t.pod.key: t for t in fleet.nodes[fleet.index[room.node]].pod_infos}
+            yield from ((pod_infos[m.pod], fleet.index[m.to]) for m in room.moves if m.to)
 
-    def _to_hold(self) -> Iterator[tuple[int, Tenant]]:
+    def _to_hold(self) -> Iterator[tuple[int, PodInfo]]:
         """The pods of cordoned nodes, and those that an evacuation can't take yet."""
         fleet = self.fleet
         for index in members((fleet.sets.cordoned | self._places.evacuated) & ~self._gone):
             node, owner = fleet.nodes[index], self.owners.get(index)
             if node.leaving or not node.modelled or (owner and self.follows_vendor(index)):
                 continue
-            going = owner.drainable[index].tenants if owner and index in self.evacuators else ()
-            moved = {tenant.pod.key for tenant in going}
-            due = (t for t in node.tenants if comes_back(t.pod) and not t.pod.terminating)
-            yield from ((index, tenant) for tenant in due if tenant.pod.key not in moved)
+            going = owner.drainable[index].pod_infos if owner and index in self.evacuators else ()
+            moved = {info.pod.key for info in going}
+            due = (t for t in node.pod_infos if comes_back(t.pod) and not t.pod.terminating)
+            yield from ((index, info) for info in due if info.pod.key not in moved)
 
     def _pending_shapes(self) -> Iterator[int]:
         encoding, usable = self.encoding, self._places.usable
-        for tenant, target in self._making_way:
-            yield encoding.shape(tenant, encoding.node_set(1 << target))
+        for info, target in self._making_way:
+            yield encoding.shape(info, encoding.node_set(1 << target))
         anywhere = encoding.node_set(usable)
         # A DaemonSet's pod waits for one node, and is no reason to keep that node.
         staying = encoding.node_set(usable & ~self.fleet.sets.of(self.owners))
-        for tenant in self.pending[len(self._making_way) : len(self.pending) - len(self._held)]:
-            yield encoding.shape(tenant, staying if tenant.pod.is_daemon else anywhere)
+        for info in self.pending[len(self._making_way) : len(self.pending) - len(self._held)]:
+            yield encoding.shape(info, staying if info.pod.is_daemon else anywhere)
 
     def _pool(self, pool: Survey) -> problem.Pool:
         fleet, rules = self.fleet, pool.rules
@@ -202,26 +202,26 @@ def checked() -> Iterator[None]:
         ) from error
 
 
-def encode(fleet: Fleet, movers: Sequence[Tenant], pending: Sequence[Tenant]) -> Encoding:
-    homeless = {id(tenant.pod) for tenant in pending}
-    unreliable = {id(tenant.pod) for tenant in movers if not comes_back(tenant.pod)} | homeless
+def encode(fleet: Fleet, movers: Sequence[PodInfo], pending: Sequence[PodInfo]) -> Encoding:
+    homeless = {id(info.pod) for info in pending}
+    unreliable = {id(info.pod) for info in movers if not comes_back(info.pod)} | homeless
     unreliable.update(id(pod) for pod in fleet.snapshot.pods if pod.terminating)
     return Encoding(fleet, [*movers, *pending], unreliable, homeless)
 
 
-def pending_tenants(fleet: Fleet, queues: Queues) -> tuple[list[Tenant], list[str]]:
+def pending_pod_infos(fleet: Fleet, queues: Queues) -> tuple[list[PodInfo], list[str]]:
     """The pods that wait for a node or soon will, in turn, and those that can't be read."""
-    tenants, unreadable = [], []
+    pod_infos, unreadable = [], []
     for pod in fleet.snapshot.pods_on(""):
         if waits_for_room(pod, queues) and pod.status.nominated_node_name not in fleet.index:
             try:
-                tenants.append(Tenant(pod, fleet.footprints.of(pod)))
+                pod_infos.append(PodInfo(pod, fleet.footprints.of(pod)))
             except UnreadableError:
                 unreadable.append(pod.key)
     for node in fleet.nodes:
         if node.leaving:
-            tenants += (tenant for tenant in node.tenants if _successor_is_due(tenant.pod))
-    return sorted(tenants, key=_scheduling_order), unreadable
+            pod_infos += (info for info in node.pod_infos if _successor_is_due(info.pod))
+    return sorted(pod_infos, key=_scheduling_order), unreadable
 
 
 def _needed_by(rooms: Sequence[Room]) -> dict[str, Obstacle]:
@@ -239,6 +239,6 @@ def _successor_is_due(pod: Pod) -> bool:
     return comes_back(pod) and (is_replaced_once_gone(pod) or not pod.terminating)
 
 
-def _scheduling_order(tenant: Tenant) -> tuple[int, int, int, str]:
-    gpu = tenant.footprint.gpu
-    return (-tenant.pod.spec.priority, -gpu.count * gpu.share, -gpu.memory, tenant.pod.key)
+def _scheduling_order(info: PodInfo) -> tuple[int, int, int, str]:
+    gpu = info.footprint.gpu
+    return (-info.pod.spec.priority, -gpu.count * gpu.share, -gpu.memory, info.pod.key)

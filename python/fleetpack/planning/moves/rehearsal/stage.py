@@ -12,7 +12,7 @@ from fleetpack.planning.moves.rehearsal.errands import Delay, Errand
 from fleetpack.rules.goals import evacuated_nodes
 from fleetpack.rules.inspection import inspect_drain
 from fleetpack.rules.landing.hosts import Hosts
-from fleetpack.rules.landing.replay import Replay, Trip, Veto, pending_tenants, tenant_of
+from fleetpack.rules.landing.replay import Replay, Trip, Veto, pending_pod_infos, pod_info
 from fleetpack.rules.landing.scene import Stop
 
 
@@ -41,10 +41,10 @@ class Stage:
         reserved = self._set(errand for errand in errands if errand.arrivals)
         for rules in pools:
             reserved |= evacuated_nodes(hosts.fleet, rules)
-        pending, doomed = pending_tenants(hosts), self._set(errands)
+        pending, doomed = pending_pod_infos(hosts), self._set(errands)
         self.replay = Replay(hosts, trips, pending, pools[0], reserved=reserved, doomed=doomed)
         self.core = self.replay.core
-        self._waiting = {self.replay.tenants[n].pod.key: n for n in self.replay.pending}
+        self._waiting = {self.replay.pod_infos[n].pod.key: n for n in self.replay.pending}
         # The packer's own moves, whose rules between pods may rely on earlier ones.
         self._paper = self.replay.copy_of_start() if self.replay.has_rules_between_pods else None
         if self._paper:
@@ -192,8 +192,8 @@ class Stage:
         """Pods that won't come back go last: that can't be undone if the drain is given up."""
 
         def rank(pod: int) -> tuple[bool, int, int]:
-            move, tenant, *_ = self.replay.trips[pod]
-            gpu = tenant.footprint.gpu
+            move, info, *_ = self.replay.trips[pod]
+            gpu = info.footprint.gpu
             return move.to is None, -gpu.count * (gpu.share or CARD // 2), -gpu.memory
 
         return sorted(self.pods[errand], key=rank)
@@ -210,11 +210,11 @@ def _steers(hosts: Hosts, rules: PoolRules) -> bool:
 def _trips(hosts: Hosts, errand: Errand) -> Iterator[Trip]:
     snapshot, rules = hosts.fleet.snapshot, errand.rules
     for move in errand.moves:
-        tenant = tenant_of(hosts, move)
-        assert tenant is not None, f"{move.pod} is not on {move.source}"
-        spec, may_evict = tenant.pod.spec, False
+        info = pod_info(hosts, move)
+        assert info is not None, f"{move.pod} is not on {move.source}"
+        spec, may_evict = info.pod.spec, False
         # Only its own rules can keep a replacement from starting beside the old pod.
         if move.method == "surge" and (spec.affinity or spec.topology_spread_constraints):
             plain = inspect_drain(snapshot, move.source, rules, methods={move.uid: "evict"})
             may_evict = all(blocker.pod != move.pod for blocker in plain.blockers)
-        yield Trip(move, tenant, rules, errand.goal, _steers(hosts, rules), may_evict)
+        yield Trip(move, info, rules, errand.goal, _steers(hosts, rules), may_evict)
