@@ -11,8 +11,7 @@ import yaml
 
 from fleetpack.cli.app import app
 from fleetpack.kinds.registry import KINDS
-from fleetpack.planning.policies import Held
-from fleetpack.rules.reasons import Blocked
+from fleetpack.model.reasons import Reason
 from tests.support.commands import run
 from tests.support.objects import merged, policy
 from tests.support.repos import GitRepo
@@ -113,9 +112,6 @@ def test_the_readme_lists_every_page():
     assert [page for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
 
 
-@pytest.mark.parametrize(
-    ("page", "reasons"), [("blockers.md", Blocked), ("kinds/gpuconsolidationpolicy.md", Held)]
-)
-def test_a_page_lists_every_reason(page, reasons):
-    text = (ROOT / "docs" / page).read_text()
-    assert [reason for reason in reasons if f"`{reason}`" not in text] == []
+def test_the_manual_explains_every_reason():
+    text = "".join(page.read_text() for page in PAGES)
+    assert [reason for reason in Reason if f"`{reason}`" not in text] == []

@@ -6,13 +6,14 @@ from datetime import timedelta
 from typing import TypeAlias
 
 from fleetpack.model.consolidations import Move
-from fleetpack.model.journal import Ending, Stopped, TrackedMove
+from fleetpack.model.journal import Ending, TrackedMove
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.rules.landing.lookahead import Lookahead
 
 TAINT_REMOVED = Ending(
-    "released", Stopped.TAINT_REMOVED, "Someone removed the taint or the journal.", set_aside=True
+    "released", Reason.TAINT_REMOVED, "Someone removed the taint or the journal.", set_aside=True
 )
 
 

@@ -24,7 +24,8 @@ from fleetpack.drains.settings import DrainSettings, Limits, Orders
 from fleetpack.drains.store import JournalStore
 from fleetpack.kinds.policy import GpuConsolidationPolicy
 from fleetpack.model.history import History
-from fleetpack.model.journal import Ending, Journal, Stopped
+from fleetpack.model.journal import Ending, Journal
+from fleetpack.model.reasons import Reason
 from fleetpack.model.resources import NODES
 from fleetpack.model.snapshot import Need, Snapshot
 from fleetpack.planning.needs import needs
@@ -32,7 +33,7 @@ from fleetpack.planning.planner import PassPlan
 
 log = logging.getLogger(__name__)
 
-_NO_EVICT = Ending("released", Stopped.EVICTIONS_DISABLED, "fleetpack runs with --no-evict.")
+_NO_EVICT = Ending("released", Reason.EVICTIONS_DISABLED, "fleetpack runs with --no-evict.")
 
 
 class Drainer:
@@ -66,7 +67,7 @@ class Drainer:
             if not self._settings.evict:
                 objection = _NO_EVICT
             elif pause := active_pause(self._cluster, self._namespace):
-                objection = Ending("released", Stopped.PAUSED, str(pause))
+                objection = Ending("released", Reason.PAUSED, str(pause))
         if objection:
             self.abandon(objection.reason, objection.message)
         elif ended := [journal for journal in journals if journal.phase == "ended"]:
@@ -220,11 +221,11 @@ def _objections(
 def _objection(journal: Journal, pass_plan: PassPlan, snapshot: Snapshot) -> Ending | None:
     rules, node = pass_plan.rules.get(journal.policy), snapshot.nodes_by_name[journal.node]
     if rules is None:
-        return Ending("released", Stopped.POLICY_GONE, "Its policy has left Git, or is turned off.")
+        return Ending("released", Reason.POLICY_GONE, "Its policy has left Git, or is turned off.")
     if journal.policy not in pass_plan.may_evict:
-        return Ending("released", Stopped.POLICY_NOT_IN_FORCE, "Its policy may no longer evict.")
+        return Ending("released", Reason.POLICY_NOT_IN_FORCE, "Its policy may no longer evict.")
     if not rules.selects(node):
-        return Ending("released", Stopped.LEFT_POOL, "Its policy no longer selects the node.")
+        return Ending("released", Reason.LEFT_POOL, "Its policy no longer selects the node.")
     if snapshot.pause and snapshot.pause.active(snapshot.time):
-        return Ending("released", Stopped.PAUSED, str(snapshot.pause))
+        return Ending("released", Reason.PAUSED, str(snapshot.pause))
     return None

@@ -8,14 +8,15 @@ import msgspec
 from msgspec.structs import replace
 
 from fleetpack.model.history import DrainOutcome, History, Landing, LastDrain, SetAside
-from fleetpack.model.journal import Ending, Journal, Stopped, TrackedMove
+from fleetpack.model.journal import Ending, Journal, TrackedMove
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 
 log = logging.getLogger(__name__)
 
 LOST = Ending(
     "released",
-    Stopped.JOURNAL_LOST,
+    Reason.JOURNAL_LOST,
     "The node, or the journal on it, was removed during the drain.",
 )
 MOST_UNPUBLISHED = 500
@@ -157,7 +158,7 @@ def _set_aside(history: History, journal: Journal, time: datetime) -> dict[str, 
     # Draining a node that a replacement has just opened could go to and fro for ever.
     opened = f"A pod from {journal.node} has just landed here, where it should not have."
     faults: dict[str, tuple[str, str]] = {
-        move.actual: (Stopped.LANDED_ASTRAY, opened)
+        move.actual: (Reason.LANDED_ASTRAY, opened)
         for move in journal.moves
         if move.astray and move.actual
     }

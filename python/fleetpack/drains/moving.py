@@ -29,11 +29,11 @@ from fleetpack.drains.journal import owner_of
 from fleetpack.drains.store import JournalStore
 from fleetpack.fleet.workloads import ready_replicas
 from fleetpack.gpus.signs import is_reservation
-from fleetpack.model.journal import Ending, Journal, Stopped, TrackedMove
+from fleetpack.model.journal import Ending, Journal, TrackedMove
 from fleetpack.model.pods import Pod
+from fleetpack.model.reasons import Reason
 from fleetpack.model.resources import PODS
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.rules.reasons import Blocked
 from fleetpack.rules.recovery import finished, original
 
 log = logging.getLogger(__name__)
@@ -69,7 +69,7 @@ class Mover:
 
     def paused(self) -> Ending | None:
         pause = active_pause(self._cluster, self._store.marks.instance)
-        return Ending("released", Stopped.PAUSED, str(pause), halts=True) if pause else None
+        return Ending("released", Reason.PAUSED, str(pause), halts=True) if pause else None
 
     def move(self, journal: Journal, action: Detach | Evict, judged: Snapshot) -> Wait | End | None:
         move, markings = action.move, _markings(judged.pods_on(journal.node))
@@ -104,13 +104,13 @@ class Mover:
             return _unsettled(journal)
         if serving - ready_replicas(latest, pod.workload):
             message = f"{pod.workload} has just lost a Ready replica."
-            return Wait(message, Blocked.WORKLOAD_DEGRADED, seconds=0.1)
+            return Wait(message, Reason.WORKLOAD_DEGRADED, seconds=0.1)
         try:
             moved = self._detach(move, pod) if isinstance(action, Detach) else self._evict(move)
         except UnavailableError as error:  # it may have taken effect, so the intent stands
             self._store.put(intent)
             seconds = min(error.retry_after or 1, _LONGEST_RETRY_SECONDS)
-            return Wait(str(error), Stopped.CLUSTER_UNAVAILABLE, seconds=seconds)
+            return Wait(str(error), Reason.CLUSTER_UNAVAILABLE, seconds=seconds)
         except ClusterError as error:
             self._store.save(journal)
             return self._refused(journal, action, error)
@@ -164,13 +164,13 @@ class Mover:
         move = action.move
         if isinstance(error, NotFoundError | ConflictError):  # as the watch is about to show
             message = f"{move.plan.pod} keeps changing."
-            return Wait(message, Stopped.NODE_UNSETTLED, seconds=_RETRY_SECONDS)
+            return Wait(message, Reason.NODE_UNSETTLED, seconds=_RETRY_SECONDS)
         if isinstance(error, BudgetRefusalError):
             causes = " ".join(str(cause.get("message", "")) for cause in error.causes)
             message = f"A PodDisruptionBudget refuses the eviction of {move.plan.pod}. {causes}"
             waited = self._clock() - (journal.stalled_since or self._clock())
             seconds = min(1 + waited.total_seconds() / 4, _LONGEST_RETRY_SECONDS)
-            return Wait(message.strip(), Blocked.DISRUPTION_BUDGET, seconds=seconds)
+            return Wait(message.strip(), Reason.DISRUPTION_BUDGET, seconds=seconds)
         denied = isinstance(error, AdmissionError)
         lacks_right = isinstance(error, ForbiddenError) and " resource " in str(error)
         if (lacks_right and not denied) or isinstance(error, UnauthorizedError):
@@ -178,16 +178,16 @@ class Mover:
         if move.awaits == "nothing":  # a static pod, which would not have left anyway
             self._store.put(journal.with_move(finished(move)))
             return None
-        reason: str = Stopped.EVICTION_REFUSED
+        reason: str = Reason.EVICTION_REFUSED
         if isinstance(action, Detach):
-            reason = Stopped.SURGE_REFUSED
+            reason = Reason.SURGE_REFUSED
         elif isinstance(error, OverlappingBudgetsError):
-            reason = Blocked.DISRUPTION_BUDGET
+            reason = Reason.DISRUPTION_BUDGET
         return End(Ending("released", reason, str(error), set_aside=True))
 
 
 def _unsettled(journal: Journal) -> Wait:
-    return Wait(f"The pods on {journal.node} keep changing.", Stopped.NODE_UNSETTLED, seconds=0.1)
+    return Wait(f"The pods on {journal.node} keep changing.", Reason.NODE_UNSETTLED, seconds=0.1)
 
 
 def _markings(pods: Iterable[Pod]) -> _Markings:

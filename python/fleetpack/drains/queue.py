@@ -24,7 +24,8 @@ from fleetpack.drains.store import JournalStore
 from fleetpack.drains.turns import in_order, is_at_work, moves_in_flight, replicas_out, whose_turn
 from fleetpack.gpus.ways import nodes_touched
 from fleetpack.model.consolidations import Move
-from fleetpack.model.journal import Ending, Journal, Stopped
+from fleetpack.model.journal import Ending, Journal
+from fleetpack.model.reasons import Reason
 from fleetpack.model.resources import NODES, PODS, Resource
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.rules.landing.lookahead import Lookahead
@@ -203,7 +204,7 @@ class Queue:
             except (UnavailableError, ConflictError) as error:
                 if journal.ending or isinstance(action, End):
                     raise
-                instead = Wait(str(error), Stopped.CLUSTER_UNAVAILABLE, seconds=2 * _TICK_SECONDS)
+                instead = Wait(str(error), Reason.CLUSTER_UNAVAILABLE, seconds=2 * _TICK_SECONDS)
         if instead is None:
             return True
         journal, now = self._store.journals[journal.id], self._clock()
@@ -250,7 +251,7 @@ class Queue:
                 self._claim(sources[name])
             elif not self._holds.close_for_the_pass(node, view.rules, self._clock()):
                 message = f"The empty node {name} would draw its pods, and could not be closed."
-                return Wait(message, Stopped.WOULD_OPEN_NODE, patient=False, seconds=_TICK_SECONDS)
+                return Wait(message, Reason.WOULD_OPEN_NODE, patient=False, seconds=_TICK_SECONDS)
             self._tainted_at = self._clock()
             self._settled.add(name)
         return None
@@ -275,7 +276,7 @@ class Queue:
         else:
             self._store.amend(journal, ending)
         if ending.halts and journal.id in self._ours:
-            self._halt(ending if ending.reason == Stopped.PAUSED else _halted_by(journal, ending))
+            self._halt(ending if ending.reason == Reason.PAUSED else _halted_by(journal, ending))
 
     def _halt(self, ending: Ending) -> None:
         self._halted = True
@@ -305,7 +306,7 @@ class Queue:
             rules = self._orders.policies[next(iter(untouched.values())).policy]
             if wanted := self._looking_ahead(snapshot).wanted(untouched.keys(), rules):
                 message = f"the pending pod {wanted[1].key} fits on no node that is open"
-                ending = Ending("released", Stopped.PENDING_POD, message, set_aside=True)
+                ending = Ending("released", Reason.PENDING_POD, message, set_aside=True)
                 self._store.end(untouched[wanted[0]], ending)
                 return True
         lookahead = partial(self._looking_ahead, snapshot)
@@ -350,10 +351,10 @@ class Queue:
     def _left_for_later(self, journal: Journal) -> Ending:
         """For a drain that has moved no pod when the pass ends."""
         if self._limits.stop.is_set():
-            return Ending("released", Stopped.STOPPED, "fleetpack was stopped.")
+            return Ending("released", Reason.STOPPED, "fleetpack was stopped.")
         # Or a stalled one could take up every pass, and never reach its time-out in any.
         stuck = self._stalls.ending(journal, self._limits.settings.pass_budget / 2, self._clock())
-        return stuck or Ending("released", Stopped.PASS_ENDED, "The pass ended before its turn.")
+        return stuck or Ending("released", Reason.PASS_ENDED, "The pass ended before its turn.")
 
     def _draining(self) -> list[Journal]:
         return [journal for journal in self._store.journals.values() if not journal.ending]
@@ -372,7 +373,7 @@ class Queue:
 def _halted_by(journal: Journal, ending: Ending) -> Ending:
     cause = ending.reason or "a replacement has no node"
     message = f"The drain of {journal.node} stopped the pass ({cause})."
-    return Ending("released", Stopped.HALTED, message)
+    return Ending("released", Reason.HALTED, message)
 
 
 def _errand(journal: Journal) -> tuple[object, ...]:

@@ -6,8 +6,9 @@ from msgspec.structs import replace
 
 from fleetpack.fleet.occupancy import GpuUse, use_of
 from fleetpack.gpus.signs import uses_gpu
-from fleetpack.model.journal import Arrival, Ending, Journal, Stopped, TrackedMove
+from fleetpack.model.journal import Arrival, Ending, Journal, TrackedMove
 from fleetpack.model.pods import Pod
+from fleetpack.model.reasons import Reason
 from fleetpack.model.resources import NODES, PODS
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
@@ -65,20 +66,20 @@ def failure(
     if now < move.since + timeout:
         return None
     if homeless := next((pod for pod in new if not pod.spec.node_name), None):
-        reason = Stopped.REPLACEMENT_UNSCHEDULABLE
+        reason = Reason.REPLACEMENT_UNSCHEDULABLE
         why = scheduler_says(homeless).rstrip(".")
         what = f"its replacement {homeless.key} has no node{f': {why}' if why else ''}"
     elif move.evicted and old:
-        reason, what = Stopped.POD_NOT_GONE, "it is still terminating"
+        reason, what = Reason.POD_NOT_GONE, "it is still terminating"
     elif not new:
-        reason, what = Stopped.NO_REPLACEMENT, f"{move.plan.workload} has not replaced it"
+        reason, what = Reason.NO_REPLACEMENT, f"{move.plan.workload} has not replaced it"
     else:
         unready = next((pod for pod in new if not pod.ready), None)
         if unready is None or is_replaced(move, snapshot, now):
             return None
         if now < move.since + timeout + _time_to_start(move, unready):
             return None
-        reason = Stopped.REPLACEMENT_NOT_READY
+        reason = Reason.REPLACEMENT_NOT_READY
         what = f"its replacement {unready.key} on {unready.spec.node_name} is not Ready"
     verb = "evicted" if move.evicted else "detached"
     message = (

@@ -8,7 +8,8 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from fleetpack.drains.actions import Action, End, View, Wait
-from fleetpack.model.journal import Ending, Journal, Stopped
+from fleetpack.model.journal import Ending, Journal
+from fleetpack.model.reasons import Reason
 
 # Before it has touched a pod, a drain waits only for a status to catch up.
 _GRACE = timedelta(seconds=3)
@@ -22,7 +23,7 @@ def persist_or_give_up(
     patience = timeout if action.patient or journal.begun else min(timeout, _GRACE)
     if now - _began(journal, action, now) < patience:
         return action
-    halts = action.reason == Stopped.POD_NOT_GONE
+    halts = action.reason == Reason.POD_NOT_GONE
     return End(Ending("released", action.reason, action.message, set_aside=True, halts=halts))
 
 

@@ -29,13 +29,13 @@ from fleetpack.drains.stalls import persist_or_give_up
 from fleetpack.fleet.workloads import ready_replicas, replicas, wanted_replicas
 from fleetpack.gpus.signs import is_reservation
 from fleetpack.model.consolidations import Move, Obstacle
-from fleetpack.model.journal import Awaited, DrainResult, Ending, Journal, Stopped, TrackedMove
+from fleetpack.model.journal import Awaited, DrainResult, Ending, Journal, TrackedMove
 from fleetpack.model.pods import Pod
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.rules.goals import GOALS
 from fleetpack.rules.inspection import comes_back, inspect_drain
-from fleetpack.rules.reasons import Blocked
 from fleetpack.rules.recovery import begin, is_replaced, node_of, original
 from fleetpack.support.wording import counted, listed
 
@@ -92,7 +92,7 @@ def _ending(journal: Journal, view: View, now: datetime) -> Ending | None:
         if all_left and not journal.partial and any(move.evicted for move in journal.moves):
             return Ending("drained")
         message = "The node left the cluster during its drain."
-        return view.objection or Ending("released", Stopped.NODE_REMOVED, message)
+        return view.objection or Ending("released", Reason.NODE_REMOVED, message)
     tainted = node.draining_taint is not None
     if all_left and tainted and (conclusion := _conclusion(journal, view)):
         return conclusion
@@ -142,9 +142,9 @@ def _change_of_mind(journal: Journal, view: View) -> Ending | None:
     for move in journal.moves_in("detached"):
         if (pod := original(move, snapshot)) and not pod.is_detached:
             message = f"Someone gave {pod.key} back to its ReplicaSet."
-            return Ending("released", Stopped.SURGE_UNDONE, message, set_aside=True)
+            return Ending("released", Reason.SURGE_UNDONE, message, set_aside=True)
     why = goal.why_unwanted(snapshot.nodes_by_name[journal.node], rules, journal.arrivals)
-    return Ending("released", Stopped.NOT_WANTED, why) if why else None
+    return Ending("released", Reason.NOT_WANTED, why) if why else None
 
 
 def _advance(journal: Journal, view: View, now: datetime) -> Action | Ending:
@@ -165,7 +165,7 @@ def _advance(journal: Journal, view: View, now: datetime) -> Action | Ending:
     if newcomers := [pod for pod in left if not pod.terminating]:
         return _outdated(newcomers)
     if left:
-        return Wait(f"{listed([pod.key for pod in left])} did not leave", Stopped.POD_NOT_GONE)
+        return Wait(f"{listed([pod.key for pod in left])} did not leave", Reason.POD_NOT_GONE)
     return Wait("waiting for the other rooms to be made")
 
 
@@ -229,11 +229,11 @@ def _try_moves(
 
 def _admission(journal: Journal, view: View, rules: PoolRules, now: datetime) -> Ending | None:
     if rules.window and not rules.window.contains(now):
-        return Ending("released", Stopped.OUTSIDE_WINDOW, f"The window ({rules.window}) is closed.")
+        return Ending("released", Reason.OUTSIDE_WINDOW, f"The window ({rules.window}) is closed.")
     needed = len(journal.to_evict)
     if view.evictions_left is not None and needed > view.evictions_left:
         message = f"It needs {counted(needed, 'eviction')}, and --max-evictions leaves fewer."
-        return Ending("released", Stopped.EVICTION_LIMIT, message)
+        return Ending("released", Reason.EVICTION_LIMIT, message)
     return None
 
 
@@ -277,7 +277,7 @@ def _try_move(
         first = obstacles[0]
         return Wait(first.message, None if _is_ours_moving(first, moving) else first.reason)
     if wanted is not None and len(fellows) > wanted and move.plan.method == "surge":
-        return Wait(f"{workload} is being scaled down", Stopped.NODE_UNSETTLED)
+        return Wait(f"{workload} is being scaled down", Reason.NODE_UNSETTLED)
     cleared = _clear(move, journal, view, rules)
     if isinstance(cleared, Obstacle):
         # A pod that is still terminating may be all that is in the way.
@@ -320,7 +320,7 @@ def _finish_surge(move: TrackedMove, pod: Pod, view: View, now: datetime) -> Evi
     needed = (wanted_replicas(snapshot, workload) or 0) - view.out.get(workload, 0)
     if serving < needed or not is_replaced(move, snapshot, now):
         message = f"{workload} is short of Ready replicas without {pod.key}"
-        return Wait(message, Blocked.WORKLOAD_DEGRADED)
+        return Wait(message, Reason.WORKLOAD_DEGRADED)
     return Evict(replace(move, state="asked", since=now))
 
 
@@ -360,7 +360,7 @@ def _refusal(obstacle: Obstacle) -> Ending:
 
 def _outdated(newcomers: Sequence[Pod]) -> Ending:
     message = f"{listed([pod.key for pod in newcomers])} came to the node after it was planned."
-    return Ending("vetoed", Stopped.PLAN_OUTDATED, message)
+    return Ending("vetoed", Reason.PLAN_OUTDATED, message)
 
 
 def _astray(result: DrainResult, move: TrackedMove) -> Ending:
@@ -368,4 +368,4 @@ def _astray(result: DrainResult, move: TrackedMove) -> Ending:
         f"the replacement of {move.plan.pod} went to {move.actual}, which was empty, is outside "
         "the pool or is this very node; check that the policy's options describe the scheduler"
     )
-    return Ending(result, Stopped.LANDED_ASTRAY, message, result != "drained", halts=True)
+    return Ending(result, Reason.LANDED_ASTRAY, message, result != "drained", halts=True)

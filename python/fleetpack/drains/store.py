@@ -17,7 +17,8 @@ from fleetpack.drains.announcer import Announcer
 from fleetpack.drains.marks import Marks
 from fleetpack.drains.memory import forget_expired, remember
 from fleetpack.model.history import History
-from fleetpack.model.journal import Ending, Journal, Stopped
+from fleetpack.model.journal import Ending, Journal
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 
 
@@ -93,7 +94,7 @@ class JournalStore:
             waiting="",
             stalled_since=None,
         )
-        if ending.reason == Stopped.PASS_ENDED or not (claimed or ending.result == "vetoed"):
+        if ending.reason == Reason.PASS_ENDED or not (claimed or ending.result == "vetoed"):
             if claimed:
                 self.marks.clear(journal.node, journal.id)
             self._announcer.postponed(journal, ending)

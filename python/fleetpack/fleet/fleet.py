@@ -14,7 +14,7 @@ from fleetpack.fleet.pod_index import Residents
 from fleetpack.fleet.queues import NODE_POOL_LABEL, shard_of
 from fleetpack.fleet.storage import Storage, reach
 from fleetpack.gpus.amounts import CARD, UnreadableError
-from fleetpack.gpus.cards import GpuReason, Profile
+from fleetpack.gpus.cards import Profile
 from fleetpack.gpus.demand import GpuDemand
 from fleetpack.gpus.ways import WAYS, unlisted
 from fleetpack.model.consolidations import Obstacle
@@ -22,6 +22,7 @@ from fleetpack.model.names import GPU_RESOURCE
 from fleetpack.model.nodes import Node
 from fleetpack.model.objects import Metadata
 from fleetpack.model.pods import Pod
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import Sharing
 from fleetpack.model.snapshot import Snapshot
 
@@ -153,7 +154,7 @@ class Fleet:
         else:
             change = f"to cards that are {WAYS[target.way].title}, in other parts than it has now"
         message = f"on {self.names[index]}, {pod.key} would go {change}"
-        return Obstacle(GpuReason.WOULD_CHANGE_CARD, message, pod.key)
+        return Obstacle(Reason.WOULD_CHANGE_CARD, message, pod.key)
 
     def waiting(self, pod: Pod) -> Footprint:
         """A pending pod's footprint, as the first way of sharing that suits it would read it.

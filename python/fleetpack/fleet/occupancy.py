@@ -9,13 +9,14 @@ from fleetpack.fleet.footprints import Footprints, HostPort, PodInfo
 from fleetpack.fleet.node_sets import members
 from fleetpack.gpus import ways
 from fleetpack.gpus.amounts import CARD, UnreadableError, amount
-from fleetpack.gpus.cards import GpuAllocation, GpuReason, Layout, Site, fill, unreadable
+from fleetpack.gpus.cards import GpuAllocation, Layout, Site, fill, unreadable
 from fleetpack.gpus.signs import is_reservation, shows_gpus
 from fleetpack.gpus.tensorfusion import DEFRAG_SOURCE
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.names import DRAINING_TAINTS, GPU_RESOURCE
 from fleetpack.model.nodes import Node
 from fleetpack.model.pods import Pod
+from fleetpack.model.reasons import Reason
 from fleetpack.model.resources import PODS
 from fleetpack.model.rules import Sharing
 from fleetpack.model.snapshot import Snapshot
@@ -226,7 +227,7 @@ def _take_in(occupancy: Occupancy, users: Sequence[PodInfo], footprints: Footpri
                 free[GPU_RESOURCE] -= demand.count
     if layout.profile.way == "kai":
         free.pop(GPU_RESOURCE, None)  # its cards say how many are left
-    if layout.obstacle and layout.obstacle.reason == GpuReason.UNREADABLE:
+    if layout.obstacle and layout.obstacle.reason == Reason.UNREADABLE:
         occupancy.unreadable = layout.obstacle
     else:
         occupancy.unmodelled = layout.obstacle

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -13,18 +12,12 @@ from fleetpack.gpus.demand import GpuDemand
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.nodes import Node
 from fleetpack.model.pods import Pod
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import Sharing
 from fleetpack.model.snapshot import Need, Snapshot
 
 MOST_CARDS = 64  # on one node, for the fit state
 PINNED = "pinned"  # a trait that no node has
-
-
-class GpuReason(StrEnum):
-    UNMODELLED = "Unmodelled"
-    UNREADABLE = "Unreadable"
-    PINNED_DEVICE = "PinnedDevice"
-    WOULD_CHANGE_CARD = "WouldChangeCard"
 
 
 class UnmodelledError(Exception):
@@ -37,12 +30,12 @@ class UnknownWayError(UnmodelledError):
 
 def unmodelled(what: str) -> Obstacle:
     consequence = "so its free room is unknown and it is neither drained nor given pods"
-    return Obstacle(GpuReason.UNMODELLED, f"{what}, {consequence}")
+    return Obstacle(Reason.UNMODELLED, f"{what}, {consequence}")
 
 
 def unreadable(what: str) -> Obstacle:
     consequence = "until that is corrected, the node is neither drained nor given pods"
-    return Obstacle(GpuReason.UNREADABLE, f"cannot read {what}; {consequence}")
+    return Obstacle(Reason.UNREADABLE, f"cannot read {what}; {consequence}")
 
 
 @contextmanager
@@ -172,7 +165,7 @@ class Layout(Struct, gc=False):
             message, cause = f"pod {pod.key} {why}", "pods tied to a card"
             self.pins = (
                 *self.pins,
-                Obstacle(GpuReason.PINNED_DEVICE, message, pod.key, cause=cause),
+                Obstacle(Reason.PINNED_DEVICE, message, pod.key, cause=cause),
             )
         return frozenset({PINNED})
 

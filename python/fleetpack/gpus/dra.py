@@ -15,7 +15,6 @@ from fleetpack.gpus.amounts import CARD, MIB, UnreadableError, amount, number_at
 from fleetpack.gpus.cards import (
     Card,
     GpuAllocation,
-    GpuReason,
     Layout,
     Profile,
     Site,
@@ -35,6 +34,7 @@ from fleetpack.gpus.signs import (
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.objects import Object, Wire
 from fleetpack.model.pods import Pod, PodClaim, Present
+from fleetpack.model.reasons import Reason
 from fleetpack.model.resources import Resource
 from fleetpack.model.selectors import NodeSelector
 from fleetpack.model.snapshot import Need, Snapshot
@@ -238,7 +238,7 @@ def _seat(site: Site, layout: Layout) -> None:
         if any(result.id in numbers for result in _results(claim)):
             name = f"{claim.metadata.namespace}/{claim.metadata.name}"
             message = f"the ResourceClaim {name} holds a GPU here for none of its pods; delete it"
-            layout.pins = (*layout.pins, Obstacle(GpuReason.PINNED_DEVICE, message))
+            layout.pins = (*layout.pins, Obstacle(Reason.PINNED_DEVICE, message))
             layout.held = True
 
 

@@ -10,7 +10,6 @@ from fleetpack.gpus.amounts import CARD, MIB, UnreadableError, divide_up, number
 from fleetpack.gpus.cards import (
     Card,
     GpuAllocation,
-    GpuReason,
     Layout,
     Profile,
     Site,
@@ -25,6 +24,7 @@ from fleetpack.gpus.signs import device_requests, has_other_marks, is_worker, of
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.objects import Object
 from fleetpack.model.pods import Pod
+from fleetpack.model.reasons import Reason
 from fleetpack.model.resources import PODS, Resource
 from fleetpack.model.snapshot import Need, Snapshot
 from fleetpack.support.fields import lookup
@@ -168,7 +168,7 @@ def _seat(site: Site, layout: Layout) -> None:
     described = site.snapshot.find(GPU_NODES, site.node.name)
     if described and described.metadata.labels.get(_DO_NOT_DISRUPT) == "true":
         message = f"its GPUNode has the label {_DO_NOT_DISRUPT}; remove that to allow a drain"
-        layout.pins = (*layout.pins, Obstacle(GpuReason.PINNED_DEVICE, message))
+        layout.pins = (*layout.pins, Obstacle(Reason.PINNED_DEVICE, message))
 
 
 def _hold(holding: GpuAllocation, cards: Sequence[Card], layout: Layout) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Mapping
 from fleetpack.gpus import amd, dra, hami, kai, mig, signs, tensorfusion, time_slicing, volcano
 from fleetpack.gpus.amounts import CARD, UnreadableError, number_at
 from fleetpack.gpus.cards import (
-    GpuReason,
     Layout,
     Profile,
     Site,
@@ -21,6 +20,7 @@ from fleetpack.gpus.models import product_of
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.names import PREFIX
 from fleetpack.model.objects import Object
+from fleetpack.model.reasons import Reason
 from fleetpack.model.resources import NODES, PODS, Resource
 from fleetpack.model.rules import Sharing
 from fleetpack.model.snapshot import Need
@@ -87,7 +87,7 @@ def unlisted(profile: Profile, sharing: Collection[Sharing]) -> Obstacle | None:
     for way in ways_of(profile):
         if way not in sharing:
             return Obstacle(
-                GpuReason.UNMODELLED,
+                Reason.UNMODELLED,
                 f"its cards are {WAYS[way].title}, so it is neither drained nor given pods; add "
                 f"{way} to {PREFIX}sharing on the policy",
                 cause=f"sharing by {way}",

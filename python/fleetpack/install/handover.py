@@ -15,10 +15,10 @@ from fleetpack.drains.marks import PHASE_LABEL, Marks
 from fleetpack.drains.settings import DrainSettings
 from fleetpack.install.installation import Installation
 from fleetpack.model.history import History
-from fleetpack.model.journal import Stopped
 from fleetpack.model.names import ANCHOR_LABEL, DETACHED_LABEL
 from fleetpack.model.nodes import Node
 from fleetpack.model.pods import Pod
+from fleetpack.model.reasons import Reason
 from fleetpack.model.resources import NODES, PODS
 from fleetpack.support.errors import FleetpackError
 from fleetpack.support.wording import listed
@@ -51,7 +51,7 @@ def undo_moves(cluster: Cluster, namespace: str, *, drains_too: bool) -> Iterato
     settings = DrainSettings(evict=False, pass_budget=timedelta(0))
     lease = _WithoutLease(cluster, namespace)
     drainer = Drainer(cluster, namespace, lease, settings, threading.Event())
-    drainer.abandon(Stopped.EVICTIONS_DISABLED, "`fleetpack install` took permissions away.")
+    drainer.abandon(Reason.EVICTIONS_DISABLED, "`fleetpack install` took permissions away.")
     after = _leftovers(cluster, namespace)
     for key, pod in before.items():
         if key not in after:

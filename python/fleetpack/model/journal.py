@@ -2,7 +2,6 @@
 
 from collections.abc import Container
 from datetime import datetime
-from enum import StrEnum
 from typing import Literal
 
 from msgspec.structs import replace
@@ -22,40 +21,6 @@ MoveState = Literal["planned", "detaching", "detached", "asked", "evicted", "don
 
 # How far a move is followed: until the pod has gone, its replacement has a node, or that is Ready.
 Awaited = Literal["nothing", "gone", "placed", "ready"]
-
-
-class Stopped(StrEnum):
-    """Why a drain ends short of its goal, besides a blocker or a bad landing."""
-
-    CLUSTER_UNAVAILABLE = "ClusterUnavailable"
-    EVICTION_LIMIT = "EvictionLimit"
-    EVICTION_REFUSED = "EvictionRefused"
-    EVICTIONS_DISABLED = "EvictionsDisabled"
-    HALTED = "Halted"
-    INVALID_MANIFESTS = "InvalidManifests"
-    JOURNAL_LOST = "JournalLost"
-    LANDED_ASTRAY = "LandedAstray"
-    LEFT_POOL = "LeftPool"
-    NO_REPLACEMENT = "NoReplacement"
-    NODE_REMOVED = "NodeRemoved"
-    NODE_UNSETTLED = "NodeUnsettled"
-    NOT_WANTED = "NotWanted"
-    OUTSIDE_WINDOW = "OutsideWindow"
-    PASS_ENDED = "PassEnded"
-    PASS_FAILED = "PassFailed"
-    PAUSED = "Paused"
-    PENDING_POD = "PendingPod"
-    PLAN_OUTDATED = "PlanOutdated"
-    POD_NOT_GONE = "PodNotGone"
-    POLICY_GONE = "PolicyGone"
-    POLICY_NOT_IN_FORCE = "PolicyNotInForce"
-    REPLACEMENT_NOT_READY = "ReplacementNotReady"
-    REPLACEMENT_UNSCHEDULABLE = "ReplacementUnschedulable"
-    STOPPED = "Stopped"
-    SURGE_REFUSED = "SurgeRefused"
-    SURGE_UNDONE = "SurgeUndone"
-    TAINT_REMOVED = "TaintRemoved"
-    WOULD_OPEN_NODE = "WouldOpenNode"
 
 
 class Ending(Record, frozen=True):

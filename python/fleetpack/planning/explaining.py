@@ -5,6 +5,7 @@ from collections.abc import Collection
 from fleetpack.model.consolidations import Consolidation
 from fleetpack.model.desired import Desired
 from fleetpack.model.plan import Explanation, Verdict
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.moves.survey import kept_node
@@ -12,7 +13,6 @@ from fleetpack.planning.planner import holds_of, plan_pass
 from fleetpack.planning.settings import PlanSettings
 from fleetpack.planning.steps import desired_in
 from fleetpack.rules.inspection import inspect_drain
-from fleetpack.rules.reasons import Blocked
 from fleetpack.support.errors import UsageError
 from fleetpack.support.wording import did_you_mean, listed
 
@@ -78,7 +78,7 @@ def _verdict(
     for kept in entry.kept:
         if kept.node == node:
             blockers = kept.blockers
-            busy = kept.reason == Blocked.ABOVE_THRESHOLD  # a plan looks no further at those
+            busy = kept.reason == Reason.ABOVE_THRESHOLD  # a plan looks no further at those
             if busy and (more := inspect_drain(snapshot, node, rules).blockers):
                 blockers += kept_node(node, rules, more).blockers
             return Verdict(

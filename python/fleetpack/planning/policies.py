@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
-from enum import StrEnum
 from itertools import combinations
 from typing import NamedTuple
 
@@ -15,11 +14,11 @@ from msgspec.structs import replace
 
 from fleetpack.kinds.base import StatusInputs
 from fleetpack.model.consolidations import Consolidation, Drain
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.moves.evacuations import what_stays
 from fleetpack.planning.moves.planner import consolidate
-from fleetpack.planning.moves.rehearsal.errands import Delay
 from fleetpack.planning.settings import PlanSettings
 from fleetpack.planning.steps import Step
 from fleetpack.planning.vendors import unclaimed
@@ -31,26 +30,11 @@ from fleetpack.support.wording import listed
 SELECTOR = ("spec", "nodeSelector")
 
 
-class Held(StrEnum):
-    """Why a policy starts nothing, whatever its plan."""
-
-    INVALID_MANIFESTS = "InvalidManifests"
-    REPORT_ONLY = "ReportOnly"
-    NOT_APPLIED = "NotApplied"
-    EVICTIONS_DISABLED = "EvictionsDisabled"
-    REPLACEMENT_PENDING = "ReplacementPending"
-    STILL_DRAINING = "Consolidating"
-    PAUSED = "Paused"
-    OUTSIDE_WINDOW = "OutsideWindow"
-    WAITING = "Waiting"
-    NEW_POLICY = "NewPolicy"
-
-
-_SAID_WITHOUT_A_PLAN = (Held.REPLACEMENT_PENDING, Held.STILL_DRAINING)
+_SAID_WITHOUT_A_PLAN = (Reason.REPLACEMENT_PENDING, Reason.CONSOLIDATING)
 
 
 class Wait(NamedTuple):
-    reason: Held
+    reason: Reason
     message: str
 
 
@@ -119,24 +103,24 @@ def _still_stands(
 def _disqualification(step: Step, inputs: StatusInputs, settings: PlanSettings) -> Wait | None:
     """Why a policy may evict nothing at all, not even to finish a drain."""
     if inputs.desired.errors:
-        return Wait(Held.INVALID_MANIFESTS, "Nothing is evicted while any manifest is invalid.")
+        return Wait(Reason.INVALID_MANIFESTS, "Nothing is evicted while any manifest is invalid.")
     if step.status_writer:
         return Wait(
-            Held.REPORT_ONLY,
+            Reason.REPORT_ONLY,
             f"{step.status_writer} writes this policy's status, so it is evicting too. "
             f"Stop it, then pass --own-status {step.ref.kind}.",
         )
     if step.action == "refuse" or (settings.applied and step.action != "unchanged"):
-        return Wait(Held.NOT_APPLIED, "The policy in the cluster differs from the one in Git.")
+        return Wait(Reason.NOT_APPLIED, "The policy in the cluster differs from the one in Git.")
     if settings.applied and step.foreign:
         fields = listed([change.field for change in step.foreign])
         return Wait(
-            Held.NOT_APPLIED,
+            Reason.NOT_APPLIED,
             f"The policy in the cluster sets {fields}, which Git leaves out. "
             "State it in Git, or remove it from the cluster.",
         )
     if not settings.evict:
-        return Wait(Held.EVICTIONS_DISABLED, "fleetpack runs with --no-evict.")
+        return Wait(Reason.EVICTIONS_DISABLED, "fleetpack runs with --no-evict.")
     return None
 
 
@@ -148,7 +132,7 @@ def _waits(
         message = (
             f"Nothing is evicted while {first.pod} of {first.workload} has no node: {first.message}"
         )
-        return {rules.policy: Wait(Held.REPLACEMENT_PENDING, message) for rules in pools}
+        return {rules.policy: Wait(Reason.REPLACEMENT_PENDING, message) for rules in pools}
     found = {rules.policy: next(_own_waits(rules, snapshot, settings), None) for rules in pools}
     return {policy: why for policy, why in found.items() if why}
 
@@ -156,31 +140,31 @@ def _waits(
 def _own_waits(rules: PoolRules, snapshot: Snapshot, settings: PlanSettings) -> Iterator[Wait]:
     now, pause = snapshot.time, snapshot.pause
     if draining := busy_nodes(snapshot, rules):
-        yield Wait(Held.STILL_DRAINING, f"Still draining {listed(draining)}.")
+        yield Wait(Reason.CONSOLIDATING, f"Still draining {listed(draining)}.")
     if pause and pause.active(now):
-        yield Wait(Held.PAUSED, str(pause))
+        yield Wait(Reason.PAUSED, str(pause))
     if rules.window and not rules.window.contains(now):
         opening = timestamp(rules.window.next_opening(now))
-        yield Wait(Held.OUTSIDE_WINDOW, f"The window ({rules.window}) opens at {opening}.")
+        yield Wait(Reason.OUTSIDE_WINDOW, f"The window ({rules.window}) opens at {opening}.")
     last = snapshot.history.last_drains.get(rules.policy)
     if last and now < (due := last.time + rules.requeue_after):
         yield _waiting(due)
     if why := unclaimed(rules.policy, snapshot, settings):
-        yield Wait(Held.NEW_POLICY, why)
+        yield Wait(Reason.NEW_POLICY, why)
 
 
 def _waiting(due: datetime) -> Wait:
-    return Wait(Held.WAITING, f"The next drain may start at {timestamp(due)} (requeueAfter).")
+    return Wait(Reason.WAITING, f"The next drain may start at {timestamp(due)} (requeueAfter).")
 
 
 def _held(plan: Consolidation, why: Wait | None) -> Consolidation:
     whole_plan = plan.drains + plan.later
-    due = plan.rooms or any(pod.reason == Delay.HELD for pod in plan.waiting)
+    due = plan.rooms or any(pod.reason == Reason.HELD for pod in plan.waiting)
     if why is None or not (whole_plan or due or why.reason in _SAID_WITHOUT_A_PLAN):
         return plan
     held = (
         replace(pod, reason=why.reason.value, message=why.message)
-        if pod.reason == Delay.HELD
+        if pod.reason == Reason.HELD
         else pod
         for pod in plan.waiting
     )

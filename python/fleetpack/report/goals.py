@@ -12,7 +12,7 @@ from fleetpack.model.consolidations import (
     all_drains,
     impact_of,
 )
-from fleetpack.planning.moves.evacuations import Evacuation
+from fleetpack.model.reasons import Reason
 from fleetpack.report import phrases
 from fleetpack.report.document import Block, Heading, Paragraph, Span, Table, Text, code
 from fleetpack.support.wording import counted, listed
@@ -39,13 +39,15 @@ def goal_sections(pools: Sequence[Consolidation], level: int = 2) -> Iterator[Bl
 
 
 def unfinished_evacuations(pools: Sequence[Consolidation]) -> list[Kept]:
-    return [kept for pool in pools for kept in pool.kept if kept.reason == Evacuation.INCOMPLETE]
+    return [
+        kept for pool in pools for kept in pool.kept if kept.reason == Reason.EVACUATION_INCOMPLETE
+    ]
 
 
 def _evacuations(pools: Sequence[Consolidation], level: int) -> Iterator[Block]:
     drains = [drain for drain in all_drains(pools) if drain.goal == "evacuate"]
     stuck = unfinished_evacuations(pools)
-    done = [kept.node for pool in pools for kept in pool.kept if kept.reason == Evacuation.DONE]
+    done = [kept.node for pool in pools for kept in pool.kept if kept.reason == Reason.EVACUATED]
     if not (drains or stuck or done):
         return
     if stuck:

@@ -12,8 +12,7 @@ from fleetpack.model.consolidations import (
     impact_of,
     next_drains,
 )
-from fleetpack.planning.moves.evacuations import Evacuation
-from fleetpack.planning.moves.survey import Stays
+from fleetpack.model.reasons import Reason
 from fleetpack.report import phrases
 from fleetpack.report.document import (
     Block,
@@ -28,13 +27,12 @@ from fleetpack.report.document import (
 )
 from fleetpack.report.goals import MOVE_HEADINGS, goal_sections, move_cells
 from fleetpack.report.sketch import short_names, sketch
-from fleetpack.rules.reasons import Blocked
 from fleetpack.support.wording import counted, listed
 
 # A node that stays for one of these is doing its job; any other reason is an obstacle.
 _AT_REST = frozenset(
-    {Blocked.ABOVE_THRESHOLD, Blocked.EMPTY, Blocked.NO_FRACTIONAL_PODS, Blocked.NO_GPUS}
-    | {Stays.DESTINATION, Stays.OTHER_POLICY, Evacuation.DONE}
+    {Reason.ABOVE_THRESHOLD, Reason.EMPTY, Reason.NO_FRACTIONAL_PODS, Reason.NO_GPUS}
+    | {Reason.DESTINATION, Reason.OTHER_POLICY, Reason.EVACUATED}
 )
 _MOVES_SHOWN = 10
 _HOLDS_SHOWN = 5

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from fleetpack.model.consolidations import Drain, Impact, Kept, all_drains, impact_of
+from fleetpack.model.reasons import Reason
 from fleetpack.model.review import Difference, ObjectChange, PoolChange, Review, StatusChange
-from fleetpack.planning.moves.evacuations import Evacuation
 from fleetpack.report import objects, phrases, pools, verdicts
 from fleetpack.report.document import (
     Block,
@@ -104,7 +104,7 @@ def _blockers(kept: Sequence[Kept]) -> list[Text]:
     by_reason: dict[str, list[Kept]] = defaultdict(list)
     for node in filter(pools.is_blocked, kept):
         by_reason[node.reason].append(node)
-    by_reason.pop(Evacuation.INCOMPLETE, None)  # it has a section
+    by_reason.pop(Reason.EVACUATION_INCOMPLETE, None)  # it has a section
     commonest = sorted(by_reason.items(), key=lambda item: (-len(item[1]), item[0]))
     return [
         (

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from fleetpack.model.consolidations import Impact, impact_of
+from fleetpack.model.reasons import Reason
 from fleetpack.model.review import Difference, Review
-from fleetpack.planning.moves.evacuations import Evacuation
 from fleetpack.report import phrases
 from fleetpack.support.wording import counted
 
@@ -34,7 +34,9 @@ def verdict(review: Review) -> str:
 
 def _unfinished(difference: Difference) -> int:
     """The evacuations that the change itself leaves incomplete."""
-    return sum(k.reason == Evacuation.INCOMPLETE for pool in difference.pools for k in pool.kept)
+    return sum(
+        k.reason == Reason.EVACUATION_INCOMPLETE for pool in difference.pools for k in pool.kept
+    )
 
 
 def _effects(difference: Difference) -> str:

@@ -7,9 +7,9 @@ from fleetpack.fleet.quotas import quota_refusal
 from fleetpack.fleet.workloads import is_replaced_once_gone
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.pods import Pod
+from fleetpack.model.reasons import Reason
 from fleetpack.model.resources import PODS
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.rules.reasons import Blocked
 
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff")
 
@@ -20,7 +20,7 @@ def quota_blockers(
     # A ResourceQuota counts a pod until it has gone.
     if full := quota_refusal(snapshot, pod, beside=not is_replaced_once_gone(pod)):
         yield Obstacle(
-            Blocked.RESOURCE_QUOTA,
+            Reason.RESOURCE_QUOTA,
             f"the ResourceQuota {full.quota} {full.why}, so it would refuse a replacement for "
             f"pod {pod.key}; {full.remedy}",
             pod.key,
@@ -29,7 +29,7 @@ def quota_blockers(
         )
     if refusal := queues.refusal(pod, beside=surging):
         yield Obstacle(
-            Blocked.QUEUE_QUOTA,
+            Reason.QUEUE_QUOTA,
             f"the KAI queue {refusal.queue} {refusal.why}, so a replacement for pod {pod.key} "
             "could stay Pending; give it a queue with room",
             pod.key,
@@ -47,7 +47,7 @@ def image_blocker(snapshot: Snapshot, pod: Pod) -> Obstacle | None:
         key = f"{pod.metadata.namespace} {container.image}"
         if failing := snapshot.grouped(PODS, _unpullable, key):
             return Obstacle(
-                Blocked.UNPULLABLE_IMAGE,
+                Reason.UNPULLABLE_IMAGE,
                 f"pod {pod.key} needs the image {container.image}, which pod "
                 f"{min(other.key for other in failing)} can't pull; restore the image",
                 pod.key,

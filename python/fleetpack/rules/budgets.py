@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from fleetpack.model.budgets import Budget
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.pods import Pod
-from fleetpack.rules.reasons import Blocked
+from fleetpack.model.reasons import Reason
 from fleetpack.support.wording import listed
 
 
@@ -45,7 +45,7 @@ def budget_blocker(
 ) -> Obstacle | None:
     if len(budgets) > 1:
         return Obstacle(
-            Blocked.DISRUPTION_BUDGET,
+            Reason.DISRUPTION_BUDGET,
             f"pod {pod.key} is covered by the PodDisruptionBudgets "
             f"{listed([budget.key for budget in budgets])}, and Kubernetes evicts no pod that has "
             "more than one; narrow their selectors",
@@ -70,7 +70,7 @@ def budget_blocker(
         passing = surging or uncounted or _expected(budget, replicas) > status.desired_healthy
         advice = "add healthy replicas or relax the budget"
     return Obstacle(
-        Blocked.DISRUPTION_BUDGET,
+        Reason.DISRUPTION_BUDGET,
         f"PodDisruptionBudget {budget.key} allows 0 disruptions, and the drain would evict "
         f"{pod.key}; {advice}",
         pod.key,

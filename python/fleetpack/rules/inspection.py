@@ -19,6 +19,7 @@ from fleetpack.model.consolidations import Method, Move, Obstacle
 from fleetpack.model.names import DRAINING_TAINTS, PREFIX
 from fleetpack.model.nodes import Taint
 from fleetpack.model.pods import Pod
+from fleetpack.model.reasons import Reason
 from fleetpack.model.resources import BUDGETS
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
@@ -26,7 +27,6 @@ from fleetpack.rules.admission import image_blocker, quota_blockers
 from fleetpack.rules.budgets import Budgets, budget_blocker, needs_spare
 from fleetpack.rules.opt_outs import node_opt_outs, pod_opt_outs
 from fleetpack.rules.owners import Workload
-from fleetpack.rules.reasons import Blocked
 from fleetpack.rules.surge import Surges
 from fleetpack.rules.volumes import volume_blockers
 from fleetpack.rules.work import runs_to_completion, work_blockers
@@ -34,7 +34,7 @@ from fleetpack.support.times import timestamp
 
 _DRAINING = tuple(Taint(key, effect="NoSchedule") for key in DRAINING_TAINTS)
 _STUCK_AFTER = timedelta(minutes=5)
-_RANK = {reason.value: rank for rank, reason in enumerate(Blocked)}
+_RANK = {reason.value: rank for rank, reason in enumerate(Reason)}
 
 
 class Inspection(Struct, gc=False):
@@ -101,16 +101,16 @@ def exclusion(occupancy: Occupancy, rules: PoolRules, *, own_taint: bool = True)
     """Why the node is neither a source nor a destination."""
     node = occupancy.node
     if node.metadata.deletion_timestamp:
-        return Obstacle(Blocked.LEAVING, "the node is being deleted")
+        return Obstacle(Reason.LEAVING, "the node is being deleted")
     for taint in node.spec.taints:
         if taint.key in DISRUPTION_TAINTS and (own_taint or taint.key not in DRAINING_TAINTS):
             message = f"the node is already being drained (taint {taint.key})"
-            return Obstacle(Blocked.LEAVING, message)
+            return Obstacle(Reason.LEAVING, message)
     if DEFRAG_SOURCE in node.metadata.labels:
-        return Obstacle(Blocked.LEAVING, "TensorFusion's defragmenter is emptying the node")
+        return Obstacle(Reason.LEAVING, "TensorFusion's defragmenter is emptying the node")
     if node.readiness != "True":
         message = "the node is not Ready, so evicted pods might never stop"
-        return Obstacle(Blocked.NOT_READY, message)
+        return Obstacle(Reason.NOT_READY, message)
     if rules.follows_vendor:
         return occupancy.unreadable  # the vendor's rule looks at nothing but fractions
     return occupancy.excluded(rules.sharing)
@@ -164,7 +164,7 @@ class Inspector:
     def _node_blockers(self, occupancy: Occupancy) -> Iterator[Obstacle]:
         if occupancy.node.name == self._snapshot.own_node:
             message = "fleetpack itself runs here; run it outside the pool"
-            yield Obstacle(Blocked.OWN_NODE, message, cause="fleetpack's own pod")
+            yield Obstacle(Reason.OWN_NODE, message, cause="fleetpack's own pod")
         yield from node_opt_outs(occupancy.node)
         yield from occupancy.layout.pins
 
@@ -175,7 +175,7 @@ class Inspector:
             found.blockers.append(obstacle)
         if pod.metadata.uid not in methods:
             message = f"pod {pod.key} is being replaced by a surge, which has to end first"
-            found.blockers.append(Obstacle(Blocked.MOVING, message, pod.key, passing=True))
+            found.blockers.append(Obstacle(Reason.MOVING, message, pod.key, passing=True))
 
     def _judge_move(
         self,
@@ -204,7 +204,7 @@ class Inspector:
         blockers = found.blockers
         if surging and hindrance:
             message = f"pod {pod.key} was to start its replacement first, but {hindrance}"
-            blockers.append(Obstacle(Blocked.CANNOT_SURGE, message, pod.key))
+            blockers.append(Obstacle(Reason.CANNOT_SURGE, message, pod.key))
         if only and rules.downtime == "never" and not surging:
             blockers.append(_downtime(pod, hindrance, rules))
         if obstacle := budget_blocker(pod, budgets, workload.wanted, surging=surging):
@@ -239,7 +239,7 @@ class Inspector:
         aside = history.set_aside.get(node)
         if aside and now < aside.until:
             yield Obstacle(
-                Blocked.SET_ASIDE,
+                Reason.SET_ASIDE,
                 f"its last drain was given up ({aside.reason}: {aside.message}); it is left alone "
                 f"until {timestamp(aside.until)}",
             )
@@ -248,7 +248,7 @@ class Inspector:
         for time, name in sorted(moved, reverse=True):
             if now < (until := time + rules.cooldown):
                 yield Obstacle(
-                    Blocked.COOLDOWN,
+                    Reason.COOLDOWN,
                     f"a drain moved {name} a short while ago; {PREFIX}cooldown lets it move again "
                     f"at {timestamp(until)}",
                     keys[name],
@@ -260,13 +260,13 @@ def _stuck_blockers(pod: Pod, now: datetime) -> Iterator[Obstacle]:
     due = pod.metadata.deletion_timestamp  # the end of its grace period
     if due and now - due > _STUCK_AFTER:
         message = f"pod {pod.key} should have been gone at {timestamp(due)}; see to its finalizers"
-        yield Obstacle(Blocked.STUCK_POD, message, pod.key, cause="a pod that is stuck terminating")
+        yield Obstacle(Reason.STUCK_POD, message, pod.key, cause="a pod that is stuck terminating")
 
 
 def _static_blockers(pod: Pod) -> Iterator[Obstacle]:
     if uses_gpu(pod):
         yield Obstacle(
-            Blocked.STATIC_POD,
+            Reason.STATIC_POD,
             f"the static pod {pod.key} holds a GPU and cannot be evicted; remove its manifest "
             "from the node",
             pod.key,
@@ -277,7 +277,7 @@ def _toleration_blockers(pod: Pod) -> Iterator[Obstacle]:
     tolerations = pod.spec.tolerations
     if tolerations and (taint := next((t for t in _DRAINING if t.tolerated_by(tolerations)), None)):
         yield Obstacle(
-            Blocked.TOLERATES_DRAIN,
+            Reason.TOLERATES_DRAIN,
             f"pod {pod.key} tolerates the taint {taint}, so its replacement could come straight "
             "back; narrow its tolerations",
             pod.key,
@@ -289,15 +289,15 @@ def _downtime(pod: Pod, hindrance: str | None, rules: PoolRules) -> Obstacle:
     stays = f"pod {pod.key} is an only replica, and the policy has {PREFIX}downtime: never"
     if hindrance:
         return Obstacle(
-            Blocked.DOWNTIME,
+            Reason.DOWNTIME,
             f"{stays}; it can't start its replacement first, since {hindrance}",
             pod.key,
             cause="an only replica that can't run twice",
             option=("downtime", "allow"),
         )
     if rules.surge != "never":
-        return Obstacle(Blocked.DOWNTIME, f"{stays}; it was planned as a plain eviction", pod.key)
-    return _with_surge_advice(Obstacle(Blocked.DOWNTIME, stays, pod.key), None, rules)
+        return Obstacle(Reason.DOWNTIME, f"{stays}; it was planned as a plain eviction", pod.key)
+    return _with_surge_advice(Obstacle(Reason.DOWNTIME, stays, pod.key), None, rules)
 
 
 def _with_surge_advice(obstacle: Obstacle, hindrance: str | None, rules: PoolRules) -> Obstacle:

@@ -12,9 +12,9 @@ from fleetpack.model.names import DO_NOT_DISRUPT, PREFIX
 from fleetpack.model.nodes import Node
 from fleetpack.model.objects import Metadata
 from fleetpack.model.pods import Pod
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.rules.reasons import Blocked
 from fleetpack.support.times import parse_duration, timestamp
 
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
@@ -96,7 +96,7 @@ def _own_opt_outs(pod: Pod, now: datetime) -> Iterator[Obstacle]:
             yield _opted_out(f"pod {pod.key}", key, value, pod.key)
         elif now < until:
             message = f"{key} protects pod {pod.key} until {timestamp(until)}"
-            yield Obstacle(Blocked.OPTED_OUT, message, pod.key, cause=key)
+            yield Obstacle(Reason.OPTED_OUT, message, pod.key, cause=key)
 
 
 def _set(metadata: Metadata, keys: tuple[str, ...]) -> Iterator[tuple[str, str]]:
@@ -128,9 +128,9 @@ def _protected_until(pod: Pod, value: str) -> datetime | None:
 
 def _opted_out(who: str, key: str, value: str, pod: str | None) -> Obstacle:
     message = f'{who} has {key}: "{value[:40]}"; remove that to allow a drain'
-    return Obstacle(Blocked.OPTED_OUT, message, pod, cause=key)
+    return Obstacle(Reason.OPTED_OUT, message, pod, cause=key)
 
 
 def _excluded(pod: Pod, option: str) -> Obstacle:
     message = f"the policy's {PREFIX}{option} keeps pod {pod.key} where it is"
-    return Obstacle(Blocked.EXCLUDED, message, pod.key, cause=PREFIX + option)
+    return Obstacle(Reason.EXCLUDED, message, pod.key, cause=PREFIX + option)

@@ -12,10 +12,10 @@ from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.names import REVISION_LABEL
 from fleetpack.model.owners import Owner
 from fleetpack.model.pods import DAEMON_ANNOTATION, Pod
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.rules.opt_outs import SAFE_TO_EVICT, inherited_opt_outs, marked_safe
-from fleetpack.rules.reasons import Blocked
 from fleetpack.rules.templates import difference
 from fleetpack.support.wording import listed
 
@@ -58,7 +58,7 @@ class Workload:
         template = self.owner.spec.template if self.owner else None
         if template and template.spec.node_name:
             yield self._obstacle(
-                Blocked.PINNED_POD,
+                Reason.PINNED_POD,
                 pod,
                 "has nodeName in its template, so a replacement would skip the scheduler and "
                 "start there again; remove that field",
@@ -68,13 +68,13 @@ class Workload:
             yield from self._operator_blockers(pod, rules)
         elif self.owner and self.owner.spec.paused:
             what = "is paused, so what it would start is unknown; resume it"
-            yield self._obstacle(Blocked.ROLLOUT, pod, what, "a paused Deployment")
+            yield self._obstacle(Reason.ROLLOUT, pod, what, "a paused Deployment")
         elif change := self._change:
             what = f"{change}; wait until that is over"
-            yield self._obstacle(Blocked.ROLLOUT, pod, what, "a rollout", passing=True)
+            yield self._obstacle(Reason.ROLLOUT, pod, what, "a rollout", passing=True)
         elif self.owner and (found := self._difference(self.owner, pod)):
             yield self._obstacle(
-                Blocked.TEMPLATE_DIFFERS,
+                Reason.TEMPLATE_DIFFERS,
                 pod,
                 f"would not make an equal replacement, since its template {found}; bring the pod "
                 "and the template into line",
@@ -91,10 +91,10 @@ class Workload:
         repair = f"; repair or wait for {listed(unready)}" if unready else ""
         what = f"has {self.ready} of {self.wanted} replicas Ready, so none of them moves{repair}"
         cause = "a workload that is short of Ready replicas"
-        return self._obstacle(Blocked.WORKLOAD_DEGRADED, pod, what, cause, passing=True)
+        return self._obstacle(Reason.WORKLOAD_DEGRADED, pod, what, cause, passing=True)
 
     def _obstacle(
-        self, reason: Blocked, pod: Pod, what: str, cause: str, *, passing: bool = False
+        self, reason: Reason, pod: Pod, what: str, cause: str, *, passing: bool = False
     ) -> Obstacle:
         message = f"the {self.kind} {self.name.split('/', 2)[2]} of pod {pod.key} {what}"
         return Obstacle(reason, message, pod.key, passing, cause=cause)
@@ -161,7 +161,7 @@ class Workload:
         role = role_of(pod)
         if len(self._roles) > 1 and self._roles[role] == 1 and _FOLLOWERS.isdisjoint(role.labels):
             yield self._obstacle(
-                Blocked.MIXED_ROLES,
+                Reason.MIXED_ROLES,
                 pod,
                 "has no other pod in that role, and the rest may depend on it; if they don't, "
                 f'annotate it with {SAFE_TO_EVICT}: "true"',
@@ -169,7 +169,7 @@ class Workload:
             )
         elif not uses_gpu(pod) and self._covers(rules):
             yield self._obstacle(
-                Blocked.PINNED_POD,
+                Reason.PINNED_POD,
                 pod,
                 "has one pod on every node of the pool, so it would probably start here again; if "
                 f'it is a per-node agent, annotate its pods with {DAEMON_ANNOTATION}: "true"',

@@ -7,9 +7,9 @@ from fleetpack.fleet.storage import Storage
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.names import PREFIX
 from fleetpack.model.pods import Pod, Volume
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.rules.opt_outs import SAFE_TO_EVICT, marked_safe
-from fleetpack.rules.reasons import Blocked
 from fleetpack.support.wording import listed
 
 SIDECARS = "sidecars"
@@ -51,7 +51,7 @@ def volume_blockers(storage: Storage, pod: Pod, rules: PoolRules) -> Iterator[Ob
     for volume in lost_volumes(pod, rules):
         if volume.host_path:
             yield Obstacle(
-                Blocked.LOCAL_STORAGE,
+                Reason.LOCAL_STORAGE,
                 f"pod {pod.key} would lose the data in its hostPath volume {volume.name}; if it "
                 f"can, list the volume in the pod's annotation {_SAFE_VOLUMES}",
                 pod.key,
@@ -62,7 +62,7 @@ def volume_blockers(storage: Storage, pod: Pod, rules: PoolRules) -> Iterator[Ob
             by_entry.setdefault(entry, []).append(volume.name)
     for entry, names in by_entry.items():
         yield Obstacle(
-            Blocked.LOCAL_STORAGE,
+            Reason.LOCAL_STORAGE,
             f"pod {pod.key} would lose the data in its local volume{'s' * (len(names) > 1)} "
             f"{listed(names)}; if it can, add {entry} to {PREFIX}disposable-volumes on the policy",
             pod.key,
@@ -82,19 +82,19 @@ def _claim_blockers(storage: Storage, pod: Pod) -> Iterator[Obstacle]:
     for name, bound in storage.volumes(pod):
         claim = storage.claim(pod, name)
         if bound is None or claim is None:
-            reason, cause = Blocked.UNKNOWN_VOLUME, "a volume that is not in the snapshot"
+            reason, cause = Reason.UNKNOWN_VOLUME, "a volume that is not in the snapshot"
             what = (
                 f"uses the claim {name}, whose volume is not in the snapshot, so where it can run "
                 "is unknown; capture PersistentVolumes and their claims"
             )
         elif bound.spec.local or bound.spec.host_path:
-            reason, cause = Blocked.LOCAL_STORAGE, "a PersistentVolume on a node's disk"
+            reason, cause = Reason.LOCAL_STORAGE, "a PersistentVolume on a node's disk"
             what = (
                 f"uses the volume {bound.metadata.name} on this node's disk; move its data to "
                 "network storage"
             )
         elif claim.metadata.deletion_timestamp:
-            reason, cause = Blocked.PINNED_VOLUME, "a claim that is being deleted"
+            reason, cause = Reason.PINNED_VOLUME, "a claim that is being deleted"
             what = (
                 f"uses the claim {name}, which is being deleted and would go with it; give the "
                 "workload another claim"
@@ -102,7 +102,7 @@ def _claim_blockers(storage: Storage, pod: Pod) -> Iterator[Obstacle]:
         elif set(claim.spec.access_modes) == {"ReadWriteOnce"} and (
             other := storage.sharer(pod, name)
         ):
-            reason, cause = Blocked.PINNED_VOLUME, "a shared ReadWriteOnce claim"
+            reason, cause = Reason.PINNED_VOLUME, "a shared ReadWriteOnce claim"
             what = (
                 f"shares the ReadWriteOnce claim {name} with {other}, so no other node could "
                 "attach it; use ReadWriteMany, or a claim for each pod"

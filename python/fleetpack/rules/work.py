@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.names import PREFIX
 from fleetpack.model.pods import Pod
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.rules.gangs import gang_of
 from fleetpack.rules.opt_outs import SAFE_TO_EVICT, marked_safe
-from fleetpack.rules.reasons import Blocked
 
 
 def runs_to_completion(pod: Pod) -> bool:
@@ -26,19 +26,19 @@ def work_blockers(pod: Pod, rules: PoolRules, snapshot: Snapshot) -> Iterator[Ob
         return
     if _runs_virtual_machine(pod):
         message = f"pod {pod.key} runs a virtual machine; migrate or stop it"
-        yield Obstacle(Blocked.VIRTUAL_MACHINE, message, pod.key, cause="a virtual machine")
+        yield Obstacle(Reason.VIRTUAL_MACHINE, message, pod.key, cause="a virtual machine")
         return
     if gang := gang_of(snapshot, pod):
         end = "wait for the gang to finish" if runs_to_completion(pod) else "move them by hand"
         yield Obstacle(
-            Blocked.GANG,
+            Reason.GANG,
             f"pod {pod.key} belongs to the gang {gang}, whose other pods would stop with it; {end}",
             pod.key,
             cause="a gang",
         )
     if owner and runs_to_completion(pod) and not marked_safe(pod):
         yield Obstacle(
-            Blocked.RUNNING_JOB,
+            Reason.RUNNING_JOB,
             f"pod {pod.key} of {owner.kind} {owner.name} would lose its progress; wait for it to "
             f'finish, or annotate it with {SAFE_TO_EVICT}: "true"',
             pod.key,
@@ -49,7 +49,7 @@ def work_blockers(pod: Pod, rules: PoolRules, snapshot: Snapshot) -> Iterator[Ob
 def _ownerless(pod: Pod) -> Obstacle:
     if pod.metadata.labels.get("component") == "singleuser-server":  # JupyterHub's
         return Obstacle(
-            Blocked.OWNERLESS_POD,
+            Reason.OWNERLESS_POD,
             f"pod {pod.key} is somebody's notebook, which would stop and not come back; wait for "
             "its user to stop it, or have JupyterHub cull idle servers",
             pod.key,
@@ -57,7 +57,7 @@ def _ownerless(pod: Pod) -> Obstacle:
         )
     advice = "give it one" if pod.spec.restart_policy == "Always" else "wait for it to finish"
     return Obstacle(
-        Blocked.OWNERLESS_POD,
+        Reason.OWNERLESS_POD,
         f"pod {pod.key} has no controller and would not come back; {advice}, or set "
         f"{PREFIX}ownerless-pods: evict on the policy",
         pod.key,

@@ -20,9 +20,9 @@ from fleetpack.drains.powers import denied_powers
 from fleetpack.git.repository import Repository
 from fleetpack.model.desired import Desired
 from fleetpack.model.edge_hosts import HostListing
-from fleetpack.model.journal import Stopped
 from fleetpack.model.outcome import Outcome, Synced
 from fleetpack.model.plan import Plan
+from fleetpack.model.reasons import Reason
 from fleetpack.model.resources import NODES, Ref
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.needs import needs
@@ -126,7 +126,7 @@ class Pass:
             revision = self._read()
             self._drainer.overtaken = False
             if revision.desired.errors:
-                self._drainer.abandon(Stopped.INVALID_MANIFESTS, "a manifest in Git is invalid")
+                self._drainer.abandon(Reason.INVALID_MANIFESTS, "a manifest in Git is invalid")
             else:
                 self._act_or_note_failure(revision)
             if not self._drainer.overtaken or self._errors or self._stop.is_set():
@@ -158,7 +158,7 @@ class Pass:
 
     def _release_drains(self, cause: FleetpackError) -> None:
         try:
-            self._drainer.abandon(Stopped.PASS_FAILED, str(cause))
+            self._drainer.abandon(Reason.PASS_FAILED, str(cause))
         except FleetpackError as error:
             log.warning("interrupted drains are left to the next pass: %s", error)
 

@@ -10,23 +10,23 @@ from fleetpack.model import resources
 from fleetpack.model.consolidations import Drain, Move
 from fleetpack.model.names import POD_GROUP_ANNOTATION, PREFIX
 from fleetpack.model.pods import Pod
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.moves.packing.solving import Packing
 from fleetpack.planning.moves.survey import Survey
 from fleetpack.rules.goals import evacuated_nodes
-from fleetpack.rules.reasons import Blocked
 from fleetpack.rules.unchecked import unchecked
 from fleetpack.rules.volumes import volume_blockers
 from fleetpack.rules.work import work_blockers
 from fleetpack.support.wording import counted, listed
 
 _HARMS: dict[str, str] = {
-    Blocked.LOCAL_STORAGE: "loses the data in local volumes",
-    Blocked.PINNED_VOLUME: "evicts pods whose volumes no other node can mount",
-    Blocked.RUNNING_JOB: "stops running Jobs, which lose their progress",
-    Blocked.GANG: "breaks up gangs",
-    Blocked.VIRTUAL_MACHINE: "evicts virtual machines",
+    Reason.LOCAL_STORAGE: "loses the data in local volumes",
+    Reason.PINNED_VOLUME: "evicts pods whose volumes no other node can mount",
+    Reason.RUNNING_JOB: "stops running Jobs, which lose their progress",
+    Reason.GANG: "breaks up gangs",
+    Reason.VIRTUAL_MACHINE: "evicts virtual machines",
 }
 
 
@@ -44,7 +44,7 @@ def blind_spots(packing: Packing, pool: Survey) -> Iterator[str]:
     if not snapshot.captured(resources.DEPLOYMENTS):  # which is then why some pods can't surge
         blockers = (each for found in pool.blockers.values() for each in found)
         down = {
-            each.pod for each in blockers if each.reason in (Blocked.DOWNTIME, Blocked.CANNOT_SURGE)
+            each.pod for each in blockers if each.reason in (Reason.DOWNTIME, Reason.CANNOT_SURGE)
         }
         pod_infos = (each for node in pool.blockers for each in packing.fleet.nodes[node].pod_infos)
         movable += (info.pod for info in pod_infos if info.pod.key in down)
@@ -101,7 +101,7 @@ def destroyed(
             *volume_blockers(storage, pod, careful),
             *work_blockers(pod, careful, snapshot),
         ):
-            named = found.reason == Blocked.LOCAL_STORAGE
+            named = found.reason == Reason.LOCAL_STORAGE
             if found.reason in harmed:
                 harmed[found.reason].append(f"{pod.key} ({found.cause})" if named else pod.key)
     for reason, keys in harmed.items():

@@ -1,7 +1,6 @@
 """The nodes that `evacuate` names: which of their pods may go, and what is said of the rest."""
 
 from collections.abc import Mapping, Sequence
-from enum import StrEnum
 
 from msgspec.structs import replace
 
@@ -9,22 +8,17 @@ from fleetpack.fleet.fleet import Fleet
 from fleetpack.fleet.node_sets import members
 from fleetpack.model.consolidations import Kept, Obstacle
 from fleetpack.model.names import PREFIX
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.planning.moves.survey import Survey, kept_node, workload_pods
 from fleetpack.rules.goals import EVACUATE, evacuated_nodes, movable_part
 from fleetpack.rules.inspection import Inspector, exclusion
-from fleetpack.rules.reasons import Blocked
 from fleetpack.support.wording import counted, listed
 
 _NAMED = 3  # pods or nodes in one message
 
 
-class Evacuation(StrEnum):
-    DONE = "Evacuated"
-    INCOMPLETE = "EvacuationIncomplete"
-
-
-_DONE = Obstacle(Evacuation.DONE, f"it has no workload, and is closed by {PREFIX}evacuate")
+_DONE = Obstacle(Reason.EVACUATED, f"it has no workload, and is closed by {PREFIX}evacuate")
 
 
 def survey_evacuation(
@@ -51,19 +45,19 @@ def evacuated_entry(name: str, rules: PoolRules, obstacles: Sequence[Obstacle]) 
     if not obstacles:
         return Kept(name, str(_DONE.reason), _DONE.message)
     entry = kept_node(name, rules, obstacles)
-    if entry.reason == Blocked.LEAVING:
+    if entry.reason == Reason.LEAVING:
         return entry
     pods = list(dict.fromkeys(obstacle.pod for obstacle in obstacles if obstacle.pod))
     whole = any(obstacle.pod is None for obstacle in obstacles)
     what = "all its pods" if whole else listed(pods, _NAMED)
     return replace(
-        entry, reason=str(Evacuation.INCOMPLETE), message=f"it keeps {what}: {entry.message}"
+        entry, reason=str(Reason.EVACUATION_INCOMPLETE), message=f"it keeps {what}: {entry.message}"
     )
 
 
 def what_stays(kept: Sequence[Kept]) -> str:
     """For the policy's status, so it holds no figure that changes with mere usage."""
-    entries = [entry for entry in kept if entry.reason == Evacuation.INCOMPLETE]
+    entries = [entry for entry in kept if entry.reason == Reason.EVACUATION_INCOMPLETE]
     parts = []
     for entry in entries[:_NAMED]:
         held = [f"{b.pod or 'all its pods'} ({b.reason})" for b in entry.blockers]

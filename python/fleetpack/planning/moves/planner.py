@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.model.consolidations import Consolidation, Obstacle, all_drains, next_drains
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.moves.packing.rooms import FoundRooms, find_rooms
@@ -20,7 +21,6 @@ from fleetpack.planning.moves.packing.solving import Packing
 from fleetpack.planning.moves.rehearsal.rehearsal import Rehearsed, rehearse
 from fleetpack.planning.moves.results import Results, other_policy
 from fleetpack.planning.moves.room_errands import RoomErrands
-from fleetpack.planning.moves.survey import Stays
 
 _MOST_PACKINGS = 8
 _PODS_REPACKED = 3000  # over all the packings after the first
@@ -62,7 +62,7 @@ def consolidate(
     if reporting := [rules for rules in pools if rules.policy in barred]:
         drained = {d.node: other_policy(plan.policy) for plan in plans for d in all_drains([plan])}
         needed = {
-            move.to: Obstacle(Stays.DESTINATION, f"it takes pods from {drain.node}")
+            move.to: Obstacle(Reason.DESTINATION, f"it takes pods from {drain.node}")
             for drain in all_drains(plans)
             for move in drain.moves
             if move.to

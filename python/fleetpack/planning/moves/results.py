@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from enum import StrEnum
 from typing import Literal
 
 from msgspec.structs import replace
@@ -21,6 +20,7 @@ from fleetpack.model.consolidations import (
     impact_of,
 )
 from fleetpack.model.pods import Pod
+from fleetpack.model.reasons import Reason
 from fleetpack.planning.moves.cautions import (
     blind_spots,
     card_risks,
@@ -33,9 +33,9 @@ from fleetpack.planning.moves.durations import estimate_seconds
 from fleetpack.planning.moves.evacuations import evacuated_entry, what_stays
 from fleetpack.planning.moves.packing.explaining import explain_stays, remainders
 from fleetpack.planning.moves.packing.solving import Packing
-from fleetpack.planning.moves.rehearsal.errands import Delay, Errand
+from fleetpack.planning.moves.rehearsal.errands import Errand
 from fleetpack.planning.moves.rehearsal.rehearsal import Rehearsed
-from fleetpack.planning.moves.survey import Stays, Survey, kept_node, workload_pods
+from fleetpack.planning.moves.survey import Survey, kept_node, workload_pods
 from fleetpack.rules.fit import problem
 from fleetpack.rules.goals import MAKE_ROOM
 from fleetpack.rules.inspection import comes_back
@@ -47,18 +47,8 @@ _MILLI = CARD // _WHOLE
 Role = Literal["drain", "later", "kept", "empty"]
 
 
-class Verdict(StrEnum):
-    """A policy's reason, unless something holds it back."""
-
-    CONSOLIDATING = "Consolidating"
-    NO_MATCHING_NODE = "NoMatchingNodeSelector"
-    NO_CANDIDATE = "NoCandidate"
-    NO_DRAINABLE_NODE = "NoDrainableNode"
-    EVACUATION_INCOMPLETE = "EvacuationIncomplete"
-
-
 def other_policy(policy: str) -> Obstacle:
-    return Obstacle(Stays.OTHER_POLICY, f"the policy {policy} selects it too, and drains it")
+    return Obstacle(Reason.OTHER_POLICY, f"the policy {policy} selects it too, and drains it")
 
 
 class Results:
@@ -99,7 +89,7 @@ class Results:
             risks = card_risks(self._fleet, for_rooms[plan.policy], MAKE_ROOM.rules(pool.rules))
             reason, message = _verdict(pool, first, rehearsed)
             if left := what_stays(plan.kept):
-                reason = reason if first else Verdict.EVACUATION_INCOMPLETE
+                reason = reason if first else Reason.EVACUATION_INCOMPLETE
                 message = f"{message}; {left}" if first else left
             doubts = landing_doubts(
                 self._fleet.snapshot, pool.rules, first, drains, rehearsed.guessed
@@ -209,7 +199,7 @@ class Results:
                 for move in drain.moves:
                     senders[move.to][drain.node] = None
             for node, stay in stays.items():
-                if stay.reason == Stays.DESTINATION:
+                if stay.reason == Reason.DESTINATION:
                     stays[node] = _destination(stay, list(senders[self._fleet.names[node]]))
         stays |= {
             index[errand.nodes[0]]: why
@@ -222,9 +212,9 @@ class Results:
     def _kept(self, pool: Survey, node: int, stays: Mapping[int, Obstacle]) -> Kept:
         name, stay = self._fleet.names[node], stays.get(node)
         if self._packing.evacuators.get(node) is pool:
-            refusal = [stay] if stay and stay.reason != Stays.OTHER_POLICY else []
+            refusal = [stay] if stay and stay.reason != Reason.OTHER_POLICY else []
             return evacuated_entry(name, pool.rules, [*refusal, *self._remainders[node]])
-        if stay and stay.reason == Stays.OTHER_POLICY:
+        if stay and stay.reason == Reason.OTHER_POLICY:
             return Kept(name, str(stay.reason), stay.message)
         return kept_node(name, pool.rules, pool.blockers.get(node) or [stays[node]])
 
@@ -317,22 +307,22 @@ def _stranded(nodes: Iterable[Sequence[int]]) -> int:
 def _verdict(pool: Survey, drains: Sequence[Drain], rehearsed: Rehearsed) -> tuple[str, str]:
     """It becomes a status condition, so it holds no figure that changes with mere usage."""
     if not pool.nodes:
-        return Verdict.NO_MATCHING_NODE, "spec.nodeSelector matches no node"
+        return Reason.NO_MATCHING_NODE, "spec.nodeSelector matches no node"
     if drains:
         verbs = (("evacuate", "evacuating"), ("consolidate", "draining"))
         nodes = {verb: [d.node for d in drains if d.goal == goal] for goal, verb in verbs}
         doing = (f"{verb} {listed(names)}" for verb, names in nodes.items() if names)
-        return Verdict.CONSOLIDATING, "; ".join(doing)
+        return Reason.CONSOLIDATING, "; ".join(doing)
     delays = {why.reason for errand, why in rehearsed.waiting.items() if errand.rules is pool.rules}
-    if Delay.EVICTION_LIMIT in delays:
+    if Reason.EVICTION_LIMIT in delays:
         evictions = counted(rehearsed.max_evictions or 0, "eviction")
-        return Delay.EVICTION_LIMIT, f"No drain fits in the {evictions} of --max-evictions."
+        return Reason.EVICTION_LIMIT, f"No drain fits in the {evictions} of --max-evictions."
     if delays:
-        return Verdict.NO_DRAINABLE_NODE, "every drain of the plan is left to a later pass"
+        return Reason.NO_DRAINABLE_NODE, "every drain of the plan is left to a later pass"
     below = f"below {pool.rules.threshold_percent}% GPU use"
     if pool.has_candidate:
         message = f"no node {below} can be drained; `fleetpack explain` says why"
-        return Verdict.NO_DRAINABLE_NODE, message
+        return Reason.NO_DRAINABLE_NODE, message
     whole = pool.rules.whole_gpu_nodes and not pool.rules.follows_vendor
     kind = "GPU" if whole else "fractional GPU"
-    return Verdict.NO_CANDIDATE, f"no node with {kind} pods is {below}"
+    return Reason.NO_CANDIDATE, f"no node with {kind} pods is {below}"

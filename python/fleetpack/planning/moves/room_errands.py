@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from fleetpack.model.consolidations import Consolidation, Room, Waiting
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.planning.moves.packing.rooms import FoundRooms
 from fleetpack.planning.moves.rehearsal.errands import Errand
 from fleetpack.planning.moves.rehearsal.rehearsal import Rehearsed
-from fleetpack.planning.moves.results import Verdict
 from fleetpack.rules.goals import MAKE_ROOM
 from fleetpack.support.wording import listed
 
@@ -36,9 +36,9 @@ class RoomErrands:
         waiting += self._waiting.get(plan.policy, ())
         if rooms:
             message = f"making room for {listed([room.pod for room in rooms])}"
-            if plan.drains or plan.reason == Verdict.EVACUATION_INCOMPLETE:
+            if plan.drains or plan.reason == Reason.EVACUATION_INCOMPLETE:
                 message += f"; {plan.message}"
-            plan = replace(plan, reason=Verdict.CONSOLIDATING.value, message=message)
+            plan = replace(plan, reason=Reason.CONSOLIDATING.value, message=message)
         return replace(plan, rooms=tuple(rooms), waiting=tuple(waiting))
 
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
 
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.fleet.node_sets import members
@@ -12,20 +11,12 @@ from fleetpack.gpus.amounts import CARD
 from fleetpack.model.consolidations import Blocker, Kept, Obstacle
 from fleetpack.model.names import GPU_RESOURCE, PREFIX
 from fleetpack.model.pods import Pod
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.rules.inspection import Inspection, Inspector, exclusion
-from fleetpack.rules.reasons import Blocked
 from fleetpack.support.wording import counted, listed
 
-_NOTHING_TO_FREE = (Blocked.EMPTY, Blocked.NO_GPUS)
-
-
-class Stays(StrEnum):
-    """Why a node stays for the sake of other moves."""
-
-    DESTINATION = "Destination"
-    OTHER_POLICY = "OtherPolicy"
-    NO_ROOM = "NoRoom"
+_NOTHING_TO_FREE = (Reason.EMPTY, Reason.NO_GPUS)
 
 
 @dataclass(eq=False)
@@ -58,7 +49,7 @@ def survey(fleet: Fleet, inspector: Inspector, rules: PoolRules, awaited: dict[s
             blockers += inspection.blockers
             if not rules.follows_vendor and (pod := awaited.get(node.node.name)):
                 message = f"the scheduler is making room here for the pending pod {pod}"
-                blockers.append(Obstacle(Blocked.PENDING_POD, message, pod))
+                blockers.append(Obstacle(Reason.PENDING_POD, message, pod))
             if not blockers:
                 pool.drainable[index] = inspection
                 continue
@@ -68,7 +59,7 @@ def survey(fleet: Fleet, inspector: Inspector, rules: PoolRules, awaited: dict[s
 
 def _no_candidate(node: Occupancy, rules: PoolRules) -> Iterator[Obstacle]:
     if not node.gpus:
-        yield Obstacle(Blocked.NO_GPUS, f"the node has no allocatable {GPU_RESOURCE}")
+        yield Obstacle(Reason.NO_GPUS, f"the node has no allocatable {GPU_RESOURCE}")
         return
     if not node.in_use:
         yield from _without_gpu_pods(node, rules)
@@ -76,18 +67,18 @@ def _no_candidate(node: Occupancy, rules: PoolRules) -> Iterator[Obstacle]:
     demands = [info.footprint.gpu for info in node.pod_infos if not info.pod.terminating]
     if rules.follows_vendor and not any(demand.fraction for demand in demands):
         message = "gpu-only ignores nodes without gpu-fraction pods"
-        yield Obstacle(Blocked.NO_FRACTIONAL_PODS, message)
+        yield Obstacle(Reason.NO_FRACTIONAL_PODS, message)
         return
     used = node.fractions if rules.follows_vendor else node.used
     if 100 * used >= rules.threshold_percent * node.gpus * CARD:
         yield Obstacle(
-            Blocked.ABOVE_THRESHOLD,
+            Reason.ABOVE_THRESHOLD,
             f"its GPUs are {100 * used // (node.gpus * CARD)}% used, which is not below "
             f"utilizationThresholdPercent ({rules.threshold_percent})",
         )
     elif not (rules.whole_gpu_nodes or node.has_shares):
         yield Obstacle(
-            Blocked.NO_FRACTIONAL_PODS,
+            Reason.NO_FRACTIONAL_PODS,
             f'its pods use only whole GPUs; set {PREFIX}whole-gpu-nodes: "true" on the policy to '
             "drain such nodes too",
             cause="using only whole GPUs",
@@ -103,14 +94,14 @@ def workload_pods(node: Occupancy) -> list[Pod]:
 def _without_gpu_pods(node: Occupancy, rules: PoolRules) -> Iterator[Obstacle]:
     keys = sorted(pod.key for pod in workload_pods(node))
     if not keys:
-        yield Obstacle(Blocked.EMPTY, "no workload uses its GPUs")
+        yield Obstacle(Reason.EMPTY, "no workload uses its GPUs")
         return
     idle = f"its GPUs are idle, and it runs only pods without one: {listed(keys, 3)}"
     if rules.follows_vendor:
-        yield Obstacle(Blocked.IDLE_GPUS, f"{idle}; gpu-only ignores such nodes")
+        yield Obstacle(Reason.IDLE_GPUS, f"{idle}; gpu-only ignores such nodes")
     elif not rules.idle_gpu_nodes:
         yield Obstacle(
-            Blocked.IDLE_GPUS,
+            Reason.IDLE_GPUS,
             f'{idle}; set {PREFIX}idle-gpu-nodes: "true" on the policy to drain such nodes too',
             cause="running only pods without a GPU",
             option=("idle-gpu-nodes", "true"),

@@ -17,11 +17,12 @@ from fleetpack.model.consolidations import Goal, Move, Obstacle
 from fleetpack.model.names import DRAINED_TAINTS, DRAINING_TAINTS
 from fleetpack.model.nodes import Toleration
 from fleetpack.model.pods import Pod
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.rules.goals import GOALS, evacuated_nodes
 from fleetpack.rules.landing.hosts import Hosts
-from fleetpack.rules.landing.replay import Replay, Trip, Veto, pending_pod_infos, pod_info
+from fleetpack.rules.landing.replay import Replay, Trip, pending_pod_infos, pod_info
 from fleetpack.rules.landing.scene import Stop
 
 _MOST_JUMPED = 12  # moves that are replayed because the first would overtake them
@@ -158,7 +159,7 @@ def _first_stop(replay: Replay) -> Stop | Obstacle:
             return route[0]
         ahead = trips[other[0].pod].move.pod
         message = f"{ahead} must move before {first.pod}, or a pod would lose its place"
-        return Obstacle(Veto.OUT_OF_TURN, message, ahead, passing=True)
+        return Obstacle(Reason.OUT_OF_TURN, message, ahead, passing=True)
     return route if isinstance(route, Obstacle) else route[0]
 
 

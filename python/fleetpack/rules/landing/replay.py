@@ -1,7 +1,6 @@
 """Poses some moves and the pending pods as a scene for Rust, and puts its objections in words."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from enum import StrEnum
 from typing import NamedTuple
 
 from fleetpack import _core
@@ -13,6 +12,7 @@ from fleetpack.gpus.amounts import CARD, UnreadableError
 from fleetpack.gpus.demand import GpuDemand
 from fleetpack.model.consolidations import Goal, Move, Obstacle
 from fleetpack.model.names import PREFIX
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.rules.fit.encoding import Encoding
 from fleetpack.rules.fit.problem import Misfit
@@ -22,18 +22,6 @@ from fleetpack.rules.landing.hosts import Hosts
 from fleetpack.rules.landing.profiles import Profiles, scheduler_of
 from fleetpack.rules.landing.scene import Manner, Scene, Stop, Traveller
 from fleetpack.rules.waiting import waits_for_room
-
-
-class Veto(StrEnum):
-    """Why the scheduler's choices rule a move out."""
-
-    WOULD_NOT_LAND = "WouldNotLand"
-    WOULD_OPEN_NODE = "WouldOpenNode"
-    WOULD_LEAVE_POOL = "WouldLeavePool"
-    WOULD_LAND_UNMODELLED = "WouldLandUnmodelled"
-    WOULD_LAND_ON_RESERVED = "WouldLandOnReserved"
-    WOULD_WAIT = "WouldWait"
-    OUT_OF_TURN = "OutOfTurn"
 
 
 class Trip(NamedTuple):
@@ -232,7 +220,7 @@ class Replay:
         if _manner(trip) == "surge":
             when = f"beside the old pod, and {when}"
         message = f"no node would take {pod.key}" + (f" {when}: {causes}" if causes else "")
-        return Obstacle(Veto.WOULD_NOT_LAND, message + _steer_advice(trip, "; "), pod.key)
+        return Obstacle(Reason.WOULD_NOT_LAND, message + _steer_advice(trip, "; "), pod.key)
 
     def _waiting(self, trip: Trip, node: int) -> Obstacle:
         pod = trip.info.pod
@@ -241,7 +229,7 @@ class Replay:
             f"KAI would keep {pod.key} pending on {self._fleet.names[node]} until the terminating "
             f"pod {leaver} has gone"
         )
-        return Obstacle(Veto.WOULD_WAIT, message, pod.key, passing=True)
+        return Obstacle(Reason.WOULD_WAIT, message, pod.key, passing=True)
 
     def _astray(self, trip: Trip, index: int) -> Obstacle:
         pod, node, name = trip.info.pod, self._fleet.nodes[index], self._fleet.names[index]
@@ -250,19 +238,19 @@ class Replay:
         option = None if trip.rules.steer else ("steer", "true")
         reason: str
         if self._reserved >> index & 1:
-            reason = Veto.WOULD_LAND_ON_RESERVED
+            reason = Reason.WOULD_LAND_ON_RESERVED
             message = f"{may} {name}, which is being evacuated or cleared for a waiting pod"
             message += _steer_advice(trip, "; ")
         elif self._unattachable(trip.info) >> index & 1:
-            reason = Veto.WOULD_NOT_LAND
+            reason = Reason.WOULD_NOT_LAND
             message = f"{may} {name}, which can attach no more volumes; keep the pod off that node"
             message += steer
         elif uses_gpu and trip.goal == "consolidate" and not trip.rules.selects(node.node):
-            reason = Veto.WOULD_LEAVE_POOL
+            reason = Reason.WOULD_LEAVE_POOL
             message = f"{may} {name}, outside the pool; give the pod a node selector for the pool"
             message += steer
         elif uses_gpu and not self._hosts.known >> index & 1:
-            reason = Veto.WOULD_LAND_UNMODELLED
+            reason = Reason.WOULD_LAND_UNMODELLED
             message = f"{may} {name}, whose free GPUs we can't tell; keep the pod off that node"
             message += steer
         elif uses_gpu and (change := self._fleet.downgrade(trip.info, index)):
@@ -270,7 +258,7 @@ class Replay:
             message = f"{change.message}, and {pod.spec.scheduler_name} may put it there; "
             message += f"keep the pod off such nodes{steer}"
         else:
-            reason = Veto.WOULD_OPEN_NODE
+            reason = Reason.WOULD_OPEN_NODE
             message = (
                 f"{may} the empty node {name}, which would save nothing; remove that node, or set "
                 f'{PREFIX}close-empty-nodes: "true" on its pool\'s policy'

@@ -16,11 +16,11 @@ from fleetpack.model.consolidations import Consolidation, whole_impact
 from fleetpack.model.journal import Journal
 from fleetpack.model.outcome import Outcome
 from fleetpack.model.plan import Plan
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.report.document import printable
 from fleetpack.report.savings import Savings
-from fleetpack.rules.reasons import Blocked
 from fleetpack.run.attempt import Attempt
 from fleetpack.run.metrics import catalog
 from fleetpack.run.metrics.catalog import METRICS, Metric
@@ -39,7 +39,7 @@ _POOL_GAUGES: dict[Metric, Callable[[Consolidation], float]] = {
     catalog.SAVINGS_POSSIBLE: lambda pool: float(whole_impact([pool]).savings_per_day),
 }
 _DRAIN_RESULTS = ("drained", "vetoed", "released")
-_NOTHING_TO_FREE = (Blocked.LEAVING, Blocked.NO_GPUS, Blocked.EMPTY, Blocked.ABOVE_THRESHOLD)
+_NOTHING_TO_FREE = (Reason.LEAVING, Reason.NO_GPUS, Reason.EMPTY, Reason.ABOVE_THRESHOLD)
 _LONGEST_LABEL = 400
 _SECONDS_BETWEEN_SUMS = 300
 

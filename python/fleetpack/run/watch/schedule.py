@@ -9,9 +9,10 @@ from fleetpack.drains.turns import is_at_work
 from fleetpack.model.consolidations import Consolidation
 from fleetpack.model.history import History
 from fleetpack.model.journal import Journal
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.planning.planner import PassPlan, pools_and_prices
-from fleetpack.planning.policies import Held, until_next_run
+from fleetpack.planning.policies import until_next_run
 from fleetpack.planning.settings import LastFinding, PolicyVersion
 from fleetpack.planning.vendors import SECONDS_TO_CLAIM
 from fleetpack.rules.recovery import slow_workloads
@@ -79,12 +80,12 @@ class Schedule:
 def _until_due(rules: PoolRules, finding: Consolidation, history: History) -> float:
     """Sooner than requeueAfter only to keep a time that the policy's status has given."""
     waits = [rules.requeue_after.total_seconds()]
-    if finding.reason == Held.WAITING and (last := history.last_drains.get(rules.policy)):
+    if finding.reason == Reason.WAITING and (last := history.last_drains.get(rules.policy)):
         waits.append(_until(last.time + rules.requeue_after))
-    if finding.reason == Held.OUTSIDE_WINDOW and rules.window:
+    if finding.reason == Reason.OUTSIDE_WINDOW and rules.window:
         now = datetime.now(UTC)
         waits.append(0 if rules.window.contains(now) else _until(rules.window.next_opening(now)))
-    if finding.reason == Held.NEW_POLICY:
+    if finding.reason == Reason.NEW_POLICY:
         waits.append(SECONDS_TO_CLAIM)
     return min(waits)
 

@@ -9,10 +9,9 @@ from fleetpack.fleet.footprints import Footprint
 from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.gpus.amounts import CARD, UnreadableError
 from fleetpack.model.consolidations import Obstacle
+from fleetpack.model.reasons import Reason
 from fleetpack.planning.moves.packing.solving import Packing
-from fleetpack.planning.moves.survey import Stays
 from fleetpack.rules.fit.problem import Solution, Stay
-from fleetpack.rules.reasons import Blocked
 from fleetpack.support.wording import counted, listed
 
 
@@ -29,11 +28,11 @@ def explain_stays(packing: Packing, solution: Solution) -> dict[int, Obstacle]:
             return _no_room(packing, stay, held)
         if stay.node in sources:
             return Obstacle(
-                Stays.DESTINATION, f"it takes pods from {listed([*sources[stay.node]])}"
+                Reason.DESTINATION, f"it takes pods from {listed([*sources[stay.node]])}"
             )
         pods = held[stay.node]
         message = f"its room is held for {listed(pods)}, in need of a node"
-        return Obstacle(Blocked.PENDING_POD, message, pods[0])
+        return Obstacle(Reason.PENDING_POD, message, pods[0])
 
     return {s.node: explain(s) for s in solution.stays if s.node not in packing.evacuators}
 
@@ -60,7 +59,7 @@ def _no_room(packing: Packing, stay: Stay, held: Mapping[int, list[str]]) -> Obs
     pod = info.pod
     if packing.follows_vendor(stay.node):
         return Obstacle(
-            Stays.NO_ROOM,
+            Reason.NO_ROOM,
             f"pod {pod.key} ({_gpu_size(info.footprint)}) fits within the allocatable GPUs of no "
             "other node of the pool that has gpu-fraction pods; it needs more room on one of them",
             pod.key,
@@ -81,7 +80,7 @@ def _no_room(packing: Packing, stay: Stay, held: Mapping[int, list[str]]) -> Obs
     if rivals := _rivals(packing, stay, held):
         advice = f"room that it could use is held for the waiting {rivals}"
     message = f"pod {pod.key} ({_size(info.footprint)}) has nowhere to go: {why}; {advice}"
-    return Obstacle(Stays.NO_ROOM, message, pod.key)
+    return Obstacle(Reason.NO_ROOM, message, pod.key)
 
 
 def _rivals(packing: Packing, stay: Stay, held: Mapping[int, list[str]]) -> str:

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
 
 import msgspec
 
@@ -13,6 +12,7 @@ from fleetpack.fleet.footprints import PodInfo
 from fleetpack.fleet.node_sets import members
 from fleetpack.model.consolidations import Move, Obstacle, Room, Waiting
 from fleetpack.model.names import PREFIX
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.planning.moves.packing.solving import checked, encode, pending_pod_infos
 from fleetpack.rules.fit import problem
@@ -22,11 +22,6 @@ from fleetpack.rules.waiting import Gang, Supply, waiting_gangs
 from fleetpack.support.wording import listed
 
 _MOST_GANGS = 500  # the rest have their turn once these have started
-
-
-class NoRoomYet(StrEnum):
-    OFF = "MakeRoomOff"
-    NO_MOVES = "NoMoves"
 
 
 @dataclass
@@ -100,7 +95,7 @@ class _Search:
                 else:
                     advice = f'set {PREFIX}make-room: "true" on the policy to make these moves'
                     found.waiting[rules.policy] += (
-                        r.postponed(NoRoomYet.OFF, advice) for r in rooms
+                        r.postponed(Reason.MAKE_ROOM_OFF, advice) for r in rooms
                     )
         return found
 
@@ -171,4 +166,4 @@ class _Search:
         )
         if reasons:
             message += f", or may not move ({listed(list(reasons))})"
-        return (Waiting(info.pod.key, NoRoomYet.NO_MOVES.value, message) for info in gang.members)
+        return (Waiting(info.pod.key, Reason.NO_MOVES.value, message) for info in gang.members)

@@ -15,15 +15,15 @@ from fleetpack.fleet.workloads import is_replaced_once_gone
 from fleetpack.gpus.amounts import UnreadableError
 from fleetpack.model.consolidations import Obstacle, Room
 from fleetpack.model.pods import Pod
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.planning.moves.evacuations import survey_evacuation
 from fleetpack.planning.moves.packing.costs import node_costs
-from fleetpack.planning.moves.survey import Stays, Survey, survey
+from fleetpack.planning.moves.survey import Survey, survey
 from fleetpack.rules.fit import problem
 from fleetpack.rules.fit.encoding import Encoding
 from fleetpack.rules.goals import CONSOLIDATE, EVACUATE, Destinations, Goal
 from fleetpack.rules.inspection import Inspector, comes_back
-from fleetpack.rules.reasons import Blocked
 from fleetpack.rules.waiting import waits_for_room
 from fleetpack.support.errors import FleetpackError
 
@@ -141,7 +141,7 @@ class Packing:
             for node, owner in self.evacuators.items():
                 if owner is not pool and pool.selected >> node & 1:
                     message = f"the policy {owner.rules.policy} selects it too, and evacuates it"
-                    pool.keep(node, [Obstacle(Stays.OTHER_POLICY, message)])
+                    pool.keep(node, [Obstacle(Reason.OTHER_POLICY, message)])
             for name, obstacle in kept.items():
                 if (node := index.get(name, -1)) in pool.drainable:
                     pool.keep(node, [obstacle])
@@ -229,9 +229,9 @@ def _needed_by(rooms: Sequence[Room]) -> dict[str, Obstacle]:
     for room in rooms:
         for move in room.moves:
             message = f"it takes {move.pod}, which makes room for {room.pod}"
-            needed[move.to or ""] = Obstacle(Stays.DESTINATION, message)
+            needed[move.to or ""] = Obstacle(Reason.DESTINATION, message)
         message = f"room is made here for the pending pod {room.pod}"
-        needed[room.node] = Obstacle(Blocked.PENDING_POD, message, room.pod)
+        needed[room.node] = Obstacle(Reason.PENDING_POD, message, room.pod)
     return needed
 
 

@@ -3,23 +3,13 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from enum import StrEnum
 from functools import cached_property
 
 from fleetpack.model.consolidations import Goal, Move, Obstacle
 from fleetpack.model.names import PREFIX
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.support.wording import counted
-
-
-class Delay(StrEnum):
-    """Why a step of the plan is left to a later pass."""
-
-    MAX_NODES = "MaxNodes"
-    EVICTION_LIMIT = "EvictionLimit"
-    COOLDOWN = "Cooldown"
-    OUT_OF_ORDER = "OutOfOrder"
-    HELD = "Held"
 
 
 @dataclass(eq=False, frozen=True)
@@ -54,16 +44,16 @@ class Allowance:
         policy, limit = errand.rules.policy, self._max_evictions
         if (nodes := len(errand.nodes)) > max(self._max_nodes[policy], 1):  # in any pass
             message = f"Its gang needs {nodes} nodes at once; raise {PREFIX}max-nodes to {nodes}."
-            return Obstacle(Delay.MAX_NODES, message)
+            return Obstacle(Reason.MAX_NODES, message)
         if self.taken[policy] + nodes > self._max_nodes[policy]:
-            return Obstacle(Delay.MAX_NODES, "max-nodes holds it back.")
+            return Obstacle(Reason.MAX_NODES, "max-nodes holds it back.")
         if limit is not None and self._evictions + len(errand.moves) > limit:
             message = f"It needs {counted(len(errand.moves), 'eviction')}, and --max-evictions "
-            return Obstacle(Delay.EVICTION_LIMIT, f"{message}leaves fewer.")
+            return Obstacle(Reason.EVICTION_LIMIT, f"{message}leaves fewer.")
         if errand.rules.cooldown and not self._moved.isdisjoint(errand.workloads):
             workload = min(self._moved & errand.workloads)
             message = f"This pass moves {workload}, which then rests for {PREFIX}cooldown."
-            return Obstacle(Delay.COOLDOWN, message)
+            return Obstacle(Reason.COOLDOWN, message)
         return None
 
     def take(self, errand: Errand) -> None:

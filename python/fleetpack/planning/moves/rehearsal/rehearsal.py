@@ -14,22 +14,22 @@ from msgspec.structs import replace
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.fleet.node_sets import members
 from fleetpack.model.consolidations import Move, Obstacle
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
-from fleetpack.planning.moves.rehearsal.errands import Allowance, Delay, Errand
+from fleetpack.planning.moves.rehearsal.errands import Allowance, Errand
 from fleetpack.planning.moves.rehearsal.stage import HARMS, Harm, Stage
 from fleetpack.rules.landing.hosts import Hosts
-from fleetpack.rules.landing.replay import Veto
 
 _MOST_ORDERS = 16
 # In nodes looked at. After the first no further order is tried, and after the second no errand.
 _WORK_FOR_ORDERS, _WORK_IN_ALL = 10_000_000, 200_000_000
 _MOST_HARMFUL = 32  # errands of one policy that are passed over in search of a harmless one
 
-_HELD = Obstacle(Delay.HELD, "")
-_UNTRIED = Obstacle(Delay.OUT_OF_ORDER, "Other drains go first.")
-_RECEIVES = Obstacle(Delay.OUT_OF_ORDER, "A pod of this pass lands here first.")
+_HELD = Obstacle(Reason.HELD, "")
+_UNTRIED = Obstacle(Reason.OUT_OF_ORDER, "Other drains go first.")
+_RECEIVES = Obstacle(Reason.OUT_OF_ORDER, "A pod of this pass lands here first.")
 _STRANDED = Obstacle(
-    Veto.WOULD_NOT_LAND,
+    Reason.WOULD_NOT_LAND,
     "its pods' affinity or spread would hold only after the drain of a node that stays",
 )
 
@@ -95,7 +95,7 @@ class _Rehearsal:
             if (refusal := allowance.refusal(errand)) is None:
                 allowance.take(errand)
                 chosen.append(errand)
-            elif errand.rules.steer or refusal.reason != Delay.COOLDOWN:
+            elif errand.rules.steer or refusal.reason != Reason.COOLDOWN:
                 self._stepwise.add(errand.rules.policy)
         self._mends = self._mends or bool(self._stepwise)
         # For a single step, the best one is worth looking for.
@@ -134,7 +134,7 @@ class _Rehearsal:
         return self._stage.play(order, most)
 
     def _is_refused(self, errand: Errand) -> bool:
-        return errand in self._obstacles and self._obstacles[errand].reason != Delay.OUT_OF_ORDER
+        return errand in self._obstacles and self._obstacles[errand].reason != Reason.OUT_OF_ORDER
 
     def _fill_places(self) -> bool:
         """Whether any errand was added. One that spoils the plan goes only if no other can."""

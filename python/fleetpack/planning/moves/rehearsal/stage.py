@@ -7,12 +7,13 @@ from itertools import groupby
 from fleetpack.fleet.node_sets import members
 from fleetpack.gpus.amounts import CARD
 from fleetpack.model.consolidations import Goal, Obstacle
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
-from fleetpack.planning.moves.rehearsal.errands import Delay, Errand
+from fleetpack.planning.moves.rehearsal.errands import Errand
 from fleetpack.rules.goals import evacuated_nodes
 from fleetpack.rules.inspection import inspect_drain
 from fleetpack.rules.landing.hosts import Hosts
-from fleetpack.rules.landing.replay import Replay, Trip, Veto, pending_pod_infos, pod_info
+from fleetpack.rules.landing.replay import Replay, Trip, pending_pod_infos, pod_info
 from fleetpack.rules.landing.scene import Stop
 
 
@@ -24,9 +25,9 @@ class Harm(IntEnum):
     SPOILS = 2  # a pod that moves later loses its place
 
 
-DEPENDS = Obstacle(Delay.OUT_OF_ORDER, "Its pods' rules hold only once another drain is done.")
+DEPENDS = Obstacle(Reason.OUT_OF_ORDER, "Its pods' rules hold only once another drain is done.")
 HARMS = Obstacle(
-    Delay.OUT_OF_ORDER, "Other drains go first, since its pods would get in their way."
+    Reason.OUT_OF_ORDER, "Other drains go first, since its pods would get in their way."
 )
 
 
@@ -151,11 +152,11 @@ class Stage:
             self.core.place(pod, node)
             self.core.set_closed([node], True)
             if why:
-                return Obstacle(Veto.WOULD_NOT_LAND, f"{key} would not fit on {name}: {why}", key)
+                return Obstacle(Reason.WOULD_NOT_LAND, f"{key} would not fit on {name}: {why}", key)
         return None
 
     def _give_up(self, errand: Errand, obstacle: Obstacle) -> None:
-        if obstacle.reason != Delay.OUT_OF_ORDER:
+        if obstacle.reason != Reason.OUT_OF_ORDER:
             self.core.release(self.pods[errand])
         nodes = {self.index[name] for name in errand.nodes}
         self._sources -= nodes
