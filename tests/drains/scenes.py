@@ -10,11 +10,10 @@ from fleetpack.drains.step import step
 from fleetpack.drains.turns import moves_in_flight, replicas_out
 from fleetpack.model.consolidations import Move
 from fleetpack.model.journal import JOURNAL_FORMAT, Journal, TrackedMove
-from fleetpack.model.rules import PoolRules
-from fleetpack.model.selectors import LabelSelector
 from fleetpack.rules.landing.lookahead import Lookahead
 from fleetpack.rules.recovery import begin
-from tests.support.objects import NOW, POOL_LABEL, merged, node, pod, snapshot
+from tests.moves.scenes import rules as evicting_rules
+from tests.support.objects import NOW, merged, node, pod, snapshot
 
 TIMEOUT = timedelta(minutes=5)
 LATE = NOW + TIMEOUT
@@ -26,7 +25,7 @@ EVICTED = {"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEv
 
 
 def rules(**options):
-    return PoolRules(**{"policy": "p", "selector": LabelSelector({POOL_LABEL: "a"})} | options)
+    return evicting_rules(**{"policy": "p"} | options)
 
 
 def web(name, on="source", *, app="web", created="11:00:00", revision="r1", **overrides):

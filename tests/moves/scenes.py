@@ -21,9 +21,16 @@ STRATEGIES = ("gpu-only", "first-fit", "optimal")
 every_strategy = pytest.mark.parametrize("strategy", STRATEGIES)
 
 
+def default_rules(pool="a", **options):
+    """The rules of a policy that has no annotations but `options`."""
+    named = {"policy": f"pool-{pool}", "selector": LabelSelector({POOL_LABEL: pool})}
+    return PoolRules(**named | options)
+
+
 def rules(pool="a", **options):
-    defaults = {"policy": f"pool-{pool}", "selector": LabelSelector({POOL_LABEL: pool})}
-    return PoolRules(**defaults | options)
+    """Rules that consent to plain evictions, so that a test meets only the rule it is about."""
+    evicting = {"downtime": "allow", "surge": "never", "steer": False, "min_ready": NO_REST}
+    return default_rules(pool, **{"strategy": "first-fit"} | evicting | options)
 
 
 def whole(*documents, **state):
@@ -35,6 +42,12 @@ def whole(*documents, **state):
 def plan(*documents, state=None, **options):
     """`options` are fields of PoolRules, and `state` of Snapshot."""
     (consolidation,) = consolidate([rules(**options)], whole(*documents, **(state or {})))
+    return consolidation
+
+
+def default_plan(*documents, state=None, **options):
+    """As `plan`, for a policy that has no annotations but `options`."""
+    (consolidation,) = consolidate([default_rules(**options)], whole(*documents, **(state or {})))
     return consolidation
 
 

@@ -14,6 +14,13 @@ NOW = datetime(2026, 6, 1, 12, 0, tzinfo=UTC)  # a Monday
 POOL_LABEL = "kubex.ai/gpu-pool"
 UNREADY = {"conditions": [{"type": "Ready", "status": "False"}]}
 TERMINATING = {"deletionTimestamp": "2026-06-01T12:00:30Z"}
+EVICTING = {
+    "strategy": "first-fit",
+    "downtime": "allow",
+    "surge": "never",
+    "steer": "false",
+    "min-ready": "0s",
+}
 ALWAYS_CAPTURED = [n.resource.key for n in NEEDS if n.resource.key in STRUCTS and not n.optional]
 
 
@@ -91,6 +98,11 @@ def pod(
         "status": running if on else {"phase": "Pending"},
     }
     return merged(document, overrides)
+
+
+def evicting_policy(name="pool-a", *, options=None, **spec):
+    """A policy that consents to plain evictions, so a test meets only the rule it is about."""
+    return policy(name, options=EVICTING | (options or {}), **spec)
 
 
 def policy(name="pool-a", *, pool="a", options=None, **spec):

@@ -1,6 +1,7 @@
 """GpuConsolidationPolicy: which nodes form a pool, and how eagerly it is packed."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
@@ -25,6 +26,14 @@ _NOT_ACCEPTED = (
     'spec.experimental.gpuKaiContract is "none", so this policy drains nothing: '
     f"set it to {CONTRACT} to turn the policy on"
 )
+# Whoever names `gpu-only` asks for the vendor's rule, which simply evicts.
+_VENDOR_DEFAULTS: dict[str, Any] = {
+    "ownerless_pods": "evict",
+    "downtime": "allow",
+    "surge": "never",
+    "steer": False,
+    "min_ready": timedelta(0),
+}
 
 
 class Experimental(Spec):
@@ -103,8 +112,9 @@ class GpuConsolidationPolicy(Kind[PolicySpec]):
             name.replace("-", "_"): value
             for name, value in read_options(subject.annotations, OPTIONS).items()
         }
-        by_default = "evict" if chosen.get("strategy") == "gpu-only" else "block"
-        evict_ownerless = chosen.pop("ownerless_pods", by_default) == "evict"
+        if chosen.get("strategy") == "gpu-only":
+            chosen = _VENDOR_DEFAULTS | chosen
+        evict_ownerless = chosen.pop("ownerless_pods", "block") == "evict"
         return PoolRules(
             policy=subject.ref.name,
             selector=spec.node_selector.selector(),

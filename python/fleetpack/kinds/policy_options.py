@@ -141,6 +141,7 @@ OPTIONS: Parsers = {
     "steer": flag,
     "surge": choice(*get_args(Surge)),
     "downtime": choice(*get_args(Downtime)),
+    "min-ready": _waiting_time,
     "disposable-volumes": _names,
     "exclude-namespaces": _names,
     "exclude-pods": _selector,

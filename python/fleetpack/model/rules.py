@@ -37,7 +37,7 @@ class PoolRules:
     selector: LabelSelector
     threshold_percent: int = 75
     requeue_after: timedelta = timedelta(minutes=1)
-    strategy: Strategy = "first-fit"
+    strategy: Strategy = "optimal"
     max_nodes: Limit = Limit()
     evict_ownerless: bool = False
     whole_gpu_nodes: bool = False
@@ -50,9 +50,10 @@ class PoolRules:
     drain_timeout: timedelta | None = None  # None leaves it to --drain-timeout
     parallel: int = 1
     max_unavailable: Limit = Limit()
-    steer: bool = False
-    surge: Surge = "never"
-    downtime: Downtime = "allow"
+    steer: bool = True
+    surge: Surge = "needed"
+    downtime: Downtime = "never"
+    min_ready: timedelta = timedelta(seconds=30)
     disposable_volumes: tuple[str, ...] = ()
     exclude_namespaces: tuple[str, ...] = ()
     exclude_pods: LabelSelector | None = None

@@ -9,7 +9,7 @@ import pytest
 from fleetpack.drains.queue import TAINT_SECONDS
 from fleetpack.sandbox.kubelet import NEVER_READY, is_ready
 from tests.support.commands import run, spawned
-from tests.support.objects import policy
+from tests.support.objects import evicting_policy
 
 
 class Scene:
@@ -30,7 +30,9 @@ class Scene:
 
     def commit(self, **options):
         options = {name.replace("_", "-"): value for name, value in options.items()}
-        return self.repo.commit({"policy.yaml": policy(options=options, requeueAfter="1s")})
+        return self.repo.commit(
+            {"policy.yaml": evicting_policy(options=options, requeueAfter="1s")}
+        )
 
     def deploy(self, name="web", on=("idle",), fraction="0.2", **shape):
         return self.fleet.add_deployment(name, on, fraction=fraction, **shape)
