@@ -7,13 +7,13 @@ import time
 import yaml
 
 from tests.support.commands import run
-from tests.support.objects import policy
+from tests.support.objects import evicting_policy
 
 REPORTS = "?ref=fleetpack-reports"
 
 
 def files(**options):
-    return {"policy.yaml": yaml.safe_dump(policy(options=options, requeueAfter="1s"))}
+    return {"policy.yaml": yaml.safe_dump(evicting_policy(options=options, requeueAfter="1s"))}
 
 
 def test_a_commit_empties_a_node_and_closes_it_until_it_is_undone(cluster, gitea, monkeypatch):

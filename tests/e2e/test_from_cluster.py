@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.commands import run
 from tests.support.jobs import container_of, job_in, printed
-from tests.support.objects import gpu_node, node, pod, policy
+from tests.support.objects import evicting_policy, gpu_node, node, pod
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def applied_by_helm(cluster, repo):
     cluster.fleet.add_pod("large", "busy", gpus=2)
     cluster.fleet.add_node("idle", gpus=2, pool="a")
     cluster.fleet.add_deployment("web", ["idle", "idle"], fraction="0.2")
-    for document in (policy(), gpu_node("idle", costPerHour="2")):
+    for document in (evicting_policy(), gpu_node("idle", costPerHour="2")):
         cluster.api.apply(document, manager="helm")
     repo.commit({"policy.yaml": "kind: GpuConsolidationPolicy\nspec: {{ .Values.spec }}"})
     return cluster
@@ -41,7 +41,11 @@ def test_a_policy_that_goes_in_mid_drain_evicts_nothing_more(applied_by_helm, re
 
 def test_a_plan_leaves_out_an_invalid_object_and_says_so(tmp_path):
     fleet = [node("a"), node("b"), pod("p", "a", 0.1, card=0), pod("q", "b", 0.5, card=0)]
-    objects = [policy(), policy("odd", options={"max-nodes": "many"}), gpu_node("a", manageMode=7)]
+    objects = [
+        evicting_policy(),
+        evicting_policy("odd", options={"max-nodes": "many"}),
+        gpu_node("a", manageMode=7),
+    ]
     (path := tmp_path / "dump.json").write_text(json.dumps({"items": fleet + objects}))
     plan = run("plan", "--from-cluster", "--snapshot", path, "-o", "json").json()
     assert [(item["name"], item["action"]) for item in plan["objects"]] == [("pool-a", "unchanged")]

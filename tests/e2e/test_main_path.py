@@ -6,7 +6,7 @@ import pytest
 
 import fleetpack
 from tests.support.commands import run
-from tests.support.objects import gpu_node, policy
+from tests.support.objects import evicting_policy, gpu_node
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def fragmented(cluster, repo):
     env = {"name": "PASSWORD", "value": "an-env-value"}
     setup = {"initContainers": [{"name": "setup", "image": "example/setup:1", "env": [env]}]}
     cluster.fleet.add_deployment("web", [("idle", 0), ("busy", 1)], fraction="0.25", spec=setup)
-    repo.commit({"policy.yaml": policy()})
+    repo.commit({"policy.yaml": evicting_policy()})
     return cluster
 
 
@@ -84,7 +84,7 @@ def test_no_evict_does_everything_but_drain(fragmented, repo, reconcile, proxy, 
 
 
 def test_an_invalid_manifest_is_located_and_nothing_changes(fragmented, repo, reconcile, proxy):
-    repo.commit({"second.yaml": policy("pool-b", utilizationThresholdPercent=150)})
+    repo.commit({"second.yaml": evicting_policy("pool-b", utilizationThresholdPercent=150)})
     result = reconcile("--kubeconfig", proxy.kubeconfig, code=2)
     assert "second.yaml:11" in result.stderr
     assert "utilizationThresholdPercent" in result.stderr
@@ -93,7 +93,7 @@ def test_an_invalid_manifest_is_located_and_nothing_changes(fragmented, repo, re
 
 
 def test_a_selector_that_matches_nothing_is_a_condition(repo, reconcile, reason):
-    repo.commit({"policy.yaml": policy()})
+    repo.commit({"policy.yaml": evicting_policy()})
     reconcile()
     assert reason() == "NoMatchingNodeSelector"
 

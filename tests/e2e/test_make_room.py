@@ -8,7 +8,7 @@ import pytest
 from fleetpack.sandbox.kubelet import is_ready
 from fleetpack.sandbox.waiting import wait_until
 from fleetpack.sandbox.workload import PodShape
-from tests.support.objects import policy
+from tests.support.objects import evicting_policy
 
 
 def whole_gpus(fleet):
@@ -46,7 +46,7 @@ def test_the_waiting_pod_runs_and_then_nothing_moves(cluster, repo, reconcile, s
     add_waiting_pod(api, shape)
     # Neither a threshold nor a cooldown keeps consolidation from undoing it.
     options = {"make-room": "true", "whole-gpu-nodes": "true", "cooldown": "0s"}
-    document = policy(options=options, requeueAfter="1s", utilizationThresholdPercent=100)
+    document = evicting_policy(options=options, requeueAfter="1s", utilizationThresholdPercent=100)
     repo.commit({"policy.yaml": document})
 
     def places():

@@ -7,7 +7,7 @@ import pytest
 from benchmarks.make_fleet import Node, Recipe, Shape, populate
 from fleetpack.sandbox.kubelet import is_ready
 from tests.support.commands import run
-from tests.support.objects import policy
+from tests.support.objects import evicting_policy
 
 AT_ONCE = {"max-nodes": "100%", "whole-gpu-nodes": "true", "parallel": "4"}
 SHARES = [Shape(cpu, 4096, 1, milli) for cpu in (1000, 3000) for milli in (200, 300, 450, 600)]
@@ -49,7 +49,7 @@ def test_the_ledger_holds_the_nodes_and_pods_of_the_plans_drains(
     cluster, repo, reconcile, scheduler, seed, options, limit
 ):
     cluster.load(fleet(scheduler, seed, "close-empty-nodes" in options))
-    repo.commit({"policy.yaml": policy(options=options)})
+    repo.commit({"policy.yaml": evicting_policy(options=options)})
     before = workload_pods(cluster)
     (plan,) = run("plan", repo.work, "-o", "json", *limit).json()["consolidations"]
     promised = {drain["node"]: [move["pod"] for move in drain["moves"]] for drain in plan["drains"]}

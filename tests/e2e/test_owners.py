@@ -5,7 +5,7 @@ import yaml
 from fleetpack.sandbox.kubelet import NEVER_READY
 from fleetpack.sandbox.waiting import wait_until
 from tests.support.commands import run
-from tests.support.objects import policy
+from tests.support.objects import evicting_policy
 
 EXPECTED = {
     "degraded": "WorkloadDegraded",
@@ -50,7 +50,9 @@ def test_each_owner_that_would_not_replace_its_pod_keeps_its_node(cluster, tmp_p
     api.delete("Pod", "ordered-0", "default")
     cluster.kubectl("create", "quota", "cap", "--hard=pods=1", "-n", "capped")
     cluster.kubectl("annotate", "namespace", "protected", "fleetpack.dev/do-not-disrupt=true")
-    (tmp_path / "policy.yaml").write_text(yaml.safe_dump(policy(options={"surge": "needed"})))
+    (tmp_path / "policy.yaml").write_text(
+        yaml.safe_dump(evicting_policy(options={"surge": "needed"}))
+    )
 
     def plan(*source):
         (pool,) = run("plan", tmp_path / "policy.yaml", *source, "-o", "json").json()[
@@ -74,7 +76,7 @@ def test_a_queue_at_its_quota_lets_a_pod_move_until_another_waits_for_that_quota
     for name, share in (("small", "0.25"), ("large", "0.75")):
         fleet.add_node(name, gpus=1, pool="a")
         fleet.add_deployment(name, [name], fraction=share, **team)
-    (tmp_path / "policy.yaml").write_text(yaml.safe_dump(policy()))
+    (tmp_path / "policy.yaml").write_text(yaml.safe_dump(evicting_policy()))
 
     def plan():
         return run("plan", tmp_path / "policy.yaml", "-o", "json").json()["consolidations"][0]

@@ -4,11 +4,11 @@ import pytest
 
 from fleetpack.sandbox.kubelet import NEVER_READY, is_ready
 from tests.support.commands import run
-from tests.support.objects import gpu_node, policy
+from tests.support.objects import evicting_policy, gpu_node
 
 
 def test_reports_on_the_source_branch_make_no_loop(cluster, repo, reconcile):
-    repo.commit({"policy.yaml": policy()})
+    repo.commit({"policy.yaml": evicting_policy()})
     source = repo.commit({"clusters/default/a.yaml": gpu_node("a")})
     arguments = ("--report-branch", "main", "--report-interval", "0s", "--prune")
     reconcile(*arguments)
@@ -51,7 +51,7 @@ def pool(cluster, repo):
     cluster.fleet.add_node("busy", gpus=4, pool="a")
     cluster.fleet.add_pod("anchor", "busy", gpus=2)
     cluster.fleet.add_node("idle", gpus=2, pool="a")
-    repo.commit({"policy.yaml": policy()})
+    repo.commit({"policy.yaml": evicting_policy()})
 
 
 def test_a_replacement_that_recovers_later_empties_no_node_again(cluster, repo, reconcile, pool):

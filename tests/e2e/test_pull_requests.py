@@ -6,11 +6,11 @@ import httpx
 import yaml
 
 from tests.support.commands import run
-from tests.support.objects import policy
+from tests.support.objects import evicting_policy
 
 
 def threshold(percent, **metadata):
-    document = policy(utilizationThresholdPercent=percent)
+    document = evicting_policy(utilizationThresholdPercent=percent)
     document["metadata"] |= metadata
     return {"policy.yaml": yaml.safe_dump(document)}
 

@@ -11,7 +11,7 @@ from fleetpack.planning.settings import PlanSettings
 from fleetpack.report.reviews import whole_review
 from fleetpack.report.terminal import to_terminal
 from tests.support.kinds import compute, inputs, machine, vm_class
-from tests.support.objects import NOW, gpu_node, merged, policy
+from tests.support.objects import NOW, evicting_policy, gpu_node, merged
 from tests.support.proposals import fleet
 from tests.support.trees import load
 
@@ -21,7 +21,7 @@ def git(*documents):
 
 
 def at(percent, **more):
-    return policy(utilizationThresholdPercent=percent, **more)
+    return evicting_policy(utilizationThresholdPercent=percent, **more)
 
 
 def live(manifest, **extra):
@@ -78,8 +78,8 @@ def test_windows_and_a_pause_are_mentioned_but_hide_no_drain():
 @pytest.mark.parametrize(
     ("added", "warning"),
     [
-        (policy("typo", pool="b"), "it matches no node, so this policy does nothing"),
-        (policy("twin"), "it overlaps that of pool-a on 4 nodes: big, n1, n2 and n3"),
+        (evicting_policy("typo", pool="b"), "it matches no node, so this policy does nothing"),
+        (evicting_policy("twin"), "it overlaps that of pool-a on 4 nodes: big, n1, n2 and n3"),
         (vm_class(nodeSelector={"matchLabels": {"a": "b"}}), "it leaves no node to use"),
         (gpu_node("missing"), "it would not be Ready"),
     ],
@@ -142,7 +142,9 @@ def test_order_is_no_change_but_a_machine_in_git_is():
 
 
 def test_an_overlap_is_told_once_and_only_to_a_change_that_has_a_part_in_it():
-    [warning] = said(compare([at(25)], [at(50), policy("twin")]), "warning")
+    [warning] = said(compare([at(25)], [at(50), evicting_policy("twin")]), "warning")
     assert "on 4 nodes" in warning
-    elsewhere = compare([at(25), policy("twin")], [at(25), policy("twin"), gpu_node("n1")])
+    elsewhere = compare(
+        [at(25), evicting_policy("twin")], [at(25), evicting_policy("twin"), gpu_node("n1")]
+    )
     assert "overlap" not in text(elsewhere)

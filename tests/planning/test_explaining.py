@@ -9,7 +9,7 @@ from fleetpack.model.selectors import LabelSelector
 from fleetpack.planning.moves.holds import rank_blockers
 from tests.moves.scenes import HOST, plan, rules, scratch, whole
 from tests.support.commands import run
-from tests.support.objects import gpu_node, node, pod, policy
+from tests.support.objects import evicting_policy, gpu_node, node, pod
 
 DOMAIN = ".eu-west-1.compute.internal"
 TYPE = "node.kubernetes.io/instance-type"
@@ -30,7 +30,7 @@ def fleetpack(tmp_path):
     def command(*arguments, options=None, more=(), code=0, fleet=FLEET):
         snapshot, manifests = tmp_path / "snapshot.json", tmp_path / "fleet.yaml"
         snapshot.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": fleet}))
-        manifests.write_text(yaml.safe_dump_all([policy(options=options), *more]))
+        manifests.write_text(yaml.safe_dump_all([evicting_policy(options=options), *more]))
         where = [manifests] if arguments[0] == "plan" else ["--path", manifests]
         return run(*arguments, *where, "--snapshot", snapshot, code=code)
 
@@ -59,7 +59,7 @@ def test_explain_gives_every_blocker_and_the_line_to_paste(fleetpack):
 
 
 def test_explain_looks_past_the_threshold(fleetpack):
-    low = policy("strict", utilizationThresholdPercent=10)
+    low = evicting_policy("strict", utilizationThresholdPercent=10)
     verdicts = fleetpack("explain", "ip-1", "-o", "json", more=[low]).json()["verdicts"]
     assert [blocker["reason"] for blocker in verdicts[1]["blockers"]] == [
         "AboveThreshold",

@@ -14,7 +14,7 @@ from fleetpack.model.history import History, LastDrain, Pause
 from fleetpack.model.inventory import Inventory, InventoryEntry, Source
 from fleetpack.planning.difference import Baseline
 from fleetpack.planning.planner import PlanSettings, make_plan
-from tests.support.objects import NOW, gpu_node, merged, node, pod, policy, snapshot
+from tests.support.objects import NOW, evicting_policy, gpu_node, merged, node, pod, snapshot
 from tests.support.trees import LINK, SUBMODULE, load
 
 FLEET = (
@@ -41,7 +41,9 @@ def nodes_of(drains):
 
 
 def test_the_same_input_gives_the_same_plan_in_any_order(desired):
-    wanted = desired(policy(options={"strategy": "optimal", "max-nodes": "2"}), gpu_node("a"))
+    wanted = desired(
+        evicting_policy(options={"strategy": "optimal", "max-nodes": "2"}), gpu_node("a")
+    )
     plans = [make_plan(wanted, snapshot(*objects)) for objects in (FLEET, FLEET[::-1])]
     assert msgspec.json.encode(plans[0]) == msgspec.json.encode(plans[1])
     assert len(plans[0].consolidations[0].drains) == 2
@@ -66,7 +68,7 @@ def test_the_same_input_gives_the_same_plan_in_any_order(desired):
     ],
 )
 def test_a_drain_waits_for_a_deadline_that_does_not_tick(desired, options, state, reason, deadline):
-    wanted, cluster = desired(policy(options=options)), snapshot(*FLEET, **state)
+    wanted, cluster = desired(evicting_policy(options=options)), snapshot(*FLEET, **state)
     [held] = make_plan(wanted, cluster).consolidations
     assert (held.reason, held.drains, nodes_of(held.later)) == (reason, (), ["a", "b"])
     assert deadline in held.message
@@ -80,7 +82,7 @@ def test_a_drain_waits_for_a_deadline_that_does_not_tick(desired, options, state
 
 @pytest.mark.parametrize(("limit", "drained"), [(3, ["a", "b"]), (2, ["a"]), (1, ["b"]), (0, [])])
 def test_max_evictions_never_splits_a_node(desired, limit, drained):
-    wanted = desired(policy(options={"max-nodes": "100%"}))
+    wanted = desired(evicting_policy(options={"max-nodes": "100%"}))
     [pool] = make_plan(wanted, snapshot(*FLEET), PlanSettings(max_evictions=limit)).consolidations
     assert nodes_of(pool.drains) == drained
     assert sorted(nodes_of(pool.drains + pool.later)) == ["a", "b"]
@@ -102,8 +104,10 @@ def test_the_brake_needs_over_five_objects_and_over_a_fifth(desired, applied, re
 
 
 def test_defaults_that_the_server_filled_in_are_no_change(desired):
-    live = merged(policy(), {"spec": {"utilizationThresholdPercent": 75, "requeueAfter": "1m"}})
-    assert make_plan(desired(policy()), snapshot(live)).objects[0].action == "unchanged"
+    live = merged(
+        evicting_policy(), {"spec": {"utilizationThresholdPercent": 75, "requeueAfter": "1m"}}
+    )
+    assert make_plan(desired(evicting_policy()), snapshot(live)).objects[0].action == "unchanged"
 
 
 def test_a_changed_secret_field_is_reported_without_its_values(desired):
@@ -151,7 +155,7 @@ def test_an_object_that_may_be_in_an_unreadable_place_is_pruned_only_on_approval
 
 
 def test_overlapping_policies_are_warned_of_once_in_words_that_outlast_the_nodes(desired):
-    wanted = desired(policy(), policy("twin"), policy("apart", pool="b"))
+    wanted = desired(evicting_policy(), evicting_policy("twin"), evicting_policy("apart", pool="b"))
     [warning] = make_plan(wanted, snapshot(*FLEET, node("x", pool="b"))).problems
     assert (warning.severity, warning.object) == ("warning", "GpuConsolidationPolicy/twin")
     assert "overlaps that of pool-a" in warning.message
@@ -196,7 +200,10 @@ def test_what_a_controller_owns_or_another_tool_would_keep_is_not_pruned(desired
 
 
 def test_a_review_promises_what_the_plan_does(desired):
-    wanted, lure = desired(policy()), [node("0-lure", pool="b"), pod("other", "0-lure", 0.1)]
+    wanted, lure = (
+        desired(evicting_policy()),
+        [node("0-lure", pool="b"), pod("other", "0-lure", 0.1)],
+    )
     for cluster, nodes in ((snapshot(*FLEET), 1), (snapshot(*FLEET, *lure), 0)):
         review = Baseline(Desired(), cluster, PlanSettings()).compare(wanted)
         assert review.next_pass.nodes == nodes

@@ -9,7 +9,7 @@ from fleetpack.manifests.loader import load_paths
 from fleetpack.model.objects import Definition
 from fleetpack.planning.planner import PlanSettings, make_plan
 from fleetpack.support.times import timestamp
-from tests.support.objects import NOW, merged, node, pod, policy, snapshot
+from tests.support.objects import NOW, evicting_policy, merged, node, pod, snapshot
 
 POOL = (node("busy", 4), node("idle"), pod("big", "busy", gpus=2), pod("web", "idle", 0.2))
 KUBEX_STATUS = {"manager": "kubex", "fieldsV1": {"f:status": {"f:conditions": {}}}}
@@ -23,7 +23,11 @@ SIGNS = {
         {},
     ),
     "its status": (
-        (merged(policy("older", pool="z"), {"metadata": {"managedFields": [KUBEX_STATUS]}}),),
+        (
+            merged(
+                evicting_policy("older", pool="z"), {"metadata": {"managedFields": [KUBEX_STATUS]}}
+            ),
+        ),
         {},
     ),
 }
@@ -31,12 +35,15 @@ SIGNS = {
 
 @pytest.fixture
 def outcome(tmp_path):
-    (tmp_path / "policy.yaml").write_text(yaml.safe_dump(policy()))
+    (tmp_path / "policy.yaml").write_text(yaml.safe_dump(evicting_policy()))
 
     def plan(objects=(), definitions=None, *, age=None, **settings):
         if age is not None:
             created = timestamp(NOW - timedelta(seconds=age))
-            objects = (*objects, merged(policy(), {"metadata": {"creationTimestamp": created}}))
+            objects = (
+                *objects,
+                merged(evicting_policy(), {"metadata": {"creationTimestamp": created}}),
+            )
         cluster = snapshot(*POOL, *objects, definitions=definitions or {})
         [pool] = make_plan(load_paths([tmp_path]), cluster, PlanSettings(**settings)).consolidations
         return pool.reason, len(pool.drains)

@@ -15,7 +15,7 @@ from fleetpack.report.reviews import whole_review
 from fleetpack.report.terminal import to_terminal
 from tests.moves.test_make_room import fleet, waiting
 from tests.support.commands import run
-from tests.support.objects import pod, policy, snapshot
+from tests.support.objects import evicting_policy, pod, snapshot
 from tests.support.reports import Branch, outcome, render_plan
 from tests.support.trees import load
 
@@ -25,7 +25,7 @@ STUCK = pod("db", "n1", gpus=1, annotations={"fleetpack.dev/do-not-disrupt": "tr
 
 def shown(options, *scene):
     """The plan, the cluster's page, and the review of the commit that sets `options`."""
-    base, merged = (load(yaml.safe_dump(policy(options=each))) for each in (None, options))
+    base, merged = (load(yaml.safe_dump(evicting_policy(options=each))) for each in (None, options))
     cluster, branch = snapshot(*scene), Branch()
     plan = make_plan(merged, cluster)
     branch.publish(outcome(plan))
@@ -90,7 +90,7 @@ def test_a_scan_names_a_waiting_pod_and_suggests_the_option(tmp_path):
 
 
 def explained(name, options, *scene):
-    desired = load(yaml.safe_dump(policy(options=options)))
+    desired = load(yaml.safe_dump(evicting_policy(options=options)))
     explanation = explain_node(name, desired, snapshot(*scene), PlanSettings())
     return explanation.verdicts[0], to_terminal(explanation_document(explanation), width=300)
 
@@ -118,6 +118,6 @@ def test_the_sketch_shows_an_empty_node_that_takes_pods_and_a_node_that_keeps_on
     assert lines["n0"].endswith("takes pods")
     assert lines["n1"].endswith("gives up pods")
     (pool,) = make_plan(
-        load(yaml.safe_dump(policy(options=EVACUATE))), snapshot(*scene)
+        load(yaml.safe_dump(evicting_policy(options=EVACUATE))), snapshot(*scene)
     ).consolidations
     assert (pool.stranded_milli_before, pool.stranded_milli_after) == (4000, 12000)

@@ -19,7 +19,7 @@ from fleetpack.run.attempt import Attempt
 from fleetpack.run.metrics import catalog
 from fleetpack.run.metrics.recorder import Recorder
 from fleetpack.support.times import now
-from tests.support.objects import NOW, node, pod, policy, snapshot
+from tests.support.objects import NOW, evicting_policy, node, pod, snapshot
 
 MINUTE = timedelta(minutes=1)
 
@@ -53,7 +53,7 @@ def test_a_long_drain_is_stuck_only_if_it_gets_no_further(
 
 @pytest.mark.parametrize(("make_room", "getting", "without"), [("true", 1, 0), ("false", 0, 1)])
 def test_a_pod_that_waits_on_fragmentation_is_counted(tmp_path, make_room, getting, without):
-    wanted = policy(options={"make-room": make_room}, utilizationThresholdPercent=1)
+    wanted = evicting_policy(options={"make-room": make_room}, utilizationThresholdPercent=1)
     (tmp_path / "policy.yaml").write_text(yaml.safe_dump(wanted))
     since = (NOW - 5 * MINUTE).isoformat()
     verdict = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}

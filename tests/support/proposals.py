@@ -3,7 +3,7 @@
 import json
 
 from tests.support.commands import run
-from tests.support.objects import gpu_node, node, pod, policy
+from tests.support.objects import evicting_policy, gpu_node, node, pod
 
 
 def fleet():
@@ -26,7 +26,7 @@ def fleet():
 
 
 def threshold(percent, **more):
-    return {"policy.yaml": policy(utilizationThresholdPercent=percent, **more)}
+    return {"policy.yaml": evicting_policy(utilizationThresholdPercent=percent, **more)}
 
 
 def manifests():

@@ -44,7 +44,7 @@ spec:
           type: RuntimeDefault
       containers:
       - name: fleetpack
-        image: fleetpack:0.1.0
+        image: fleetpack:0.2.0
         args:
         - reconcile
         - --dry-run

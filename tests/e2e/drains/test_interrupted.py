@@ -7,7 +7,7 @@ import pytest
 
 from fleetpack.cli import main
 from tests.support.commands import run
-from tests.support.objects import policy
+from tests.support.objects import evicting_policy
 
 JOURNAL = "fleetpack.dev/drain-journal"
 DRAINING = {"key": "fleetpack.dev/draining", "effect": "NoSchedule"}
@@ -96,7 +96,7 @@ def test_with_git_down_only_our_taint_goes_and_the_outcome_is_kept(interrupted):
 
 
 def test_an_interrupted_drain_is_released_when_its_policy_is_gone(interrupted):
-    interrupted.repo.commit({"policy.yaml": policy("another", pool="b")})
+    interrupted.repo.commit({"policy.yaml": evicting_policy("another", pool="b")})
     interrupted.reconcile()
     assert_released(interrupted, "PolicyGone")
 

@@ -5,7 +5,7 @@ import time
 
 from fleetpack.sandbox.kubelet import NEVER_READY, READY_DELAY
 from tests.support.commands import run
-from tests.support.objects import policy
+from tests.support.objects import evicting_policy
 
 FOUR = ("n1", "n2", "n3", "n4")
 
@@ -52,7 +52,10 @@ def test_a_policy_that_leaves_git_in_mid_drain_evicts_nothing_more(scene):
     scene.pool()
     for name in "abc":
         scene.deploy(name)
-    unrelated, removal = {"README.md": "fleet"}, {"policy.yaml": policy("another", pool="b")}
+    unrelated, removal = (
+        {"README.md": "fleet"},
+        {"policy.yaml": evicting_policy("another", pool="b")},
+    )
     scene.proxy.on("POST", "/eviction$").after(lambda _: scene.repo.commit(unrelated))
     scene.proxy.on("POST", "/eviction$").after(lambda _: scene.repo.commit(removal))
     scene.reconcile()

@@ -7,7 +7,7 @@ import pytest
 from fleetpack.model.names import JOURNAL_ANNOTATION
 from fleetpack.sandbox.kubelet import NEVER_READY
 from tests.support.commands import run
-from tests.support.objects import POOL_LABEL, policy
+from tests.support.objects import POOL_LABEL, evicting_policy
 
 # As by default, no stall can reach the time-out within one pass.
 SHORT_PASSES = ("--pass-budget", "3s", "--drain-timeout", "3s")
@@ -67,7 +67,7 @@ def test_a_replacement_that_is_unschedulable_for_a_moment_fails_nothing(scene):
 def test_a_drain_that_is_waiting_notices_that_its_policy_has_left_git(scene):
     scene.pool()
     scene.deploy(on=["idle", "idle"], annotations={NEVER_READY: "true"})
-    removal = {"policy.yaml": policy("another", pool="b")}
+    removal = {"policy.yaml": evicting_policy("another", pool="b")}
     scene.proxy.on("POST", "/eviction$").after(lambda _: scene.repo.commit(removal))
     scene.reconcile("--pass-budget", "1h", "--drain-timeout", "1h")
     assert (scene.ledger(), scene.marks()) == ([("idle", "released", "PolicyGone", 1)], [])
@@ -115,7 +115,7 @@ def test_a_new_drain_does_not_spend_the_evictions_that_a_waiting_one_needs(scene
         scene.fleet.add_node(name, gpus=4, pool="b")
     scene.fleet.add_pod("resident", "home", gpus=2)
     scene.deploy("api", ["other", "other"], spec={"nodeSelector": {POOL_LABEL: "b"}})
-    scene.repo.commit({"b.yaml": policy("b", pool="b", options={"parallel": "2"})})
+    scene.repo.commit({"b.yaml": evicting_policy("b", pool="b", options={"parallel": "2"})})
     wait_until_planned(scene, "other")
     scene.reconcile("--pass-budget", "3s", "--max-evictions", "2")
     assert len(scene.evictions) == 1

@@ -12,7 +12,7 @@ from tests.support.commands import run
 from tests.support.github_server import GitHubServer
 from tests.support.jobs import built, container_of, job_in, pod_environment, printed, template_of
 from tests.support.kinds import compute, vm_class
-from tests.support.objects import gpu_node, policy
+from tests.support.objects import evicting_policy, gpu_node
 
 FORGE = ("--forge", "github")
 
@@ -49,9 +49,11 @@ def test_each_step_s_job_does_all_its_work_and_is_refused_nothing(
     add_pool()
     cluster.fleet.add_pdb("a-web", max_unavailable=1)
     others = [gpu_node("a-idle"), vm_class(), compute(settingsRef={"name": "palette"})]
-    repo.commit({"policy.yaml": policy(), "others.yaml": others, "old.yaml": gpu_node("old")})
+    repo.commit(
+        {"policy.yaml": evicting_policy(), "others.yaml": others, "old.yaml": gpu_node("old")}
+    )
     repo.git("switch", "--quiet", "--create", "change")
-    head = repo.commit({"policy.yaml": policy(utilizationThresholdPercent=5)})
+    head = repo.commit({"policy.yaml": evicting_policy(utilizationThresholdPercent=5)})
     number = site.add_pull(head)
     repo.git("push", "--quiet", "origin", f"HEAD:{site.head_ref(number)}")
     repo.git("switch", "--quiet", "main")
@@ -86,7 +88,7 @@ def test_each_step_s_job_does_all_its_work_and_is_refused_nothing(
 
 def test_a_step_s_roles_hold_back_a_job_that_tries_for_more(cluster, repo, site, in_pod, add_pool):
     add_pool()
-    repo.commit({"policy.yaml": policy()})
+    repo.commit({"policy.yaml": evicting_policy()})
     run("install", "--repo", site.repo_url)
     assert "cannot create leases" in in_pod("reconcile", "--repo", site.repo_url, code=1).stderr
     run("install", "--step", "apply")
@@ -98,7 +100,7 @@ def test_a_job_with_the_released_roles_still_drains_and_says_what_it_cannot_chec
     cluster, repo, add_pool
 ):
     add_pool()
-    repo.commit({"policy.yaml": policy(options={"steer": "true", "surge": "needed"})})
+    repo.commit({"policy.yaml": evicting_policy(options={"steer": "true", "surge": "needed"})})
     cluster.kubectl("apply", "-f", Path(__file__).parents[2] / "released/v0_1/roles.yaml")
     as_job = ("--kubeconfig", cluster.kubeconfig_for_service_account("fleetpack", "fleetpack"))
 

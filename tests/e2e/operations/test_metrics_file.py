@@ -15,7 +15,7 @@ from fleetpack.run.metrics.recorder import Recorder
 from fleetpack.run.once import run_once
 from fleetpack.run.options import PassOptions
 from tests.support.commands import run
-from tests.support.objects import policy
+from tests.support.objects import evicting_policy
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def test_the_file_tells_of_a_drain_and_keeps_its_counts_through_failures(
     cluster, repo, reconcile, add_pool, file
 ):
     add_pool()
-    repo.commit({"policy.yaml": policy()})
+    repo.commit({"policy.yaml": evicting_policy()})
     reconcile("--no-evict")
     before = {"gpus": 6, "gpus_used": 2.2, "gpus_stranded": 3.8, "gpus_freeable": 2}
     assert {name: read(file)[f"{name} pool-a"] for name in before} == before
@@ -79,7 +79,7 @@ def test_the_file_tells_what_blocks_what_waits_and_what_was_saved(
     unblock = add_pool(blocked=True)
     cluster.fleet.add_pod("too-large", gpus=16)
     priced = {"cost-per-hour": "3600"}
-    repo.commit({"policy.yaml": policy(options=priced)})
+    repo.commit({"policy.yaml": evicting_policy(options=priced)})
     reconcile()
     found = read(file)
     assert {name: n for name, n in found.items() if "nodes_blocked" in name} == {
@@ -102,7 +102,7 @@ def test_the_file_tells_what_blocks_what_waits_and_what_was_saved(
 
 def test_a_drain_that_outlasts_its_time_is_stuck(cluster, repo, add_pool, file):
     add_pool(replicas=2)
-    repo.commit({"policy.yaml": policy()})
+    repo.commit({"policy.yaml": evicting_policy()})
     options = PassOptions(drain=DrainSettings(pass_budget=timedelta(0)))
     impatient = DrainSettings(pass_budget=timedelta(0), timeout=timedelta(seconds=-1))
     with Repository(repo.url) as repository:

@@ -13,7 +13,7 @@ from fleetpack.run.metrics import catalog
 from fleetpack.run.options import PassOptions
 from fleetpack.support.backoff import Backoff
 from tests.support.commands import spawned
-from tests.support.objects import policy
+from tests.support.objects import evicting_policy
 
 
 def address_of(process):
@@ -29,7 +29,7 @@ def holder(cluster):
 def test_the_standby_carries_on_when_the_leader_is_killed_and_stops_cleanly(
     cluster, repo, add_pool, reason
 ):
-    repo.commit({"policy.yaml": policy(requeueAfter="1s")})
+    repo.commit({"policy.yaml": evicting_policy(requeueAfter="1s")})
     unblock = add_pool(blocked=True)
     command = ("reconcile", "--repo", repo.url, "--watch", "--lease-duration=3s")
     command += ("--metrics-address=0", "--log-format=json")
@@ -59,7 +59,7 @@ def test_the_standby_carries_on_when_the_leader_is_killed_and_stops_cleanly(
 
 
 def test_a_leader_that_loses_the_lease_stands_by_until_it_is_free(cluster, repo, watch, reason):
-    repo.commit({"policy.yaml": policy()})
+    repo.commit({"policy.yaml": evicting_policy()})
     replica = watch(replace(PassOptions(), lease_duration=timedelta(seconds=3)))
     replica.wait_for_passes(1)
 
@@ -67,7 +67,7 @@ def test_a_leader_that_loses_the_lease_stands_by_until_it_is_free(cluster, repo,
     taken = {"holderIdentity": "rival", "leaseDurationSeconds": 3600, "renewTime": renewed}
     cluster.api.patch("Lease", "fleetpack", {"spec": taken}, "fleetpack")
     cluster.wait_until(lambda: not replica.metric(catalog.LEADER), "the replica to stand by")
-    repo.commit({"second.yaml": policy("pool-b", pool="b")})
+    repo.commit({"second.yaml": evicting_policy("pool-b", pool="b")})
     assert not replica.stop.wait(0.5)
     assert (reason("pool-b"), holder(cluster), replica.health.alive) == (None, "rival", True)
 
@@ -79,20 +79,20 @@ def test_failures_are_retried_later_or_as_soon_as_git_changes(
     cluster, repo, watch, reason, monkeypatch
 ):
     monkeypatch.setattr("fleetpack.run.watch.schedule.BACKOFF", Backoff(120.0, 120.0))
-    repo.commit({"policy.yaml": policy(utilizationThresholdPercent=150)})
+    repo.commit({"policy.yaml": evicting_policy(utilizationThresholdPercent=150)})
     replica = watch(resync_interval=timedelta(seconds=0.1))
     replica.wait_for_passes(1, "failed")
     assert not replica.stop.wait(0.5)
     assert (replica.passes("failed"), replica.health.alive) == (1, True)
 
-    repo.commit({"policy.yaml": policy()})
+    repo.commit({"policy.yaml": evicting_policy()})
     replica.wait_for_passes(1)
     assert reason() == "NoMatchingNodeSelector"
 
 
 def test_it_outlasts_git_and_the_cluster_being_unusable(cluster, repo, watch, proxy, monkeypatch):
     monkeypatch.setattr("fleetpack.run.watch.schedule.BACKOFF", Backoff(0.1, 120.0))
-    repo.commit({"policy.yaml": policy()})
+    repo.commit({"policy.yaml": evicting_policy()})
     proxy.on("GET", "/leases/", times=2).fail(403)
     replica = watch()
     replica.wait_for_passes(1)
@@ -105,7 +105,7 @@ def test_it_outlasts_git_and_the_cluster_being_unusable(cluster, repo, watch, pr
 
 
 def test_liveness_fails_while_a_pass_hangs(cluster, repo, watch, proxy):
-    repo.commit({"policy.yaml": policy()})
+    repo.commit({"policy.yaml": evicting_policy()})
     released = threading.Event()
     proxy.on("GET", "/v1/pods$").before(lambda _: released.wait(60))
     replica = watch(hang_limit=timedelta(seconds=0.5))

@@ -9,13 +9,13 @@ from fleetpack.kinds.compute.kind import Compute
 from fleetpack.run.metrics import catalog
 from fleetpack.run.options import PassOptions
 from tests.support.kinds import compute
-from tests.support.objects import policy
+from tests.support.objects import evicting_policy
 
 
 def test_pod_and_node_changes_start_nothing_but_a_change_to_the_policy_does(
     cluster, repo, watch, add_pool, reason, proxy
 ):
-    repo.commit({"policy.yaml": policy(requeueAfter="1h")})
+    repo.commit({"policy.yaml": evicting_policy(requeueAfter="1h")})
     replica = watch()
     replica.wait_for_passes(1)
     proxy.clear()
@@ -25,7 +25,7 @@ def test_pod_and_node_changes_start_nothing_but_a_change_to_the_policy_does(
     assert [request.path for request in proxy.requests if "/leases" not in request.path] == []
     assert (replica.passes(), reason()) == (1, "NoMatchingNodeSelector")
 
-    repo.commit({"policy.yaml": policy(requeueAfter="1h", options={"cooldown": "1m"})})
+    repo.commit({"policy.yaml": evicting_policy(requeueAfter="1h", options={"cooldown": "1m"})})
     replica.wait_for_passes(2)
     assert cluster.fleet.wait_ready("a-web") == ["a-busy"]
 
@@ -33,7 +33,10 @@ def test_pod_and_node_changes_start_nothing_but_a_change_to_the_policy_does(
 def test_a_policy_runs_on_its_own_timer_and_not_on_another_s_or_for_an_unrelated_commit(
     cluster, repo, watch, add_pool, reason, proxy
 ):
-    policies = [policy(requeueAfter="1s"), policy("pool-b", pool="b", requeueAfter="1h")]
+    policies = [
+        evicting_policy(requeueAfter="1s"),
+        evicting_policy("pool-b", pool="b", requeueAfter="1h"),
+    ]
     repo.commit({"policies.yaml": policies})
     unblock_a, unblock_b = add_pool("a", blocked=True), add_pool("b", blocked=True)
     replica = watch()
@@ -57,7 +60,7 @@ def test_with_nothing_to_drain_it_says_so_and_waits_for_requeue_after(
 ):
     cluster.fleet.add_node("only", gpus=2, pool="a")
     cluster.fleet.add_deployment("web", ["only"], fraction="0.2")
-    repo.commit({"policy.yaml": policy(requeueAfter="1s")})
+    repo.commit({"policy.yaml": evicting_policy(requeueAfter="1s")})
     listed = []
     proxy.on("GET", "/v1/pods$", times=None).before(lambda _: listed.append(time.monotonic()))
     watch().wait_for_passes(3)
@@ -68,7 +71,7 @@ def test_with_nothing_to_drain_it_says_so_and_waits_for_requeue_after(
 
 
 def test_a_policy_edited_in_the_cluster_is_restored_and_run(cluster, repo, watch, add_pool):
-    repo.commit({"policy.yaml": policy(requeueAfter="1h")})
+    repo.commit({"policy.yaml": evicting_policy(requeueAfter="1h")})
     unblock = add_pool(blocked=True)
     replica = watch(resync_interval=timedelta(seconds=0.1))
     replica.wait_for_passes(1)
@@ -84,7 +87,7 @@ def test_a_policy_edited_in_the_cluster_is_restored_and_run(cluster, repo, watch
 
 def test_an_interrupted_drain_goes_on_without_waiting_for_the_timer(cluster, repo, watch, add_pool):
     add_pool(replicas=2)
-    repo.commit({"policy.yaml": policy(requeueAfter="1h")})
+    repo.commit({"policy.yaml": evicting_policy(requeueAfter="1h")})
     replica = watch(replace(PassOptions(), drain=DrainSettings(pass_budget=timedelta(0))))
     cluster.wait_until(lambda: replica.metric(catalog.DRAINS, "pool-a", "drained"), "a drain")
 
@@ -96,7 +99,7 @@ def test_an_interrupted_drain_goes_on_without_waiting_for_the_timer(cluster, rep
 def test_a_kind_s_refresh_interval_times_passes_while_it_has_an_object(repo, watch, monkeypatch):
     assert Compute.refresh_every == timedelta(seconds=30)
     monkeypatch.setattr(Compute, "refresh_every", timedelta(seconds=0.1))
-    repo.commit({"policy.yaml": policy(requeueAfter="1h")})
+    repo.commit({"policy.yaml": evicting_policy(requeueAfter="1h")})
     replica = watch()
     replica.wait_for_passes(1)
     time.sleep(0.5)  # several intervals
@@ -107,10 +110,10 @@ def test_a_kind_s_refresh_interval_times_passes_while_it_has_an_object(repo, wat
 
 
 def test_a_dry_run_follows_git_and_takes_no_lease(repo, watch, proxy):
-    repo.commit({"policy.yaml": policy()})
+    repo.commit({"policy.yaml": evicting_policy()})
     replica = watch(dry_run=True)
     replica.wait_for_passes(1)
-    repo.commit({"second.yaml": policy("pool-b", pool="b")})
+    repo.commit({"second.yaml": evicting_policy("pool-b", pool="b")})
     replica.wait_for_passes(2)
     assert replica.metric(catalog.OBJECTS, "GpuConsolidationPolicy", "create") == 2
     assert (proxy.writes, repo.tip()) == ([], None)

@@ -19,7 +19,7 @@ from fleetpack.support.errors import FleetpackError
 from fleetpack.support.times import now, timestamp
 from tests.drains.scenes import journal as drain
 from tests.drains.scenes import move
-from tests.support.objects import merged, node, pod, policy, snapshot
+from tests.support.objects import evicting_policy, merged, node, pod, snapshot
 
 HOUR = timedelta(hours=1)
 POOL = (node("busy", 4), node("idle"), pod("big", "busy", gpus=2), pod("web", "idle", 0.2))
@@ -44,7 +44,10 @@ def run_pass(tmp_path):
 
 
 def test_each_policy_keeps_its_own_timer(run_pass):
-    policies = policy(requeueAfter="50s"), policy("pool-b", pool="b", requeueAfter="20s")
+    policies = (
+        evicting_policy(requeueAfter="50s"),
+        evicting_policy("pool-b", pool="b", requeueAfter="20s"),
+    )
     schedule, time, ran = Schedule(HOUR), 0, []
     for _ in range(6):
         pass_plan = run_pass(schedule, time, *policies)
@@ -58,7 +61,8 @@ def test_each_policy_keeps_its_own_timer(run_pass):
 def test_a_resting_policy_starts_no_drain_and_says_the_same_each_time(run_pass):
     schedule = Schedule(HOUR)
     first, second, third, due = (
-        run_pass(schedule, time, policy()).plan.consolidations[0] for time in (0, 10, 20, 60)
+        run_pass(schedule, time, evicting_policy()).plan.consolidations[0]
+        for time in (0, 10, 20, 60)
     )
     assert [len(each.drains) for each in (first, second, third, due)] == [1, 0, 0, 1]
     assert (second, second.reason) == (third, "Waiting")
@@ -79,21 +83,26 @@ def test_failures_back_off_up_to_two_minutes_and_a_success_ends_that(run_pass):
 def test_a_lasting_fault_in_one_object_delays_no_policy(run_pass):
     schedule = Schedule(HOUR)
     for time in range(0, 200, 10):
-        run_pass(schedule, time, policy(requeueAfter="10s"), errors=("a conflict",))
+        run_pass(schedule, time, evicting_policy(requeueAfter="10s"), errors=("a conflict",))
     assert schedule.next_pass == 200
 
 
 def test_a_new_leader_waits_only_for_the_rest_of_requeue_after(run_pass):
     last = LastDrain("other", now() - timedelta(minutes=50), "drained")
     schedule = Schedule(HOUR)
-    run_pass(schedule, 0, policy(requeueAfter="1h"), history=History(last_drains={"pool-a": last}))
+    run_pass(
+        schedule,
+        0,
+        evicting_policy(requeueAfter="1h"),
+        history=History(last_drains={"pool-a": last}),
+    )
     assert schedule.next_pass == pytest.approx(600, abs=30)
 
 
 def test_a_long_timer_does_not_miss_the_window(run_pass):
     window = f"{datetime.now(UTC) + 2 * HOUR:%H:%M}-{datetime.now(UTC) + 3 * HOUR:%H:%M} UTC"
     schedule = Schedule(48 * HOUR)
-    run_pass(schedule, 0, policy(requeueAfter="24h", options={"window": window}))
+    run_pass(schedule, 0, evicting_policy(requeueAfter="24h", options={"window": window}))
     assert schedule.next_pass == pytest.approx(7200, abs=90)
 
 
@@ -101,7 +110,7 @@ def test_a_held_node_is_reopened_on_time(run_pass):
     names = {"instance": "fleetpack", "id": "1", "node": "n", "node_uid": "n", "policy": "pool-a"}
     held = Journal(format=1, phase="held", started=now(), held_until=now() + HOUR / 2, **names)
     schedule = Schedule(HOUR)
-    run_pass(schedule, 0, policy(requeueAfter="1h"), journals=[held])
+    run_pass(schedule, 0, evicting_policy(requeueAfter="1h"), journals=[held])
     assert schedule.next_pass == pytest.approx(1800, abs=30)
 
 
@@ -110,7 +119,7 @@ def test_a_slow_replacement_does_not_set_off_a_pass_every_second(run_pass):
     names = {"instance": "fleetpack", "id": "1", "node": "idle", "node_uid": "", "policy": "pool-a"}
     journal = Journal(format=2, phase="draining", started=now(), moves=(slow,), **names)
     schedule = Schedule(HOUR)
-    run_pass(schedule, 0, policy(), journals=[journal])
+    run_pass(schedule, 0, evicting_policy(), journals=[journal])
     assert schedule.next_pass == 10
 
 
@@ -118,7 +127,7 @@ def test_nor_does_a_drain_that_waits_for_anothers_slow_replacement(run_pass):
     ended = drain(move("a", "evicted", slow=True, actual="busy"), phase="followed")
     waiting = drain(move("b", "done"), move("c"), id="2", policy="pool-a")
     schedule = Schedule(HOUR)
-    run_pass(schedule, 0, policy(), journals=[waiting], history=History(journals=(ended,)))
+    run_pass(schedule, 0, evicting_policy(), journals=[waiting], history=History(journals=(ended,)))
     assert schedule.next_pass == 10
 
 
@@ -127,14 +136,14 @@ def test_nor_does_a_finished_room_that_waits_for_a_slow_one(run_pass):
     loading = drain(move("b", "evicted", slow=True, actual="busy"), move("c"), id="2", **room)
     journals = (drain(move("a", "done", app="api"), **room), loading)
     schedule = Schedule(HOUR)
-    run_pass(schedule, 0, policy(), journals=journals, history=History(journals=journals))
+    run_pass(schedule, 0, evicting_policy(), journals=journals, history=History(journals=journals))
     assert schedule.next_pass == 10
 
 
 def test_an_ended_drains_unanswered_request_is_looked_at_before_the_timer(run_pass):
     ended = drain(move("a", "asked"), phase="followed")
     schedule = Schedule(HOUR)
-    run_pass(schedule, 0, policy(requeueAfter="1h"), history=History(journals=(ended,)))
+    run_pass(schedule, 0, evicting_policy(requeueAfter="1h"), history=History(journals=(ended,)))
     assert schedule.next_pass == 10
 
 
@@ -142,5 +151,5 @@ def test_a_new_policy_waits_for_kubex_and_not_for_its_long_timer(run_pass):
     created = {"metadata": {"creationTimestamp": timestamp(now())}}
     key = "GpuConsolidationPolicy.rightsizing.kubex.ai"
     schedule, theirs = Schedule(HOUR), {key: Definition("v1alpha1", from_vendor=True)}
-    run_pass(schedule, 0, merged(policy(requeueAfter="1h"), created), definitions=theirs)
+    run_pass(schedule, 0, merged(evicting_policy(requeueAfter="1h"), created), definitions=theirs)
     assert schedule.next_pass == 30
