@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from fleetpack.drains.actions import Action, End, View, Wait
 from fleetpack.model.journal import Ending, Journal
 from fleetpack.model.reasons import Reason
+from fleetpack.support import clock
 
 # Before it has touched a pod, a drain waits only for a status to catch up.
-_GRACE = timedelta(seconds=3)
+_GRACE = 3
 
 
 def persist_or_give_up(
@@ -20,7 +21,7 @@ def persist_or_give_up(
 ) -> Action:
     if not (isinstance(action, Wait) and action.reason):
         return action
-    patience = timeout if action.patient or journal.begun else min(timeout, _GRACE)
+    patience = timeout if action.patient or journal.begun else min(timeout, clock.span(_GRACE))
     if now - _began(journal, action, now) < patience:
         return action
     halts = action.reason == Reason.POD_NOT_GONE
@@ -38,7 +39,7 @@ class Stalls:
         return now >= self._not_before.get(journal.id, now)
 
     def noted(self, journal: Journal, wait: Wait, view: View, now: datetime) -> Journal:
-        self._not_before[journal.id] = now + timedelta(seconds=wait.seconds)
+        self._not_before[journal.id] = now + clock.span(wait.seconds)
         if wait.reason:
             self._last[journal.id] = wait
             since = _began(journal, wait, now)

@@ -1,6 +1,5 @@
 """A stand-in for every node's kubelet. It runs nothing: it only reports as a kubelet would."""
 
-import time
 from collections.abc import Mapping
 from enum import Enum, auto
 from typing import NamedTuple
@@ -8,7 +7,7 @@ from typing import NamedTuple
 from fleetpack.sandbox.api import Api, Json
 from fleetpack.sandbox.mirror import Mirror
 from fleetpack.sandbox.stand_in import StandIn
-from fleetpack.support import times
+from fleetpack.support import clock, times
 
 START_DELAY = "sandbox.fleetpack.dev/start-delay"
 """Seconds from being bound to being Running."""
@@ -85,7 +84,7 @@ class Kubelet(StandIn):
         elif pod["spec"].get("nodeName"):
             uid = pod["metadata"]["uid"]
             if uid not in self._since or (before and _epoch(before) != _epoch(pod)):
-                self._since[uid] = time.monotonic()
+                self._since[uid] = clock.monotonic()
             self.enqueue(uid)
 
     def _finish(self, pod: Json) -> None:
@@ -126,9 +125,9 @@ class Kubelet(StandIn):
     def _has_waited(self, pod: Json, annotation: str) -> bool:
         uid = pod["metadata"]["uid"]
         delay = _seconds(self._settings(pod), annotation)
-        remaining = self._since.get(uid, 0) + delay - time.monotonic()
+        remaining = self._since.get(uid, 0) + delay - clock.monotonic()
         if remaining > 0:
-            self.enqueue(uid, min(remaining, 3600))
+            self.enqueue(uid, min(clock.real_seconds(remaining), 3600))
         return remaining <= 0
 
     def _report(self, pod: Json, stage: Stage) -> None:

@@ -4,6 +4,8 @@ import re
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 
+from fleetpack.support import clock
+
 _NANOSECONDS = {
     "ns": 1,
     "us": 10**3,
@@ -51,4 +53,4 @@ def timestamp(time: datetime) -> str:
 
 def now() -> datetime:
     """Whole seconds, as Kubernetes stores times."""
-    return datetime.now(UTC).replace(microsecond=0)
+    return clock.now().replace(microsecond=0)

@@ -6,7 +6,6 @@ import logging
 import math
 import platform
 import threading
-import time
 from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
@@ -20,6 +19,7 @@ from fleetpack.run.metrics.recorder import Recorder
 from fleetpack.run.options import PassOptions
 from fleetpack.run.watch.schedule import BACKOFF, Schedule
 from fleetpack.run.watch.server import Address, Health, serving
+from fleetpack.support import clock
 from fleetpack.support.errors import FleetpackError
 
 log = logging.getLogger(__name__)
@@ -114,15 +114,15 @@ class Watch:
             self.health.beat()
             if lease:
                 lease.check()
-            if self._git_calls_for_a_pass(schedule) or time.monotonic() >= schedule.next_pass:
+            if self._git_calls_for_a_pass(schedule) or clock.monotonic() >= schedule.next_pass:
                 self._run_pass(lease, schedule, stop)
                 gc.collect()  # collections are rare, and a cycle can hold a whole snapshot
             wake = min(schedule.next_pass, self._next_poll)
-            stop.wait(min(wake - time.monotonic(), _TICK_SECONDS))
+            stop.wait(min(clock.real_seconds(wake - clock.monotonic()), _TICK_SECONDS))
 
     def _git_calls_for_a_pass(self, schedule: Schedule) -> bool:
         """A new commit also cuts a back-off short: it may be the remedy."""
-        if time.monotonic() < self._next_poll:
+        if clock.monotonic() < self._next_poll:
             return False
         try:
             before, self._tip = self._tip, self._repository.tip(self._options.branch)
@@ -131,14 +131,14 @@ class Watch:
             self._tip = None
             return not schedule.failures  # a pass reports it, and starts the back-off
         finally:
-            self._next_poll = time.monotonic() + self._settings.poll_interval.total_seconds()
+            self._next_poll = clock.monotonic() + self._settings.poll_interval.total_seconds()
         return self._tip != before
 
     def _run_pass(self, lease: Lease | None, schedule: Schedule, stop: threading.Event) -> None:
         if stop.is_set():
             return
         if lease:
-            resting = schedule.resting(time.monotonic())
+            resting = schedule.resting(clock.monotonic())
             attempt = attempt_pass(
                 self._cluster, self._repository, self._options, lease, stop, resting
             )
@@ -147,14 +147,14 @@ class Watch:
         self._metrics.record(attempt)
         if isinstance(attempt.error, LeaseLostError):
             raise attempt.error
-        schedule.follow(attempt, time.monotonic())
+        schedule.follow(attempt, clock.monotonic())
         attempt.log_errors()
         if outcome := attempt.outcome:
             self.health.ready = True
             news = f"commit {outcome.commit[:7]}: {summarize(outcome)}"
             self._say(news, news)
         if attempt.errors:
-            log.info("the next pass is in %.0f s", schedule.next_pass - time.monotonic())
+            log.info("the next pass is in %.0f s", schedule.next_pass - clock.monotonic())
 
     def _say(self, topic: str, message: str) -> None:
         """Only news, so that a quiet weekend leaves a quiet log."""

@@ -1,9 +1,9 @@
-"""When the next pass is due, and which policies sit it out. Times are on the monotonic clock."""
+"""When the next pass is due, and which policies sit it out. Times are `clock.monotonic`."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from fleetpack.drains.turns import is_at_work
 from fleetpack.model.consolidations import Consolidation
@@ -17,6 +17,7 @@ from fleetpack.planning.settings import LastFinding, PolicyVersion
 from fleetpack.planning.vendors import SECONDS_TO_CLAIM
 from fleetpack.rules.recovery import slow_workloads
 from fleetpack.run.attempt import Attempt
+from fleetpack.support import clock
 from fleetpack.support.backoff import Backoff
 
 BACKOFF = Backoff(2.0, longest=120.0)
@@ -68,7 +69,7 @@ class Schedule:
                 self._timers[policy] = earlier[policy]
                 continue
             wait = _until_due(rules, findings[policy], history)
-            finding = until_next_run(findings[policy], datetime.now(UTC) + timedelta(seconds=wait))
+            finding = until_next_run(findings[policy], clock.now() + timedelta(seconds=wait))
             rest = (
                 LastFinding(PolicyVersion.of(step), finding)
                 if policy in pass_plan.may_evict
@@ -83,7 +84,7 @@ def _until_due(rules: PoolRules, finding: Consolidation, history: History) -> fl
     if finding.reason == Reason.WAITING and (last := history.last_drains.get(rules.policy)):
         waits.append(_until(last.time + rules.requeue_after))
     if finding.reason == Reason.OUTSIDE_WINDOW and rules.window:
-        now = datetime.now(UTC)
+        now = clock.now()
         waits.append(0 if rules.window.contains(now) else _until(rules.window.next_opening(now)))
     if finding.reason == Reason.NEW_POLICY:
         waits.append(SECONDS_TO_CLAIM)
@@ -109,4 +110,4 @@ def _other_waits(
 
 def _until(time: datetime) -> float:
     """Rounded up, since a pass reads the clock in whole seconds."""
-    return max(0.0, math.ceil(time.timestamp()) - datetime.now(UTC).timestamp())
+    return max(0.0, math.ceil(time.timestamp()) - clock.now().timestamp())
