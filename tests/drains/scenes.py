@@ -10,6 +10,7 @@ from fleetpack.drains.step import step
 from fleetpack.drains.turns import moves_in_flight, replicas_out
 from fleetpack.model.consolidations import Move
 from fleetpack.model.journal import JOURNAL_FORMAT, Journal, TrackedMove
+from fleetpack.model.names import DRAINING_TAINT
 from fleetpack.rules.landing.lookahead import Lookahead
 from fleetpack.rules.recovery import begin
 from tests.moves.scenes import rules as evicting_rules
@@ -18,7 +19,7 @@ from tests.support.objects import NOW, merged, node, pod, snapshot
 TIMEOUT = timedelta(minutes=5)
 LATE = NOW + TIMEOUT
 WEB = "team/Deployment/web"
-DRAINING = {"taints": [{"key": "fleetpack.dev/draining", "effect": "NoSchedule"}]}
+DRAINING = {"taints": [{"key": DRAINING_TAINT, "effect": "NoSchedule"}]}
 SOURCE = node("source", 2, spec=DRAINING)
 BUSY = (node("busy", 2), pod("resident", "busy", 0.2, card=0))
 EVICTED = {"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"}

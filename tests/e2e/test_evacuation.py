@@ -6,6 +6,7 @@ import time
 
 import yaml
 
+from fleetpack.model.names import DRAINED_TAINT
 from tests.support.commands import run
 from tests.support.objects import evicting_policy
 
@@ -55,7 +56,7 @@ def test_a_commit_empties_a_node_and_closes_it_until_it_is_undone(cluster, gitea
     project.merge(number)
     run("reconcile", *where, "--pull-requests")
     assert fleet.wait_ready("web") == ["new", "new"]
-    assert taints() == ["fleetpack.dev/drained"]
+    assert taints() == [DRAINED_TAINT]
     (ledger,) = project.call("GET", f"/contents/clusters/default/ledger{REPORTS}")
     stored = project.call("GET", f"/contents/{ledger['path']}{REPORTS}")["content"]
     (row,) = csv.DictReader(base64.b64decode(stored).decode().splitlines())
@@ -65,7 +66,7 @@ def test_a_commit_empties_a_node_and_closes_it_until_it_is_undone(cluster, gitea
     run("reconcile", *where)
     assert "EvacuationIncomplete: " in status()
     assert "old keeps default/notebook (OwnerlessPod)" in status()
-    assert taints() == ["fleetpack.dev/drained"]
+    assert taints() == [DRAINED_TAINT]
 
     number, _ = reviewed("undo")
     project.merge(number)

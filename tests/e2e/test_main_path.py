@@ -5,6 +5,7 @@ import json
 import pytest
 
 import fleetpack
+from fleetpack.model.names import DRAINED_TAINT
 from tests.support.commands import run
 from tests.support.objects import evicting_policy, gpu_node
 
@@ -40,9 +41,7 @@ def test_a_policy_empties_a_node_and_the_next_pass_writes_nothing(
     assert len(proxy.seen("POST", "/eviction$")) == 1
     assert not proxy.seen("DELETE")
     taints = fragmented.api.get("Node", "idle")["spec"]["taints"]
-    assert [(t["key"], t["effect"]) for t in taints] == [
-        ("fleetpack.dev/drained", "PreferNoSchedule")
-    ]
+    assert [(t["key"], t["effect"]) for t in taints] == [(DRAINED_TAINT, "PreferNoSchedule")]
     [consolidation] = repo.report()["consolidations"]
     [drain] = consolidation["drains"]
     assert (consolidation["reason"], drain["node"]) == ("Consolidating", "idle")

@@ -6,6 +6,7 @@ import pytest
 
 from fleetpack.kinds.gpunode import load_gpu_models
 from fleetpack.kinds.registry import kind_named
+from fleetpack.model.names import DRAINING_TAINT
 from fleetpack.support.errors import NewerFormatError, UsageError
 from tests.support.kinds import document, evaluate, inputs, reasons, subject, written
 from tests.support.objects import gpu_node, merged, node, pod
@@ -202,7 +203,7 @@ def ready(status):
     ("change", "phase"),
     [
         ({"spec": {"unschedulable": True}}, "Running"),
-        ({"spec": {"taints": [{"key": "fleetpack.dev/draining"}]}}, "Migrating"),
+        ({"spec": {"taints": [{"key": DRAINING_TAINT}]}}, "Migrating"),
         (ready("False"), "Failed"),
         (ready("Unknown"), "Unknown"),
         ({"metadata": GONE}, "Destroying"),

@@ -30,7 +30,7 @@ def test_the_defaults_are_the_documented_ones():
     found = rules()
     assert (found.threshold_percent, found.requeue_after) == (75, timedelta(minutes=1))
     assert (found.strategy, found.max_nodes) == ("first-fit", Limit(1))
-    assert (found.cooldown, found.hold_drained) == (timedelta(minutes=10), timedelta(0))
+    assert (found.cooldown, found.hold_drained) == (timedelta(minutes=10), None)
     assert (found.evict_ownerless, found.whole_gpu_nodes, found.window) == (False, False, None)
 
 

@@ -4,6 +4,7 @@ from datetime import timedelta
 import pytest
 
 from fleetpack.model.history import History, SetAside
+from fleetpack.model.names import DRAINING_TAINT
 from fleetpack.rules.inspection import inspect_drain
 from tests.moves.scenes import (
     ALL_NODES,
@@ -180,7 +181,7 @@ def test_a_static_pod_that_holds_a_gpu_blocks():
 @pytest.mark.parametrize(
     "leaving",
     [
-        tainted("fleetpack.dev/draining"),
+        tainted(DRAINING_TAINT),
         tainted("karpenter.sh/disrupted"),
         tainted("ToBeDeletedByClusterAutoscaler"),
         {"metadata": TERMINATING},
@@ -228,7 +229,7 @@ def test_further_blockers_are_counted():
 
 
 def test_a_drain_under_way_is_inspected_without_regard_to_our_taint():
-    scene = [*pair(source=tainted("fleetpack.dev/draining")), static("mirror", "source")]
+    scene = [*pair(source=tainted(DRAINING_TAINT)), static("mirror", "source")]
     found = inspect_drain(snapshot(*scene), "source", rules())
     assert ([evicted.key for evicted in found.pods], found.blockers) == (["team/mover"], [])
     found = inspect_drain(snapshot(*scene), "source", replace(rules(), strategy="gpu-only"))

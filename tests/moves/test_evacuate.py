@@ -7,6 +7,7 @@ import pytest
 
 from fleetpack.model.consolidations import next_impact, whole_impact
 from fleetpack.model.history import History
+from fleetpack.model.names import DRAINED_TAINT
 from fleetpack.model.selectors import LabelSelector
 from fleetpack.planning.moves.compare import compare
 from fleetpack.planning.moves.planner import consolidate
@@ -108,7 +109,7 @@ def test_a_cooldown_holds_every_replica_and_only_them():
 
 
 def test_a_node_that_we_hold_closed_is_still_a_source_and_then_done():
-    closed = tainted("fleetpack.dev/drained")
+    closed = tainted(DRAINED_TAINT)
     assert drained(plan(*full("old", 1, **closed), node("new"), evacuate=OLD)) == ["old"]
     result = plan(node("old", **closed), node("new"), evacuate=OLD)
     assert (result.drains, kept(result, "old").reason) == ((), "Evacuated")

@@ -61,15 +61,6 @@ def install(
         str | None,
         option("--allow", "Also let it steer, surge or both; or none.", metavar="POWER,..."),
     ] = None,
-    status_taints: Annotated[
-        bool | None,
-        typer.Option(
-            "--status-taints/--no-status-taints",
-            help="Taint with keys that cluster-autoscaler ignores.",
-            envvar="FLEETPACK_STATUS_TAINTS",
-            show_envvar=False,
-        ),
-    ] = None,
     from_cluster: Annotated[
         bool | None,
         typer.Option(
@@ -156,7 +147,6 @@ def install(
         "git_secret": git_secret,
         "palette_secrets": tuple(palette_secrets) if palette_secrets else None,
         "allow": allow,
-        "status_taints": status_taints,
         "from_cluster": from_cluster,
         "gpu_models": gpu_models,
         "authorities": ca_file,
@@ -188,7 +178,6 @@ def _install_foundations(namespace: str, connection: Connection | None) -> None:
 def _install(
     connection: Connection, given: dict[str, Any], *, reset: bool, crds: bool
 ) -> "Installation":
-    from fleetpack.doctor.autoscalers import taint_warnings
     from fleetpack.install import installer
     from fleetpack.install.choices import choose
     from fleetpack.install.foundations import definitions
@@ -198,8 +187,6 @@ def _install(
     wanted = choose(connection.namespace, given, None if reset else before)
     for line in installer.install(cluster, definitions() if crds else (), wanted, before):
         options.show(line)
-    for check in taint_warnings(cluster, wanted):
-        log.warning("%s. %s", check.message, check.remedy)
     return wanted
 
 

@@ -98,9 +98,6 @@ def reconcile(
     pass_budget: Annotated[
         str, duration_option("--pass-budget", "Then leave the drains to the next pass.")
     ] = "5m",
-    status_taints: Annotated[
-        bool, option("--status-taints", "Taint with keys that cluster-autoscaler ignores.")
-    ] = False,
     pull_requests: Annotated[
         bool, option("--pull-requests", "Review the open pull requests, and tell merged ones.")
     ] = False,
@@ -162,7 +159,6 @@ def reconcile(
             pass_budget=parse_duration(pass_budget),
             max_evictions=max_evictions,
             evict=not no_evict,
-            status_taints=status_taints,
         ),
         pull_requests=review.settings(repo, forge, api_url, allow_forks) if pull_requests else None,
     )

@@ -1,15 +1,13 @@
-"""Whether cluster-autoscaler and Karpenter are set up to work with fleetpack's taints."""
+"""Checks that Karpenter is set up to remove the nodes that fleetpack empties."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from fleetpack.cluster.client import Cluster, Target
-from fleetpack.cluster.errors import ClusterError, ForbiddenError, NotFoundError
-from fleetpack.cluster.records import get_config_map
+from fleetpack.cluster.errors import ForbiddenError, NotFoundError
 from fleetpack.doctor.checks import Check
 from fleetpack.fleet.occupancy import GpuUse, use_of
-from fleetpack.install.installation import Installation
-from fleetpack.model.names import DRAINED_TAINT, DRAINING_TAINT, PREFIX
+from fleetpack.model.names import PREFIX
 from fleetpack.model.nodes import Node
 from fleetpack.model.objects import Object
 from fleetpack.model.resources import Resource
@@ -20,26 +18,11 @@ from fleetpack.support.wording import counted, listed
 
 _NODE_POOLS = Resource("karpenter.sh", "v1", "NodePool", "nodepools")
 _NODE_POOL_LABEL = "karpenter.sh/nodepool"
-_APP_LABELS = ("app.kubernetes.io/name", "app", "k8s-app")
-_COPIED_TAINTS = Check(
-    "controllers",
-    "warning",
-    "cluster-autoscaler copies fleetpack's taints into a node group's template, so a group whose "
-    "last node is emptied may never grow again",
-    "Run `fleetpack install --status-taints`, or give the job --status-taints",
-)
-
-
-def taint_warnings(cluster: Cluster, job: Installation) -> list[Check]:
-    """For `install`, which reads no snapshot."""
-    return [_COPIED_TAINTS] if not job.uses_status_taints and _reports_status(cluster) else []
 
 
 def check_autoscalers(
-    cluster: Cluster, snapshot: Snapshot, job: Installation | None, pools: Sequence[PoolRules]
+    cluster: Cluster, snapshot: Snapshot, pools: Sequence[PoolRules]
 ) -> Iterator[Check]:
-    if _reports_status(cluster) or _runs_in_a_pod(snapshot):
-        yield _check_taint_keys(snapshot, job)
     managed = [
         node
         for node in snapshot.nodes
@@ -49,29 +32,6 @@ def check_autoscalers(
     if managed:
         yield from _check_node_pools(cluster, managed)
         yield from _check_holds(managed, pools)
-
-
-def _reports_status(cluster: Cluster) -> bool:
-    """A managed control plane hides the autoscaler's pod, but not this ConfigMap."""
-    try:
-        return get_config_map(cluster, "kube-system", "cluster-autoscaler-status") is not None
-    except ClusterError:
-        return False
-
-
-def _runs_in_a_pod(snapshot: Snapshot) -> bool:
-    names = (pod.metadata.labels.get(key, "") for pod in snapshot.pods for key in _APP_LABELS)
-    return any(name.endswith("cluster-autoscaler") for name in names)
-
-
-def _check_taint_keys(snapshot: Snapshot, job: Installation | None) -> Check:
-    if job and job.uses_status_taints:
-        return Check("controllers", "ok", "cluster-autoscaler ignores the job's --status-taints")
-    keys = {taint.key for node in snapshot.nodes for taint in node.spec.taints}
-    if job or keys & {DRAINING_TAINT, DRAINED_TAINT}:
-        return _COPIED_TAINTS
-    message = "cluster-autoscaler runs here, and the job's options are unknown"
-    return Check("controllers", "skipped", message, "See that the job has --status-taints")
 
 
 def _check_node_pools(cluster: Cluster, nodes: Sequence[Node]) -> Iterator[Check]:

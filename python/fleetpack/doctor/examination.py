@@ -98,7 +98,7 @@ class _Examination:
     ) -> list[Check]:
         found = [
             *rivals.check_rivals(snapshot, self._namespace, self._job),
-            *check_autoscalers(cluster, snapshot, self._installed, pools),
+            *check_autoscalers(cluster, snapshot, pools),
         ]
         return found or [Check("controllers", "ok", "no other controller is in the way")]
 

@@ -4,7 +4,7 @@ import dataclasses
 import logging
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 
 from msgspec.structs import replace
 
@@ -30,6 +30,7 @@ from fleetpack.model.resources import NODES
 from fleetpack.model.snapshot import Need, Snapshot
 from fleetpack.planning.needs import needs
 from fleetpack.planning.planner import PassPlan
+from fleetpack.support import clock as process_clock
 
 log = logging.getLogger(__name__)
 
@@ -46,11 +47,11 @@ class Drainer:
         lease: Lease,
         settings: DrainSettings,
         stop: threading.Event,
-        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+        clock: Callable[[], datetime] = process_clock.now,
     ) -> None:
         self._cluster, self._namespace, self._lease = cluster, namespace, lease
         self._settings, self._stop, self._clock = settings, stop, clock
-        self._marks = Marks(cluster, namespace, status_taints=settings.status_taints)
+        self._marks = Marks(cluster, namespace)
         self._holds = Holds(self._marks)
         announcer = Announcer(cluster)
         self._store = JournalStore(cluster, self._marks, announcer, clock)

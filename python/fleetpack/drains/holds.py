@@ -7,7 +7,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from fleetpack.drains.journal import blank_journal, owner_of, read_journal, read_journals
-from fleetpack.drains.marks import PHASE_LABEL, Marks, is_marked
+from fleetpack.drains.marks import PHASE_LABEL, Marks, has_outdated_taint, is_marked
 from fleetpack.drains.step import occupants
 from fleetpack.model.journal import Journal
 from fleetpack.model.nodes import Node
@@ -59,6 +59,10 @@ class Holds:
             if why := self._obsolete(node, snapshot, policies):
                 log.info("%s: removing fleetpack's taint and marks: %s", node.name, why)
                 self._marks.clear(node.name)
+            elif has_outdated_taint(node):
+                journal = read_journal(node, self._marks.instance)
+                if not (journal and self._marks.save(journal)):
+                    self._marks.clear(node.name)
 
     def close_evacuated(
         self, snapshot: Snapshot, policies: Iterable[PoolRules], spared: Collection[str]

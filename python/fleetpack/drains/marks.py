@@ -13,7 +13,14 @@ from fleetpack.cluster.errors import NotFoundError
 from fleetpack.cluster.records import retry_on_conflict
 from fleetpack.drains.journal import owner_of, read_journal
 from fleetpack.model.journal import Journal
-from fleetpack.model.names import DRAINED_TAINTS, DRAINING_TAINTS, JOURNAL_ANNOTATION, PREFIX
+from fleetpack.model.names import (
+    DRAINED_TAINT,
+    DRAINED_TAINTS,
+    DRAINING_TAINT,
+    DRAINING_TAINTS,
+    JOURNAL_ANNOTATION,
+    PREFIX,
+)
 from fleetpack.model.nodes import Node, Taint
 from fleetpack.model.resources import NODES
 from fleetpack.support.fields import Json
@@ -29,13 +36,17 @@ def is_marked(node: Node) -> bool:
     )
 
 
+def has_outdated_taint(node: Node) -> bool:
+    """Return whether a taint of ours has a key that cluster-autoscaler would copy."""
+    taints = filter(None, (node.draining_taint, node.drained_taint))
+    return any(taint.key not in (DRAINING_TAINT, DRAINED_TAINT) for taint in taints)
+
+
 class Marks:
     """Each method returns whether it wrote. It doesn't if the node is gone or no longer ours."""
 
-    def __init__(self, cluster: Cluster, instance: str, *, status_taints: bool = False) -> None:
+    def __init__(self, cluster: Cluster, instance: str) -> None:
         self._cluster = cluster
-        self._draining = DRAINING_TAINTS[status_taints]
-        self._drained = DRAINED_TAINTS[status_taints]
         self.instance = instance
         self.on_write: Callable[[Node], None] = lambda node: None
         self.writes = 0
@@ -109,11 +120,11 @@ class Marks:
 
     def _taint(self, journal: Journal) -> Taint | None:
         if journal.phase == "draining":
-            return Taint(self._draining, effect="NoSchedule")
+            return Taint(DRAINING_TAINT, effect="NoSchedule")
         if journal.phase == "drained":
-            return Taint(self._drained, effect="PreferNoSchedule")
+            return Taint(DRAINED_TAINT, effect="PreferNoSchedule")
         closed = journal.held_until or journal.stays_closed
-        return Taint(self._drained, effect="NoSchedule") if closed else None
+        return Taint(DRAINED_TAINT, effect="NoSchedule") if closed else None
 
 
 def _foreign_taints(node: Node) -> list[Taint]:

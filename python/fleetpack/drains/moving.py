@@ -25,6 +25,7 @@ from fleetpack.cluster.mirror import Mirror
 from fleetpack.drains import surge
 from fleetpack.drains.actions import TAINT_REMOVED, Detach, End, Evict, Restore, Wait
 from fleetpack.drains.anchors import Anchors
+from fleetpack.drains.autoscalers import Autoscalers
 from fleetpack.drains.journal import owner_of
 from fleetpack.drains.store import JournalStore
 from fleetpack.fleet.workloads import ready_replicas
@@ -63,6 +64,7 @@ class Mover:
         self._stop = stop
         self._clock = clock
         self.anchors = Anchors(cluster, store.marks.instance)
+        self.autoscalers = Autoscalers(cluster)
         self.can_steer = True
         self.errors: dict[str, str] = {}  # by pod
         self.admitted: set[str] = set()  # the drains whose nodes this pass has listed afresh

@@ -30,13 +30,14 @@ from fleetpack.model.resources import NODES, PODS, Resource
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.rules.landing.lookahead import Lookahead
 from fleetpack.rules.recovery import slow_workloads
+from fleetpack.support import clock
 
 log = logging.getLogger(__name__)
 
 TAINT_SECONDS = 0.5  # for the schedulers to see a new taint
 _TICK_SECONDS = 0.25
-_POLL = timedelta(seconds=2)  # for a pause or a new commit, and for saving progress
-_LAST_LANDING = timedelta(seconds=5)  # past the budget, with anchors and closed nodes in place
+_POLL = 2  # for a pause or a new commit, and for saving progress
+_LAST_LANDING = 5  # past the budget, with anchors and closed nodes in place
 
 
 class Queue:
@@ -261,7 +262,7 @@ class Queue:
             return False
         self._orders.on_tainted(snapshot)
         passed, self._tainted_at = self._clock() - self._tainted_at, None
-        self._limits.stop.wait(max(TAINT_SECONDS - passed.total_seconds(), 0))
+        self._limits.stop.wait(max(TAINT_SECONDS - clock.real_seconds(passed.total_seconds()), 0))
         return True
 
     def _end(self, journal: Journal, ending: Ending, view: View) -> None:
@@ -271,7 +272,9 @@ class Queue:
             for move in compress(journal.moves, failures):
                 journal = journal.with_move(given_up_on(move, now))
         if journal.ending is None:
-            hold = view.rules.hold_drained if view.rules else timedelta(0)
+            hold = timedelta(0)
+            if view.rules and ending.result == "drained":
+                hold = self._mover.autoscalers.hold_for(journal.node, view.rules, view.snapshot)
             self._store.end(journal, ending, hold)
         else:
             self._store.amend(journal, ending)
@@ -315,7 +318,7 @@ class Queue:
         return opened is not None
 
     def _poll(self) -> bool:
-        if self._clock() < self._polled + _POLL:
+        if self._clock() < self._polled + clock.span(_POLL):
             return False
         self._polled = self._clock()
         self._store.flush()
@@ -344,7 +347,9 @@ class Queue:
             return True
         if self._is_closing():
             landing = (m for journal in ours for m in journal.moves if m.homeless or m.unanswered)
-            return not any(move.since and now < move.since + _LAST_LANDING for move in landing)
+            return not any(
+                move.since and now < move.since + clock.span(_LAST_LANDING) for move in landing
+            )
         slow = slow_workloads(self._store.journals.values())
         return not any(is_at_work(j, slow) or awaits_arrival(j, now) for j in ours)
 

@@ -16,7 +16,6 @@ class DrainSettings:
     pass_budget: timedelta = timedelta(minutes=5)  # after this, the next pass takes over
     max_evictions: int | None = None  # in one pass, over all policies
     evict: bool = True
-    status_taints: bool = False  # taint with the keys that cluster-autoscaler ignores
 
 
 @dataclass(kw_only=True)

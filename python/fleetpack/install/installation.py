@@ -44,7 +44,6 @@ class Installation(Record, frozen=True, kw_only=True):
     palette_secrets: tuple[str, ...] = ()  # as namespace/name
     arguments: tuple[str, ...] = ()  # more options for `reconcile`
     allow: tuple[Power, ...] = ()
-    status_taints: bool = False
     from_cluster: bool = False
     gpu_models: str = ""  # the table itself, as JSON
     authorities: str = ""  # private certificate authorities, as PEM
@@ -61,10 +60,6 @@ class Installation(Record, frozen=True, kw_only=True):
     def powers(self) -> tuple[Power, ...]:
         """Those that are granted: below the evict step, the job writes to no pod."""
         return self.allow if self.step == "evict" else ()
-
-    @property
-    def uses_status_taints(self) -> bool:
-        return self.status_taints or "--status-taints" in self.arguments
 
     @property
     def reads_manifests(self) -> bool:
@@ -102,9 +97,12 @@ class Installation(Record, frozen=True, kw_only=True):
     def decode(cls, text: str) -> Self:
         what = f"the annotation {RECORD_ANNOTATION} on the ServiceAccount {NAME}"
         try:
-            return read_versioned(what, text, cls, _FORMAT)
+            stored = read_versioned(what, text, cls, _FORMAT)
         except DamagedRecordError as error:
             raise UsageError(f"{error}: remove it") from error
+        # A stored record may name this flag, which `reconcile` would refuse.
+        arguments = tuple(word for word in stored.arguments if word != "--status-taints")
+        return msgspec.structs.replace(stored, arguments=arguments)
 
 
 def user_name(namespace: str) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from fleetpack.cluster.lease import LEASE_NAME
 from fleetpack.install.installation import Grant
+from fleetpack.model.names import AUTOSCALER_STATUS
 from fleetpack.model.resources import CONFIG_MAPS, CRDS, EVENTS, LEASES, NODES, PODS, Resource
 from fleetpack.model.snapshot import Need
 from fleetpack.planning.needs import needs
@@ -60,3 +61,4 @@ def _evict(needed: Sequence[Need]) -> Iterator[Permission]:
             yield Permission(("watch",), need.resource, optional=need.optional)
     yield Permission(("create",), PODS, "eviction")
     yield Permission(("create",), EVENTS)
+    yield Permission(("get",), CONFIG_MAPS, names=(AUTOSCALER_STATUS,))

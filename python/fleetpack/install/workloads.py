@@ -53,7 +53,6 @@ def job_arguments(installation: Installation) -> list[str]:
         *STEP_FLAGS[installation.step],
         *(f"--{flag}={value}" for flag, value in values.items() if value),
         *(watch if installation.workload == "deployment" else ()),
-        *(("--status-taints",) if installation.status_taints else ()),
         *(("--from-cluster",) if installation.from_cluster else ()),
         *installation.arguments,
     ]

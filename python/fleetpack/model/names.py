@@ -6,12 +6,14 @@ DEFAULT_CLUSTER_NAME = "default"
 DEFAULT_REPORT_BRANCH = "fleetpack-reports"
 PREFIX = "fleetpack.dev/"
 
-DRAINING_TAINT = PREFIX + "draining"
-DRAINED_TAINT = PREFIX + "drained"
-# cluster-autoscaler leaves keys with this prefix out of its node groups' templates.
-STATUS_TAINT_PREFIX = "status-taint.cluster-autoscaler.kubernetes.io/fleetpack-"
-DRAINING_TAINTS = (DRAINING_TAINT, STATUS_TAINT_PREFIX + "draining")
-DRAINED_TAINTS = (DRAINED_TAINT, STATUS_TAINT_PREFIX + "drained")
+# cluster-autoscaler leaves keys with this prefix out of its node groups' templates. With any other
+# key, a group whose last node we had tainted might never grow again.
+_TAINT_PREFIX = "status-taint.cluster-autoscaler.kubernetes.io/fleetpack-"
+DRAINING_TAINT = _TAINT_PREFIX + "draining"
+DRAINED_TAINT = _TAINT_PREFIX + "drained"
+# For reading. Nodes and snapshots may still carry the second key, which a pass replaces.
+DRAINING_TAINTS = (DRAINING_TAINT, PREFIX + "draining")
+DRAINED_TAINTS = (DRAINED_TAINT, PREFIX + "drained")
 JOURNAL_ANNOTATION = PREFIX + "drain-journal"
 
 ANCHOR_LABEL = PREFIX + "anchor"
@@ -35,5 +37,6 @@ MANIFEST_COPIES = frozenset(
     }
 )
 
+AUTOSCALER_STATUS = "cluster-autoscaler-status"  # its ConfigMap in kube-system
 GPU_RESOURCE = "nvidia.com/gpu"
 POD_GROUP_ANNOTATION = "pod-group-name"  # KAI's

@@ -43,7 +43,7 @@ class PoolRules:
     whole_gpu_nodes: bool = False
     window: Window | None = None
     cooldown: timedelta = timedelta(minutes=10)
-    hold_drained: timedelta = timedelta(0)
+    hold_drained: timedelta | None = None  # None leaves it to the autoscaler that is found
     close_empty_nodes: bool = False
     kai_placement: KaiPlacement = "binpack"
     kube_scheduler_scoring: KubeSchedulerScoring = "least-allocated"

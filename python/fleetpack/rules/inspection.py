@@ -16,7 +16,7 @@ from fleetpack.gpus.signs import uses_gpu
 from fleetpack.gpus.tensorfusion import DEFRAG_SOURCE
 from fleetpack.model.budgets import Budget
 from fleetpack.model.consolidations import Method, Move, Obstacle
-from fleetpack.model.names import DRAINING_TAINTS, PREFIX
+from fleetpack.model.names import DRAINING_TAINT, DRAINING_TAINTS, PREFIX
 from fleetpack.model.nodes import Taint
 from fleetpack.model.pods import Pod
 from fleetpack.model.reasons import Reason
@@ -32,7 +32,7 @@ from fleetpack.rules.volumes import volume_blockers
 from fleetpack.rules.work import runs_to_completion, work_blockers
 from fleetpack.support.times import timestamp
 
-_DRAINING = tuple(Taint(key, effect="NoSchedule") for key in DRAINING_TAINTS)
+_DRAINING = Taint(DRAINING_TAINT, effect="NoSchedule")
 _STUCK_AFTER = timedelta(minutes=5)
 _RANK = {reason.value: rank for rank, reason in enumerate(Reason)}
 
@@ -274,12 +274,11 @@ def _static_blockers(pod: Pod) -> Iterator[Obstacle]:
 
 
 def _toleration_blockers(pod: Pod) -> Iterator[Obstacle]:
-    tolerations = pod.spec.tolerations
-    if tolerations and (taint := next((t for t in _DRAINING if t.tolerated_by(tolerations)), None)):
+    if _DRAINING.tolerated_by(pod.spec.tolerations):
         yield Obstacle(
             Reason.TOLERATES_DRAIN,
-            f"pod {pod.key} tolerates the taint {taint}, so its replacement could come straight "
-            "back; narrow its tolerations",
+            f"pod {pod.key} tolerates the taint {_DRAINING}, so its replacement could come "
+            "straight back; narrow its tolerations",
             pod.key,
             cause="a toleration of the draining taint",
         )

@@ -11,6 +11,8 @@ from fleetpack.sandbox.kubelet import NEVER_READY, is_ready
 from tests.support.commands import run, spawned
 from tests.support.objects import evicting_policy
 
+OUR_TAINTS = "status-taint.cluster-autoscaler.kubernetes.io/fleetpack-"
+
 
 class Scene:
     """fleetpack talks to the cluster through `proxy`."""
@@ -82,7 +84,7 @@ class Scene:
 
     def taints(self, node="idle"):
         taints = self.api.get("Node", node)["spec"].get("taints", ())
-        return [f"{t['key'].removeprefix('fleetpack.dev/')}:{t['effect']}" for t in taints]
+        return [f"{t['key'].removeprefix(OUR_TAINTS)}:{t['effect']}" for t in taints]
 
     def marks(self, node="idle"):
         metadata = self.api.get("Node", node)["metadata"]

@@ -6,11 +6,12 @@ import time
 import pytest
 
 from fleetpack.cli import main
+from fleetpack.model.names import DRAINING_TAINT
 from tests.support.commands import run
 from tests.support.objects import evicting_policy
 
 JOURNAL = "fleetpack.dev/drain-journal"
-DRAINING = {"key": "fleetpack.dev/draining", "effect": "NoSchedule"}
+DRAINING = {"key": DRAINING_TAINT, "effect": "NoSchedule"}
 
 
 @pytest.fixture

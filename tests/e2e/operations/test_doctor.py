@@ -163,16 +163,6 @@ def test_a_policy_that_wants_a_power_and_a_power_without_its_policy_are_named(cl
     assert "policy that narrows it is missing" in findings(code=1)["permissions"]
 
 
-def test_beside_cluster_autoscaler_install_and_doctor_ask_for_status_taints(cluster):
-    assert "status-taints" not in run("install").stderr
-    status = {"name": "cluster-autoscaler-status", "namespace": "kube-system"}
-    cluster.api.create({"kind": "ConfigMap", "metadata": status})
-    assert "fleetpack install --status-taints" in run("install").stderr
-    assert "may never grow again" in findings(code=0, result="warning")["controllers"]
-    assert "may never grow" not in run("install", "--status-taints").stderr
-    assert "controllers" not in findings(code=0, result="warning")
-
-
 def test_karpenter_s_warnings_clear_once_its_node_pools_are_right(sandbox, proxy):
     sandbox.fleet.add_node("n", gpus=1, labels={"karpenter.sh/nodepool": "gpu"})
     client = connect(Connection(proxy.kubeconfig))
@@ -184,7 +174,7 @@ def test_karpenter_s_warnings_clear_once_its_node_pools_are_right(sandbox, proxy
         rules = PoolRules(
             policy="a", selector=LabelSelector(), hold_drained=timedelta(minutes=hold)
         )
-        checks = check_autoscalers(client, snapshot, None, [rules])
+        checks = check_autoscalers(client, snapshot, [rules])
         return "".join(f"{c.message} {c.remedy}" for c in checks if c.result != "ok")
 
     assert "may move their pods" in warning(consolidationPolicy="WhenEmptyOrUnderutilized")

@@ -112,9 +112,8 @@ def gone(found):
 
 
 def test_powers_are_remembered_and_go_with_the_evict_step(cluster):
-    run("install", "--repo", REPO, "--step", "evict", "--allow", "surge,steer", "--status-taints")
+    run("install", "--repo", REPO, "--step", "evict", "--allow", "surge,steer")
     assert changes() == {}
-    assert "--status-taints" in job_arguments(cluster)
     assert [
         name for name, result in changes("--allow", "steer").items() if result == "deleted"
     ] == [
