@@ -143,7 +143,14 @@ def pod(node: Node, namespace: str, name: str, requests: Json, rng: random.Rando
         },
         "spec": {
             "nodeName": node.name,
-            "containers": [{"name": "main", "image": "example/app:1", "resources": resources}],
+            "containers": [
+                {
+                    "name": "main",
+                    "image": "example/app:1",
+                    "resources": resources,
+                    "readinessProbe": {"tcpSocket": {"port": 8000}},
+                }
+            ],
         },
         "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]},
     }

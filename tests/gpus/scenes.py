@@ -6,7 +6,7 @@ from typing import get_args
 from fleetpack.fleet.occupancy import occupancy_of
 from fleetpack.model.rules import Sharing
 from tests.moves import scenes
-from tests.support.objects import merged, node, pod, snapshot
+from tests.support.objects import PROBE, merged, node, pod, snapshot
 
 EVERY_WAY = frozenset(get_args(Sharing))
 PROTECTED = {"annotations": {"fleetpack.dev/do-not-disrupt": "true"}}
@@ -49,6 +49,7 @@ def taking(name, on, *containers, **options):
             "name": f"c{index}",
             "image": "example/app:1",
             "resources": {"limits": {key: str(n) for key, n in limits.items()}},
+            **PROBE,
         }
         for index, limits in enumerate(containers)
     ]

@@ -12,6 +12,7 @@ from fleetpack.rules.needs import NEEDS
 
 NOW = datetime(2026, 6, 1, 12, 0, tzinfo=UTC)  # a Monday
 POOL_LABEL = "kubex.ai/gpu-pool"
+PROBE = {"readinessProbe": {"tcpSocket": {"port": 8000}}}
 UNREADY = {"conditions": [{"type": "Ready", "status": "False"}]}
 TERMINATING = {"deletionTimestamp": "2026-06-01T12:00:30Z"}
 EVICTING = {
@@ -93,7 +94,7 @@ def pod(
         "metadata": metadata,
         "spec": {
             "nodeName": on,
-            "containers": [{"name": "main", "image": "example/app:1", "resources": wanted}],
+            "containers": [{"name": "main", "image": "example/app:1", "resources": wanted} | PROBE],
         },
         "status": running if on else {"phase": "Pending"},
     }

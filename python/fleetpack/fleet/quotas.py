@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from fleetpack.fleet.requests import effective_requests
 from fleetpack.gpus.amounts import UnreadableError, amount
 from fleetpack.model import resources
-from fleetpack.model.pods import Container, Pod, PodStatus, Resources
+from fleetpack.model.containers import Container, Resources
+from fleetpack.model.pods import Pod, PodStatus
 from fleetpack.model.quotas import ResourceQuota, Scope
 from fleetpack.model.selectors import Requirement
 from fleetpack.model.snapshot import Snapshot

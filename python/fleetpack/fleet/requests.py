@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 
 from fleetpack.gpus.amounts import amount
+from fleetpack.model.containers import Container, Resources
 from fleetpack.model.objects import ResourceList
-from fleetpack.model.pods import Container, ContainerStatus, Pod, Resources
+from fleetpack.model.pods import ContainerStatus, Pod
 
 
 def effective_requests(pod: Pod) -> dict[str, int]:

@@ -32,8 +32,9 @@ from fleetpack.gpus.signs import (
     offers_whole_gpus,
 )
 from fleetpack.model.consolidations import Obstacle
+from fleetpack.model.containers import Present
 from fleetpack.model.objects import Object, Wire
-from fleetpack.model.pods import Pod, PodClaim, Present
+from fleetpack.model.pods import Pod, PodClaim
 from fleetpack.model.reasons import Reason
 from fleetpack.model.resources import Resource
 from fleetpack.model.selectors import NodeSelector

@@ -4,9 +4,10 @@ import re
 from functools import lru_cache
 
 from fleetpack.gpus.amounts import amount, number_at
+from fleetpack.model.containers import Container
 from fleetpack.model.names import GPU_RESOURCE
 from fleetpack.model.nodes import Node
-from fleetpack.model.pods import Container, Pod
+from fleetpack.model.pods import Pod
 
 GROUP_LABEL = "runai-gpu-group"
 COMPONENT_LABEL = "tensor-fusion.ai/component"

@@ -19,9 +19,14 @@ JOURNAL_ANNOTATION = PREFIX + "drain-journal"
 ANCHOR_LABEL = PREFIX + "anchor"
 ANCHOR_IMAGE = "registry.k8s.io/pause:3.10"  # the admission policy lets anchors run no other
 REVISION_LABEL = "pod-template-hash"
-DETACHED_LABEL = PREFIX + "detached"  # holds a surged pod's revision while it is detached
+ROLLOUT_REVISION_LABEL = "rollouts-pod-template-hash"  # the same, for an Argo Rollout's pod
+DETACHED_LABEL = PREFIX + "detached"
+DETACHED_ROLLOUT_LABEL = PREFIX + "detached-rollout"
+# While a surge has detached a pod, its revision stands under the second label of a pair.
+DETACHED_LABELS = {REVISION_LABEL: DETACHED_LABEL, ROLLOUT_REVISION_LABEL: DETACHED_ROLLOUT_LABEL}
 
 PRUNE_ANNOTATION = PREFIX + "prune"  # "false" keeps an object that has left Git
+DOWNTIME = PREFIX + "downtime"
 DO_NOT_DISRUPT = PREFIX + "do-not-disrupt"
 MODELS_ANNOTATION = PREFIX + "models"
 

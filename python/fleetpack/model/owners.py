@@ -27,6 +27,7 @@ class PodTemplate(Wire):
 
 class RollingUpdate(Wire):
     max_surge: int | str | None = None
+    max_unavailable: int | str | None = None
     partition: int = 0
 
 
@@ -68,6 +69,33 @@ class Owner(Wire):
     metadata: Metadata
     spec: OwnerSpec = field(default_factory=OwnerSpec)
     status: OwnerStatus = field(default_factory=OwnerStatus)
+
+
+class RolloutStrategy(Wire):
+    canary: RollingUpdate | None = None
+    blue_green: RollingUpdate | None = None
+
+
+class RolloutSpec(Wire):
+    replicas: int = 1
+    min_ready_seconds: int = 0
+    paused: bool = False
+    strategy: RolloutStrategy = field(default_factory=RolloutStrategy)
+
+
+class RolloutStatus(Wire):
+    observed_generation: str = ""  # text, unlike a Deployment's
+    phase: str = ""
+    current_pod_hash: str = ""
+    stable_hash: str = field(default="", name="stableRS")
+
+
+class Rollout(Wire):
+    """An Argo Rollout. Its template may stand in another object, so its ReplicaSet's is read."""
+
+    metadata: Metadata
+    spec: RolloutSpec = field(default_factory=RolloutSpec)
+    status: RolloutStatus = field(default_factory=RolloutStatus)
 
 
 class Annotated(Wire):

@@ -5,7 +5,15 @@ from datetime import datetime, timedelta
 from msgspec import field
 
 from fleetpack.model.affinity import Affinity, TopologySpread
-from fleetpack.model.names import ANCHOR_LABEL, DETACHED_LABEL, REVISION_LABEL
+from fleetpack.model.containers import Container, Present, Resources
+from fleetpack.model.names import (
+    ANCHOR_LABEL,
+    DETACHED_LABEL,
+    DETACHED_LABELS,
+    DETACHED_ROLLOUT_LABEL,
+    REVISION_LABEL,
+    ROLLOUT_REVISION_LABEL,
+)
 from fleetpack.model.nodes import CORDON, Toleration
 from fleetpack.model.objects import Metadata, ResourceList, StatusCondition, Wire, condition_status
 
@@ -13,30 +21,8 @@ MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 DAEMON_ANNOTATION = "cluster-autoscaler.kubernetes.io/daemonset-pod"
 BUILT_IN_OWNERS = frozenset({"ReplicaSet", "StatefulSet", "Job", "ReplicationController"})
 _NO_AGENTS = BUILT_IN_OWNERS | {"RayCluster", "CloneSet", "PodClique"}  # whatever they tolerate
-
-
-class Resources(Wire):
-    requests: ResourceList = {}
-    limits: ResourceList = {}
-
-
-class Port(Wire):
-    host_port: int = 0
-    host_ip: str = field(default="", name="hostIP")
-    container_port: int = 0
-    protocol: str = "TCP"
-
-
-class Container(Wire):
-    name: str = ""
-    image: str = ""
-    resources: Resources | None = None
-    ports: tuple[Port, ...] = ()
-    restart_policy: str = ""
-
-
-class Present(Wire):
-    """A field that matters only by being there."""
+# The kind of owner above a ReplicaSet, by the label in which that kind writes a pod's revision.
+_KIND_ABOVE = {REVISION_LABEL: "Deployment", ROLLOUT_REVISION_LABEL: "Rollout"}
 
 
 class EmptyDir(Wire):
@@ -63,6 +49,18 @@ class PodClaim(Wire):
     resource_claim_template_name: str = ""
 
 
+class SchedulingGroup(Wire):
+    pod_group_name: str = ""
+
+
+class WorkloadReference(Wire):
+    """Kubernetes 1.35's way to put a pod in a group. `SchedulingGroup` took its place."""
+
+    name: str = ""
+    pod_group: str = ""
+    pod_group_replica_key: str = ""
+
+
 class PodSpec(Wire):
     node_name: str = ""
     scheduler_name: str = "default-scheduler"
@@ -82,6 +80,10 @@ class PodSpec(Wire):
     priority_class_name: str = ""
     active_deadline_seconds: int | None = None
     restart_policy: str = "Always"
+    readiness_gates: tuple[Present, ...] = ()
+    runtime_class_name: str = ""
+    scheduling_group: SchedulingGroup | None = None
+    workload_ref: WorkloadReference | None = None
 
 
 class Waiting(Wire):
@@ -120,6 +122,9 @@ class PodStatus(Wire):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[PodClaim, ...] = ()
     extended_resource_claim_status: PodClaim | None = None
+    # What the kubelet has granted to the pod as a whole, as in `ContainerStatus`.
+    resources: Resources | None = None
+    allocated_resources: ResourceList | None = None
 
 
 class Pod(Wire):
@@ -181,7 +186,17 @@ class Pod(Wire):
     @property
     def is_detached(self) -> bool:
         """Whether a surge has taken it out of its ReplicaSet, to serve until it is replaced."""
-        return DETACHED_LABEL in self.metadata.labels and self.metadata.controller is None
+        labels = self.metadata.labels
+        labelled = DETACHED_LABEL in labels or DETACHED_ROLLOUT_LABEL in labels
+        return labelled and self.metadata.controller is None
+
+    @property
+    def surge_labels(self) -> tuple[str, str]:
+        """The label that holds the pod's revision, and the label that holds it during a surge."""
+        labels = self.metadata.labels
+        of_rollout = ROLLOUT_REVISION_LABEL in labels or DETACHED_ROLLOUT_LABEL in labels
+        revision_label = ROLLOUT_REVISION_LABEL if of_rollout else REVISION_LABEL
+        return revision_label, DETACHED_LABELS[revision_label]
 
     @property
     def was_evicted(self) -> bool:
@@ -206,14 +221,20 @@ class Pod(Wire):
 
     @property
     def workload(self) -> str:
-        """`namespace/Kind/name` of what people deploy: the Deployment, not its ReplicaSet."""
+        """The key of the pod's workload, which is its Deployment and not its ReplicaSet.
+
+        The key is `namespace/Kind/name`, for storing, printing and grouping. To learn anything
+        about the workload, ask `workloads.kinds.workload_of`.
+        """
         metadata, owner = self.metadata, self.metadata.controller
-        revision = metadata.labels.get(REVISION_LABEL)
-        if owner is None and DETACHED_LABEL in metadata.labels:
-            revision = metadata.labels[DETACHED_LABEL]
+        if owner is None and self.is_detached:
             owner = next((o for o in metadata.owner_references if o.kind == "ReplicaSet"), None)
         if owner is None or self.is_static:
             return f"{metadata.namespace}/Pod/{metadata.name}"
-        if owner.kind == "ReplicaSet" and revision and owner.name.endswith(f"-{revision}"):
-            return f"{metadata.namespace}/Deployment/{owner.name.removesuffix(f'-{revision}')}"
+        if owner.kind == "ReplicaSet":
+            attached, detached = self.surge_labels
+            revision = metadata.labels.get(attached) or metadata.labels.get(detached)
+            if revision and owner.name.endswith(f"-{revision}"):
+                name = owner.name[: -len(revision) - 1]
+                return f"{metadata.namespace}/{_KIND_ABOVE[attached]}/{name}"
         return f"{metadata.namespace}/{owner.kind}/{owner.name}"

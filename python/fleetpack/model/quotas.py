@@ -1,4 +1,4 @@
-"""ResourceQuotas, and KAI's queues."""
+"""ResourceQuotas, LimitRanges, and KAI's queues."""
 
 from msgspec import field
 
@@ -29,6 +29,24 @@ class ResourceQuota(Wire):
     metadata: Metadata
     spec: QuotaSpec = field(default_factory=QuotaSpec)
     status: QuotaStatus = field(default_factory=QuotaStatus)
+
+
+class LimitRangeItem(Wire):
+    type: str = ""
+    min: ResourceList = {}
+    max: ResourceList = {}
+    default: ResourceList = {}  # limits
+    default_request: ResourceList = {}
+    max_limit_request_ratio: ResourceList = {}
+
+
+class LimitRangeSpec(Wire):
+    limits: tuple[LimitRangeItem, ...] | None = None
+
+
+class LimitRange(Wire):
+    metadata: Metadata
+    spec: LimitRangeSpec = field(default_factory=LimitRangeSpec)
 
 
 class Allowance(Wire):

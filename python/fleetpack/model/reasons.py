@@ -22,11 +22,15 @@ class Reason(StrEnum):
     OWN_NODE = "OwnNode"
     OPTED_OUT = "OptedOut"
     EXCLUDED = "Excluded"
+    MISSING_PERMISSION = "MissingPermission"
     # A move would lose something.
     STATIC_POD = "StaticPod"
+    NOTEBOOK = "Notebook"
     OWNERLESS_POD = "OwnerlessPod"
     VIRTUAL_MACHINE = "VirtualMachine"
     GANG = "Gang"
+    MULTI_NODE = "MultiNode"
+    UNKNOWN_OWNER = "UnknownOwner"
     RUNNING_JOB = "RunningJob"
     LOCAL_STORAGE = "LocalStorage"
     UNKNOWN_VOLUME = "UnknownVolume"
@@ -34,6 +38,7 @@ class Reason(StrEnum):
     # A service would have too few pods.
     DISRUPTION_BUDGET = "DisruptionBudget"
     DOWNTIME = "Downtime"
+    NO_PROBE = "NoProbe"
     CANNOT_SURGE = "CannotSurge"
     # No equal replacement would come at once, on another node.
     TOLERATES_DRAIN = "ToleratesDrain"
@@ -44,6 +49,7 @@ class Reason(StrEnum):
     TEMPLATE_DIFFERS = "TemplateDiffers"
     UNPULLABLE_IMAGE = "UnpullableImage"
     MIXED_ROLES = "MixedRoles"
+    LIMIT_RANGE = "LimitRange"
     RESOURCE_QUOTA = "ResourceQuota"
     QUEUE_QUOTA = "QueueQuota"
     # Time will lift these.

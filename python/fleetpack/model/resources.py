@@ -48,10 +48,21 @@ VOLUMES = Resource("", "v1", "PersistentVolume", "persistentvolumes")
 CLAIMS = Resource("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims", namespaced=True)
 BUDGETS = Resource("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets", namespaced=True)
 POD_GROUPS = Resource("scheduling.run.ai", "v2alpha2", "PodGroup", "podgroups", namespaced=True)
+VOLCANO_POD_GROUPS = Resource(
+    "scheduling.volcano.sh", "v1beta1", "PodGroup", "podgroups", namespaced=True
+)
+KUBERNETES_POD_GROUPS = Resource(
+    "scheduling.k8s.io", "v1beta1", "PodGroup", "podgroups", namespaced=True
+)
 QUEUES = Resource("scheduling.run.ai", "v2", "Queue", "queues")
 DEPLOYMENTS = Resource("apps", "v1", "Deployment", "deployments", namespaced=True)
 REPLICA_SETS = Resource("apps", "v1", "ReplicaSet", "replicasets", namespaced=True)
 STATEFUL_SETS = Resource("apps", "v1", "StatefulSet", "statefulsets", namespaced=True)
+ROLLOUTS = Resource("argoproj.io", "v1alpha1", "Rollout", "rollouts", namespaced=True)
+POD_AUTOSCALERS = Resource(
+    "autoscaling", "v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers", namespaced=True
+)
+LIMIT_RANGES = Resource("", "v1", "LimitRange", "limitranges", namespaced=True)
 JOBS = Resource("batch", "v1", "Job", "jobs", namespaced=True)
 CRON_JOBS = Resource("batch", "v1", "CronJob", "cronjobs", namespaced=True)
 QUOTAS = Resource("", "v1", "ResourceQuota", "resourcequotas", namespaced=True)

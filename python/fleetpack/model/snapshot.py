@@ -10,14 +10,16 @@ from typing import Any
 from msgspec import Struct
 
 from fleetpack.model import resources
+from fleetpack.model.autoscaling import PodAutoscaler
 from fleetpack.model.budgets import Budget
 from fleetpack.model.history import History, Pause
 from fleetpack.model.inventory import Inventory
+from fleetpack.model.names import ROLLOUT_REVISION_LABEL
 from fleetpack.model.nodes import Node
 from fleetpack.model.objects import Definition, Object
-from fleetpack.model.owners import Annotated, NetworkPolicy, Owner, Service
+from fleetpack.model.owners import Annotated, NetworkPolicy, Owner, Rollout, Service
 from fleetpack.model.pods import Pod
-from fleetpack.model.quotas import Queue, ResourceQuota
+from fleetpack.model.quotas import LimitRange, Queue, ResourceQuota
 from fleetpack.model.resources import Resource
 from fleetpack.model.volumes import Claim, CsiNode, PersistentVolume
 
@@ -31,6 +33,9 @@ STRUCTS: Mapping[str, type[Struct]] = {
     resources.DEPLOYMENTS.key: Owner,
     resources.REPLICA_SETS.key: Owner,
     resources.STATEFUL_SETS.key: Owner,
+    resources.ROLLOUTS.key: Rollout,
+    resources.POD_AUTOSCALERS.key: PodAutoscaler,
+    resources.LIMIT_RANGES.key: LimitRange,
     resources.JOBS.key: Annotated,
     resources.CRON_JOBS.key: Annotated,
     resources.SERVICES.key: Service,
@@ -54,7 +59,7 @@ class Need(Struct, frozen=True):
     # Saved as digests, which still tell whether Git and the cluster agree.
     secret_fields: tuple[str, ...] = ()
     managed_versions: tuple[str, ...] = ()  # for a kind that we apply: those we know, best first
-    # The released roles can't list it. Without the permission it is left out of the snapshot.
+    # Only moves depend on it. A job that may not list it still syncs, but evicts nothing.
     optional: bool = False
     watched: bool = False  # a drain needs it fresh
     selector: str = ""  # a label selector: only the objects that it matches are listed and watched
@@ -75,6 +80,7 @@ class Snapshot:
     pause: Pause | None = None
     inventory: Inventory | None = None
     own_node: str | None = None  # where fleetpack itself runs
+    forbidden: tuple[str, ...] = ()  # by `Resource.full_name`: what the cluster refused to list
     # By uid, for the pods that a drain has looked up: whether they left by the Eviction API.
     departures: Mapping[str, bool] = field(default_factory=dict)
 
@@ -164,7 +170,10 @@ class LiveSnapshot(Snapshot):
         object.__setattr__(self, "time", time)
 
 
-def _workload(pod: Pod) -> tuple[str]:
+def _workload(pod: Pod) -> tuple[str, ...]:
+    if ROLLOUT_REVISION_LABEL in pod.metadata.labels and (owner := pod.metadata.controller):
+        # Stored journals may name a Rollout's pods by their ReplicaSet.
+        return pod.workload, f"{pod.metadata.namespace}/{owner.kind}/{owner.name}"
     return (pod.workload,)
 
 

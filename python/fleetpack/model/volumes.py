@@ -2,8 +2,8 @@
 
 from msgspec import field
 
+from fleetpack.model.containers import Present
 from fleetpack.model.objects import Metadata, Wire
-from fleetpack.model.pods import Present
 from fleetpack.model.selectors import NodeSelector
 
 

@@ -10,8 +10,9 @@ from decimal import Decimal, InvalidOperation
 from fleetpack.gpus.amounts import UnreadableError, amount
 from fleetpack.gpus.signs import is_accelerator, uses_gpu
 from fleetpack.model.affinity import Affinity
+from fleetpack.model.containers import Container
 from fleetpack.model.owners import PodTemplate, TemplateAnnotations
-from fleetpack.model.pods import Container, Pod, PodSpec
+from fleetpack.model.pods import Pod, PodSpec
 from fleetpack.model.selectors import NodeSelector
 
 SET_BY_VPA = "vpaUpdates"

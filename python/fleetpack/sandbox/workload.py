@@ -40,6 +40,7 @@ class PodShape:
         limits = {GPU: str(self.gpus)} if self.gpus else {}
         requests = {"cpu": self.cpu, "memory": self.memory, **limits}
         resources = {"requests": requests, "limits": limits}
+        main = {"name": "main", "image": "example/app:1", "resources": resources}
         usual_scheduler = SCHEDULER_NAME if self.shares_cards else "default-scheduler"
         return {
             "metadata": {
@@ -48,7 +49,7 @@ class PodShape:
             },
             "spec": {
                 "schedulerName": self.scheduler or usual_scheduler,
-                "containers": [{"name": "main", "image": "example/app:1", "resources": resources}],
+                "containers": [main | {"readinessProbe": {"tcpSocket": {"port": 8000}}}],
                 **self.spec,
             },
         }
