@@ -1,5 +1,7 @@
 """The report's way back to Git."""
 
+import json
+
 import pytest
 
 from fleetpack.sandbox.kubelet import NEVER_READY, is_ready
@@ -26,6 +28,20 @@ def test_clusters_share_a_report_branch(cluster, repo, reconcile):
     reconcile("--path", "west", "--cluster-name", "west", "--prune", "--namespace", "west")
     assert [item["name"] for item in repo.report("east")["objects"]] == ["a"]
     assert [item["name"] for item in repo.report("west")["objects"]] == ["b"]
+
+
+def test_a_second_cluster_under_one_name_is_refused_before_it_acts(cluster, repo, reconcile):
+    repo.commit({"a.yaml": gpu_node("a")})
+    first = {"format": 1, "time": "2026-06-01T12:00:00Z", "clusterUid": "the-first-cluster"}
+    theirs = repo.commit({"clusters/default/report.json": json.dumps(first)})
+    refused = reconcile("--report-branch", "main", code=2)
+    assert "another cluster reports under the name" in refused.stderr
+    assert (repo.tip("main"), cluster.api.list("GPUNode")) == (theirs, [])
+
+    reconcile("--report-branch", "main", "--adopt")
+    report = json.loads(repo.read("clusters/default/report.json", "main"))
+    assert report["clusterUid"] == cluster.api.find("Namespace", "kube-system")["metadata"]["uid"]
+    reconcile("--report-branch", "main")
 
 
 def test_a_commit_that_changes_no_manifest_is_not_reported(cluster, repo, reconcile):

@@ -28,6 +28,7 @@ from tests.support.reports import (
     plan,
     pool,
     render_plan,
+    sized,
 )
 from tests.support.trees import load, write
 
@@ -200,6 +201,37 @@ def test_clusters_that_share_a_branch_leave_each_other_alone(branch):
     branch.publish(outcome(plan(node_plan("other")), cluster="pro"))
     assert all(path.startswith("clusters/pro/") for path in branch.written.keys() - {"README.md"})
     assert theirs.items() <= branch.files.items()
+
+
+def test_a_second_cluster_under_one_name_is_refused_and_books_no_saving():
+    branch = Branch()
+    branch.publish(sized("n1", "n2", cluster_uid="first", drains=(drain(),)))
+    for uid in ("second", ""):
+        with pytest.raises(UsageError, match=r'under the name "prod".*UID first.*--cluster-name'):
+            branch.publish(sized("other", cluster_uid=uid, after=HOUR))
+
+
+def test_a_report_that_names_no_cluster_is_claimed_at_once(branch):
+    early = branch.report()
+    del early["clusterUid"]
+    branch.files["clusters/prod/report.json"] = json.dumps(early).encode()
+    assert branch.publish(outcome(cluster_uid="first"))
+    assert branch.report()["clusterUid"] == "first"
+    assert branch.publish(outcome(cluster_uid="first")) is None
+
+
+def test_a_cluster_that_adopts_the_name_ends_the_savings_of_the_one_it_replaces():
+    branch = Branch()
+    drains = (drain(), drain("d2", node="n2", node_uid="uid-n2"))
+    branch.publish(sized("n1", "n2", "n3", cluster_uid="first", drains=drains))
+    branch.publish(sized("n1", "n3", cluster_uid="first", after=HOUR))
+    branch.publish(sized("other", cluster_uid="second", after=2 * HOUR), adopt=True)
+    columns = ("node_fate", "realised_savings_per_day", "saving_ended", "saving_ended_by")
+    assert [[row[column] for column in columns] for row in branch.ledger()] == [
+        ["unknown", "", "2026-06-01T14:00:00Z", "cluster-replaced"],
+        ["removed", "36.00", "2026-06-01T14:00:00Z", "cluster-replaced"],
+    ]
+    assert branch.publish(sized("other", cluster_uid="second", after=3 * HOUR)) is None
 
 
 @pytest.mark.parametrize("name", ["", "..", "a/b", "a b", "-x", "a-->", "x" * 101])

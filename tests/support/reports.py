@@ -42,10 +42,10 @@ class Branch:
         self.reads += paths
         return ((path, self.files[path]) for path in paths)
 
-    def publish(self, outcome, interval=HOUR, shared=False):
+    def publish(self, outcome, interval=HOUR, **options):
         """The commit's subject, or None."""
         self.reads = []
-        change = report_change(outcome, self, interval=interval, shared=shared)
+        change = report_change(outcome, self, interval=interval, **options)
         if change is None:
             return None
         self.written, self.message = change

@@ -85,7 +85,8 @@ def reconcile(
         option("--approve-prune", "Allow the large deletion that printed this.", metavar="TOKEN"),
     ] = None,
     adopt: Annotated[
-        bool, option("--adopt", "Take over the inventory of another repo, branch or path.")
+        bool,
+        option("--adopt", "Take over from another repo, branch, path or cluster of this name."),
     ] = False,
     force_conflicts: Annotated[
         bool, option("--force-conflicts", "Take over fields that another manager owns.")

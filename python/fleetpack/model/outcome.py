@@ -23,6 +23,7 @@ class Synced(Record, frozen=True):
 
 class Outcome(Record, frozen=True, kw_only=True):
     cluster: str
+    cluster_uid: str = ""  # tells two clusters apart that were given the same name
     source: Source
     commit: str
     time: datetime

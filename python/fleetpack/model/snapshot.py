@@ -98,6 +98,12 @@ class Snapshot:
     def pods(self) -> Sequence[Pod]:
         return self.items.get(resources.PODS.key, ())
 
+    @property
+    def cluster_uid(self) -> str:
+        """Return the UID of the Namespace kube-system, which lives as long as the cluster does."""
+        system = self.find(resources.NAMESPACES, "kube-system")
+        return str(system.metadata.uid) if system else ""
+
     @cached_property
     def nodes_by_name(self) -> Mapping[str, Node]:
         return {node.name: node for node in self.nodes}

@@ -81,26 +81,68 @@ class _Folder:
         return Ledger(self.read(filter(LEDGER_FILE.fullmatch, self.paths)), self.prefix)
 
 
-def report_change(
-    outcome: Outcome, current: FileTree, *, interval: timedelta, shared: bool = False
-) -> tuple[dict[str, bytes | None], str] | None:
-    """The files to write (None removes one) and the commit message, or None if nothing is new.
+class NameTakenError(UsageError):
+    """Another cluster reports under this cluster's name."""
 
-    A `shared` branch holds the manifests too, so its root is not ours.
+
+def require_own_folder(current: FileTree, cluster: str, cluster_uid: str) -> None:
+    """Raise NameTakenError if the folder for this name holds another cluster's report.
+
+    A cluster that wrote there would find none of the ledger's emptied nodes among its own, and
+    would book them all as removed, with a saving that nobody made.
+    """
+    folder = _Folder(current, cluster)
+    header = decode(folder.read([_REPORT]).get(_REPORT), folder.prefix + _REPORT, Header)
+    if header and _is_another_cluster(header, cluster_uid):
+        raise _name_taken(header, cluster, cluster_uid)
+
+
+def _is_another_cluster(header: Header, cluster_uid: str) -> bool:
+    """Say whether the report names another cluster. A report that names none is anybody's."""
+    return header.cluster_uid not in ("", cluster_uid)
+
+
+def _name_taken(header: Header, cluster: str, cluster_uid: str) -> NameTakenError:
+    return NameTakenError(
+        f'another cluster reports under the name "{cluster}": its kube-system Namespace has the '
+        f"UID {header.cluster_uid}, and this cluster's has {cluster_uid or 'none'}. Give this "
+        "cluster its own --cluster-name, or, if it replaces the other, run once with --adopt"
+    )
+
+
+def report_change(
+    outcome: Outcome,
+    current: FileTree,
+    *,
+    interval: timedelta,
+    shared: bool = False,
+    adopt: bool = False,
+) -> tuple[dict[str, bytes | None], str] | None:
+    """Return the files to write and the commit message, or None if there is nothing new to tell.
+
+    A file whose content is None is to be removed. A `shared` branch holds the manifests too, so
+    its root is not ours. With `adopt`, the folder of a cluster that this one replaces is taken
+    over rather than refused.
     """
     folder = _Folder(current, outcome.cluster)
     content = folder.read([_REPORT]).get(_REPORT)
     if content is None:
         _require_no_other_readme(folder)
     header = decode(content, folder.prefix + _REPORT, Header)
+    replaces = header is not None and _is_another_cluster(header, outcome.cluster_uid)
+    if header and replaces and not adopt:
+        raise _name_taken(header, outcome.cluster, outcome.cluster_uid)
     prints = fingerprints(outcome, header.fingerprints if header else Fingerprints())
     if header and not _is_news(outcome, header, prints, interval, folder):
         return None
     previous = decode(content, folder.prefix + _REPORT, Report)
     ledger = folder.ledger()
+    if replaces:
+        ledger.end_all_savings(outcome.time)
     _bring_up_to_date(ledger, outcome, previous)
     header = Header(
         time=outcome.time,
+        cluster_uid=outcome.cluster_uid,
         fingerprints=prints,
         awaiting_removal=ledger.awaiting_removal(),
         pool_limits=ledger.pool_limits(),
@@ -165,6 +207,8 @@ def _require_no_other_readme(folder: _Folder) -> None:
 def _is_news(
     outcome: Outcome, last: Header, prints: Fingerprints, interval: timedelta, folder: _Folder
 ) -> bool:
+    if last.cluster_uid != outcome.cluster_uid:
+        return True
     if replace(prints, usage="") != replace(last.fingerprints, usage=""):
         return True
     # A report from the future, left by a wrong clock, must not hold back the next ones.

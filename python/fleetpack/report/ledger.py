@@ -199,6 +199,20 @@ class Ledger:
                 continue
             self._changed.add(path)
 
+    def end_all_savings(self, time: datetime) -> None:
+        """End every saving that still runs, because another cluster takes the ledger over.
+
+        The new cluster can't tell what became of the old cluster's emptied nodes, so they must
+        not count as removed.
+        """
+        for path, row in [*self._awaiting(), *self._saving()]:
+            if not row.get("node_fate"):
+                row.update(node_fate="unknown", node_fate_seen=timestamp(time))
+            if not row.get("saving_ended"):
+                row.update(saving_ended=timestamp(time), saving_ended_by="cluster-replaced")
+                self.news.ended.append(row)
+            self._changed.add(path)
+
     def changed_files(self) -> dict[str, bytes]:
         return {path: _encode(self.months[path]) for path in sorted(self._changed)}
 

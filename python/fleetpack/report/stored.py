@@ -28,6 +28,7 @@ class Header(Record, frozen=True, kw_only=True):
 
     format: int = REPORT_FORMAT
     time: datetime
+    cluster_uid: str = ""  # of the cluster that owns the folder; an early report names none
     fingerprints: Fingerprints = Fingerprints()
     awaiting_removal: tuple[str, ...] = ()  # UIDs of the emptied Nodes that are still there
     pool_limits: dict[str, int] = {}  # by policy: the GPUs beyond which one of its savings ends

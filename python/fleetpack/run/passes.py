@@ -37,6 +37,7 @@ from fleetpack.run.publish import (
     record_failure,
     record_outcome,
     remember_reviews,
+    require_own_name,
     review_memory,
 )
 from fleetpack.run.source import Revision, noting_force_push, read_revision, require_same_source
@@ -141,6 +142,8 @@ class Pass:
             with self._stage("read"):
                 revision, self.snapshot = _read_both(self._cluster, self._repository, self._options)
                 revision = noting_force_push(self._repository, revision, self._lease.last_pass)
+                uid = self.snapshot.cluster_uid
+                require_own_name(self._repository, uid, self._options, self._lease)
         except FleetpackError as error:
             self._release_drains(error)
             raise
@@ -318,6 +321,7 @@ def _empty_outcome(revision: Revision, options: PassOptions, snapshot: Snapshot)
     pause = snapshot.pause
     return Outcome(
         cluster=options.cluster_name,
+        cluster_uid=snapshot.cluster_uid,
         source=revision.source,
         commit=revision.commit,
         time=now(),

@@ -11,7 +11,7 @@ from fleetpack.git.commits import Change
 from fleetpack.git.repository import Repository
 from fleetpack.model.history import History
 from fleetpack.model.outcome import LastPass, Outcome, ReviewMemory
-from fleetpack.report.branch import report_change
+from fleetpack.report.branch import NameTakenError, report_change, require_own_folder
 from fleetpack.report.passes import all_problems, summarize
 from fleetpack.run.options import PassOptions
 from fleetpack.support.errors import FleetpackError
@@ -25,14 +25,40 @@ _ERRORS_KEPT = 5
 _LONGEST_ERROR = 500
 
 
+def require_own_name(
+    repository: Repository, cluster_uid: str, options: PassOptions, lease: Lease
+) -> None:
+    """Stop a pass before it acts, if another cluster reports under this cluster's name.
+
+    Publishing checks the name in every pass, and fails if it is taken. So after a pass that
+    succeeded, this earlier look at the report branch is saved.
+    """
+    if options.sync.adopt or (lease.last_pass and lease.last_pass.succeeded):
+        return
+    try:
+        if repository.tip(options.report_branch):
+            reports = repository.tree(repository.fetch(options.report_branch))
+            require_own_folder(reports, options.cluster_name, cluster_uid)
+    except NameTakenError:
+        raise
+    except FleetpackError as error:
+        # A report branch that can't be read stops no pass. Publishing will report the fault.
+        log.debug("cannot tell whose the report folder is: %s", error)
+
+
 def publish(
     cluster: Cluster, repository: Repository, outcome: Outcome, options: PassOptions, lease: Lease
 ) -> Outcome:
     """The outcome, with any failure to publish added. Drains stay on record until they are out."""
 
     def render(current: FileTree) -> Change | None:
-        shared = options.report_branch == outcome.source.branch
-        change = report_change(outcome, current, interval=options.report_interval, shared=shared)
+        change = report_change(
+            outcome,
+            current,
+            interval=options.report_interval,
+            shared=options.report_branch == outcome.source.branch,
+            adopt=options.sync.adopt,
+        )
         lease.check()
         return Change(*change) if change else None
 
