@@ -1,8 +1,12 @@
+import itertools
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
-from fleetpack.git import Change, GitError, PushRejectedError, Repository
+from fleetpack.git import Change, Credentials, GitError, PushRejectedError, Repository
+from fleetpack.support.tokens import Token
+from tests.support.git_server import GitServer, Response
 
 
 def writing(files, message="Report"):
@@ -124,18 +128,46 @@ def test_a_protected_branch_fails_at_once_with_the_hosts_reason(origin, reposito
     assert (origin.bare / "attempts").read_text() == "tried\n"
 
 
-def test_a_push_whose_answer_is_lost_is_not_repeated(origin, repository):
+def counting():
+    """A render that is not idempotent, so that a repeated commit shows."""
+    numbers = itertools.count(1)
+    return lambda _tree: Change({"count": b"%d" % next(numbers)}, "Count")
+
+
+@pytest.mark.parametrize("seconds_between_commits", [0, 1])
+def test_a_push_whose_answer_is_lost_is_not_repeated(
+    origin, repository, monkeypatch, seconds_between_commits
+):
     # The hook ends the process that serves this push, just after the branch has moved.
     install_hook(origin, "reference-transaction", 'test "$1" != committed || kill -9 $PPID')
-    renders = []
+    # On a slow machine the same change, committed again, gets another time and so another id.
+    seconds = itertools.count(1_800_000_000, seconds_between_commits)
+    monkeypatch.setattr("fleetpack.git.commits.time", SimpleNamespace(time=seconds.__next__))
 
-    def count(tree):
-        renders.append(tree)
-        return Change({"count": b"%d" % len(renders)}, "Count")
-
-    commit = repository.publish("main", count)
+    commit = repository.publish("main", counting())
 
     assert (commit, origin.contents("main")) == (repository.tip("main"), {"count": "1"})
+
+
+@pytest.mark.parametrize("rivals", [1, 20])
+def test_an_unanswered_push_is_found_under_the_commits_of_others(origin, cache, rivals):
+    origin.commit({"a": "1"}, "First")
+
+    def others_push_and_the_answer_is_lost(_request):
+        identity = ("-c", "user.name=rival", "-c", "user.email=rival@example.invalid")
+        for _ in range(rivals):
+            rival = origin.remote(*identity, "commit-tree", "-m", "Rival", "-p", "main", "main:")
+            origin.remote("update-ref", "refs/heads/main", rival)
+        return Response(502)
+
+    with GitServer(origin.bare) as host:
+        host.inject("POST", "receive-pack$", others_push_and_the_answer_is_lost, after_acting=True)
+        credentials = Credentials(Token(host.token))
+        with Repository(host.repo_url, cache_dir=cache, credentials=credentials) as repository:
+            commit = repository.publish("main", counting())
+
+    assert origin.subjects("main") == [*["Rival"] * rivals, "Count", "First"]
+    assert commit == origin.remote("rev-parse", f"main~{rivals}")
 
 
 def test_checking_push_access_writes_nothing(origin, repository):

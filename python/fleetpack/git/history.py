@@ -65,16 +65,19 @@ def commits_since(clone: Clone, before: str, after: str) -> list[str]:
     return recent[: recent.index(before)] if before in recent else recent
 
 
-def was_rewritten(clone: Clone, before: str, after: str) -> bool:
-    # `before` is never fetched: a host need not serve a commit that no branch has any more.
-    # Nor is the whole history: no push adds thousands of commits between two passes.
-    for _ in islice(_deepening(clone, after), len(DEPTHS)):
-        ancestors = clone.run("rev-list", after).text.split()
-        if before in ancestors:
-            return False
+def find_ancestor(clone: Clone, tip: str, candidates: Sequence[str]) -> str | None:
+    """Return the first of `candidates` that is `tip` or lies in its history, if any does.
+
+    The candidates are never fetched: a host need not serve a commit that no branch has any more.
+    Nor is the whole history, since nobody adds thousands of commits between two passes.
+    """
+    for _ in islice(_deepening(clone, tip), len(DEPTHS)):
+        ancestors = set(clone.run("rev-list", tip).text.split())
+        if found := [commit for commit in candidates if commit in ancestors]:
+            return found[0]
         if clone.shallow_commits().isdisjoint(ancestors):
             break
-    return True
+    return None
 
 
 def _merge_base(clone: Clone, base: str, head: str) -> str:

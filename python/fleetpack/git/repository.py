@@ -5,7 +5,7 @@ import random
 import re
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -30,6 +30,7 @@ from fleetpack.support.files import FileTree
 from fleetpack.support.repository_url import RepositoryUrl
 
 Render = Callable[[FileTree], Change | None]
+_Unanswered = dict[str, str | None]  # commits that may have reached the host, with their parents
 
 PUBLISH_ATTEMPTS = 8
 UNREACHABLE_ATTEMPTS = 2
@@ -122,27 +123,32 @@ class Repository:
     def was_rewritten(self, before: str, after: str) -> bool:
         """Whether a branch that went from `before` to `after` dropped commits on the way."""
         _check_commits(before, after)
-        return self._clone.healing(partial(history.was_rewritten, self._clone, before, after))
+        return self._find_ancestor(after, [before]) is None
 
     def publish(self, branch: str, render: Render) -> str | None:
         """Commit what `render` makes of the branch's files; return the commit, if one was needed.
 
         A missing branch is created with no history. If someone else pushes first, `render` is
         called again on their files, so it must do nothing but render.
+
+        A push that gets no clear answer may still have moved the branch, and others may have built
+        on it since. So before each new try, the branch's history is searched for every such commit.
         """
         ref = _branch_ref(branch)
         parent = self._fetch_if_present(branch)
+        unanswered: _Unanswered = {}
         for attempt in range(1, PUBLISH_ATTEMPTS + 1):
             tree = self._tree(parent or EMPTY_TREE)
             if not (wanted := render(tree)) or not (change := commits.effective(wanted, tree)):
                 return None
-            commit, failure = self._clone.healing(partial(self._push, ref, parent, change))
+            push = partial(self._push, ref, parent, change, unanswered)
+            commit, failure = self._clone.healing(push)
             if failure is None:
                 return commit
             time.sleep(random.uniform(0, PUSH_BACKOFF.after(attempt)))
             tip = self._fetch_if_present(branch)
-            if tip == commit:
-                return commit  # only the answer was lost
+            if tip and (arrived := self._arrived(tip, unanswered)):
+                return arrived
             if tip == parent and not _may_pass(failure, attempt):
                 raise failure
             parent = tip
@@ -162,13 +168,29 @@ class Repository:
         if self._url.scheme == "file" and not os.access(self._url.address, os.W_OK):
             raise GitAccessError(f"cannot push to {self.display_url}: the folder is read-only")
 
-    def _push(self, ref: str, parent: str | None, change: Change) -> tuple[str, GitError | None]:
+    def _arrived(self, tip: str, unanswered: _Unanswered) -> str | None:
+        """Return the commit of an unanswered push that did reach the branch, if there is one."""
+        if not unanswered:
+            return None
+        # Reaching a parent ends the search: its child cannot lie further back.
+        found = self._find_ancestor(tip, [*unanswered, *filter(None, unanswered.values())])
+        return found if found in unanswered else None
+
+    def _find_ancestor(self, tip: str, candidates: Sequence[str]) -> str | None:
+        return self._clone.healing(partial(history.find_ancestor, self._clone, tip, candidates))
+
+    def _push(
+        self, ref: str, parent: str | None, change: Change, unanswered: _Unanswered
+    ) -> tuple[str, GitError | None]:
+        """Commit `change` and push it once. The commit stays in `unanswered` unless refused."""
         if parent:
             self._clone.require(parent)
         commit = commits.commit(self._clone, parent, change)
         # A compare-and-swap, which overwrites nothing since our commit is a child of `parent`.
         # A plain push would also succeed after a rewind, and bring the dropped commits back.
         only_if_unmoved = f"--force-with-lease={ref}:{parent or ''}"
+        was_sent_before = commit in unanswered
+        unanswered[commit] = parent
         try:
             result = self._clone.contact(["push", "--quiet", only_if_unmoved], [f"{commit}:{ref}"])
         except GitUnreachableError as error:
@@ -177,6 +199,8 @@ class Repository:
             return commit, None
         doing = f"push to {ref.removeprefix('refs/heads/')} of {self.display_url}"
         if "rejected]" in result.complaint:
+            if not was_sent_before:
+                del unanswered[commit]
             return commit, PushRejectedError(f"cannot {doing}: {result.complaint}")
         failure = result.error(doing, remote=True)
         if isinstance(failure, CommandError):
