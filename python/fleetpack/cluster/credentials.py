@@ -9,8 +9,8 @@ from typing import Any
 
 from fleetpack.cluster.plugins import Plugin
 from fleetpack.support.errors import UsageError
-from fleetpack.support.fields import Json
-from fleetpack.support.network import is_loopback
+from fleetpack.support.fields import Json, lookup
+from fleetpack.support.network import is_loopback, require_encryption
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _TOLD_TO_PLUGINS = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url")
@@ -98,6 +98,8 @@ def _read_kubeconfig(names: str, context: str | None) -> Credentials:
     cluster = _entry(merged.config, "cluster", chosen.get("cluster"))
     # The library would run it without a time limit, and go on anonymously if it failed.
     exec_section = user.pop("exec", None)
+    if issuer := lookup(user, "auth-provider", "config", "idp-issuer-url"):
+        require_encryption(issuer, "the kubeconfig's refresh token")
     loader = KubeConfigLoader(merged.config, active_context=context, config_base_path=None)
     settings = Configuration()
     settings.host = ""  # not the library's localhost

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 import urllib3
 from urllib3.util import create_urllib3_context
@@ -23,7 +23,7 @@ from fleetpack.cluster.errors import (
 from fleetpack.cluster.proxies import proxy_for
 from fleetpack.support.backoff import Backoff, retry
 from fleetpack.support.errors import UsageError
-from fleetpack.support.network import like_other_clients
+from fleetpack.support.network import is_loopback, like_other_clients, require_encryption
 from fleetpack.support.redaction import register_secret
 
 log = logging.getLogger(__name__)
@@ -135,9 +135,19 @@ class Transport:
         with self._lock:
             authorization = self._credentials.authorization()
         if authorization:
+            _require_encryption(self._credentials)
             register_secret(authorization.partition(" ")[2], rotates=True)
             headers["Authorization"] = authorization
         return headers
+
+
+def _require_encryption(credentials: Credentials) -> None:
+    """Raise UsageError if the token would cross a network in clear text, to a proxy too."""
+    require_encryption(credentials.server, "the cluster's token")
+    is_plain = urlsplit(credentials.server).scheme == "http"
+    if is_plain and is_loopback(credentials.server) and credentials.proxy:
+        proxy = credentials.proxy
+        require_encryption(proxy if "://" in proxy else f"http://{proxy}", "the cluster's token")
 
 
 def _connection_pool(credentials: Credentials, identity: str) -> urllib3.PoolManager:

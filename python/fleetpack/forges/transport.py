@@ -22,7 +22,7 @@ from fleetpack.forges.forge import (
 )
 from fleetpack.support.backoff import Backoff, retry
 from fleetpack.support.errors import UsageError
-from fleetpack.support.network import like_other_clients
+from fleetpack.support.network import is_loopback, like_other_clients, require_encryption
 from fleetpack.support.redaction import redact
 from fleetpack.support.tokens import Token
 
@@ -64,6 +64,8 @@ class Transport:
         timeout: float = 30,
         sleep: Callable[[float], None] = time.sleep,
     ) -> None:
+        if token:
+            require_encryption(api_url, "the token for the host's API")
         self.api_url = api_url
         self._token = token
         self._is_job_token = job_token
@@ -71,6 +73,7 @@ class Transport:
         try:
             self._client = httpx.Client(
                 timeout=timeout,
+                trust_env=not is_loopback(api_url),
                 verify=_trusted_authorities(),
                 headers={"Accept": "application/json", "User-Agent": "fleetpack"},
             )

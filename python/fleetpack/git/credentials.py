@@ -12,6 +12,7 @@ from typing import Self
 from fleetpack.support.ci import ci_job_for
 from fleetpack.support.errors import UsageError
 from fleetpack.support.files import decode
+from fleetpack.support.network import is_loopback, require_encryption
 from fleetpack.support.repository_url import RepositoryUrl
 from fleetpack.support.tokens import Token
 
@@ -69,6 +70,10 @@ class Credentials:
         token = Token(url.password) if url.password else self.token
         if token is None:
             return Access([("credential.username", username)] if username else [])
+        require_encryption(url.origin, "the Git token")
+        # Over plain HTTP a proxy would read the token, and the proxy is not on loopback.
+        is_local = url.scheme == "http" and is_loopback(url.origin)
+        no_proxy = {"no_proxy": "*", "NO_PROXY": "*"} if is_local else {}
         return Access(
             # The empty value drops the user's helpers, which would store the token on disk.
             # Ours is for this host alone, so a redirect cannot take the token elsewhere.
@@ -76,6 +81,7 @@ class Credentials:
             {
                 "FLEETPACK_HELPER_USERNAME": username or DEFAULT_USERNAME,
                 "FLEETPACK_HELPER_PASSWORD": token.read(),
+                **no_proxy,
             },
         )
 

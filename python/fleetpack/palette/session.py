@@ -14,8 +14,9 @@ import httpx
 from fleetpack.kinds.lenient import integer_at, text_at
 from fleetpack.palette.replies import PaletteError
 from fleetpack.support.backoff import Backoff, retry
+from fleetpack.support.errors import UsageError
 from fleetpack.support.fields import Json, lookup
-from fleetpack.support.network import is_loopback, like_other_clients
+from fleetpack.support.network import is_loopback, like_other_clients, require_encryption
 from fleetpack.support.redaction import MASK, register_secret
 
 _LONGEST_QUOTE = 300
@@ -57,8 +58,10 @@ def read_credentials(secret_json: bytes) -> Credentials:
         authority=text_at(document, "caCert"),
         verify=document.get("skipSSLCertificateVerification") is not True,
     )
-    if credentials.url.startswith("http:") and not is_loopback(credentials.url):
-        raise _invalid("hostUrl must use https, or the API key would travel unencrypted")
+    try:
+        require_encryption(credentials.url, "the API key")
+    except UsageError as error:
+        raise _invalid(f"hostUrl must use https: {error}") from None
     return credentials
 
 
