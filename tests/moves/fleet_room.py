@@ -3,7 +3,8 @@
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.model.consolidations import Move
 from fleetpack.rules.landing.hosts import Hosts
-from fleetpack.rules.landing.replay import Replay, Trip, pending_pod_infos
+from fleetpack.rules.landing.replay import Replay, Trip
+from fleetpack.rules.waiting import pending_pod_infos
 from tests.moves.scenes import rules
 
 
@@ -17,7 +18,7 @@ class FleetRoom:
             for info in node.pod_infos
             if not info.pod.terminating
         ]
-        self._replay = Replay(hosts, trips, pending_pod_infos(hosts), rules())
+        self._replay = Replay(hosts, trips, pending_pod_infos(hosts.fleet).pod_infos, rules())
         self._numbers = {info.pod.key: n for n, info in enumerate(self._replay.pod_infos)}
 
     def places(self, pod):

@@ -13,6 +13,7 @@ from fleetpack.kinds.policy import GpuConsolidationPolicy
 from fleetpack.model.consolidations import Move
 from fleetpack.model.journal import Ending, Journal
 from fleetpack.model.resources import NODES, PODS
+from fleetpack.rules.goals import GOALS
 from fleetpack.support.wording import counted
 
 log = logging.getLogger(__name__)
@@ -46,7 +47,7 @@ class Announcer:
     def ended(self, journal: Journal, ending: Ending) -> None:
         self.ended_ids.add(journal.id)
         self.tally[journal.policy, ending.result] += 1
-        freed = ending.result == "drained" and journal.goal == "consolidate"
+        freed = ending.result == "drained" and GOALS[journal.goal].afterwards == "held"
         self.tally[journal.policy, "gpus"] += journal.gpus if freed else 0
         text = f"Moved the planned pods off {journal.node}."
         if ending.result != "drained":
@@ -69,7 +70,7 @@ class Announcer:
             where = "; its replacement is Ready"
         log.info("%s: evicted %s%s", journal.node, move.pod, where)
         namespace, _, name = move.pod.partition("/")
-        purpose = "make room on" if journal.goal == "make-room" else "empty"
+        purpose = GOALS[journal.goal].purpose
         message = f"Evicted to {purpose} the node {journal.node}{where}. {_origin(journal)}"
         self._events.post(About(PODS, name, move.uid, namespace), "Consolidated", message)
 

@@ -14,6 +14,7 @@ from fleetpack.model.nodes import Node
 from fleetpack.model.resources import NODES
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
+from fleetpack.rules.goals import EVACUATE, stays_closed
 from fleetpack.rules.landing.lookahead import Lookahead
 
 log = logging.getLogger(__name__)
@@ -72,12 +73,12 @@ class Holds:
         for rules in (rules for rules in policies if rules.evacuate):
             for node in filter(rules.evacuates, list(snapshot.nodes)):
                 journal = read_journal(node, instance)
-                closed = journal and journal.stays_closed and node.drained_taint
+                closed = journal and stays_closed(journal) and node.drained_taint
                 busy = journal and journal.phase in ("draining", "ended")
                 if closed or busy or node.name in spared:
                     continue
                 held = blank_journal(node, rules, instance, snapshot.time)
-                if self._marks.claim(replace(held, phase="held", goal="evacuate")):
+                if self._marks.claim(replace(held, phase="held", goal=EVACUATE.name)):
                     log.info("%s: closed, since %s evacuates it", node.name, rules.policy)
 
     def unfinished(self) -> list[Journal]:
@@ -98,7 +99,7 @@ class Holds:
         taint = node.drained_taint
         if taint is None or node.draining_taint or (taint.repels and not journal):
             return "no drain accounts for them"
-        if journal and journal.stays_closed:
+        if journal and stays_closed(journal):
             wanted = any(rules.evacuates(node) for rules in policies.values())
             return "" if wanted else "no policy evacuates it any more"
         if occupants(snapshot, node.name):

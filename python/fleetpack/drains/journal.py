@@ -15,6 +15,7 @@ from fleetpack.model.names import JOURNAL_ANNOTATION
 from fleetpack.model.nodes import Node
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
+from fleetpack.rules.goals import MAKE_ROOM
 from fleetpack.rules.recovery import pod_named
 from fleetpack.support.records import DamagedRecordError, Record, read_versioned
 
@@ -127,7 +128,7 @@ def planned_journals(
     for room in pool.rooms:
         moves.setdefault(room.node, []).extend(room.moves)
     rooms = [
-        Drain(node, tuple(leaving), goal="make-room", partial=True)
+        Drain(node, tuple(leaving), goal=MAKE_ROOM.name, partial=True)
         for node, leaving in moves.items()
         if leaving
     ]

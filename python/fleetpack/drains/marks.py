@@ -23,6 +23,7 @@ from fleetpack.model.names import (
 )
 from fleetpack.model.nodes import Node, Taint
 from fleetpack.model.resources import NODES
+from fleetpack.rules.goals import stays_closed
 from fleetpack.support.fields import Json
 
 PHASE_LABEL = PREFIX + "drain"  # lets a pass find unfinished work without listing every node
@@ -123,7 +124,7 @@ class Marks:
             return Taint(DRAINING_TAINT, effect="NoSchedule")
         if journal.phase == "drained":
             return Taint(DRAINED_TAINT, effect="PreferNoSchedule")
-        closed = journal.held_until or journal.stays_closed
+        closed = journal.held_until or stays_closed(journal)
         return Taint(DRAINED_TAINT, effect="NoSchedule") if closed else None
 
 

@@ -28,6 +28,7 @@ from fleetpack.model.journal import Ending, Journal
 from fleetpack.model.reasons import Reason
 from fleetpack.model.resources import NODES, PODS, Resource
 from fleetpack.model.snapshot import Snapshot
+from fleetpack.rules.goals import GOALS
 from fleetpack.rules.landing.lookahead import Lookahead
 from fleetpack.rules.recovery import slow_workloads
 from fleetpack.support import clock
@@ -189,7 +190,9 @@ class Queue:
             may_evict=not self._is_closing(),
             may_steer=self._mover.can_steer,
             others=others,
-            rooms_to_make=any(peer.goal == "make-room" and _has_to_land(peer) for peer in peers),
+            rooms_to_make=any(
+                GOALS[peer.goal].serves_pending_pods and _has_to_land(peer) for peer in peers
+            ),
             moving=moving,
             out=out,
             closable=closable,
@@ -303,7 +306,7 @@ class Queue:
             journal.node: journal
             for journal in self._draining()
             if self._store.is_claimed(journal) and not journal.begun
-            if journal.goal == "consolidate" and journal.id not in self._orders.objections
+            if GOALS[journal.goal].is_optional and journal.id not in self._orders.objections
         }
         if untouched:
             rules = self._orders.policies[next(iter(untouched.values())).policy]

@@ -36,8 +36,10 @@ from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.rules.goals import GOALS
 from fleetpack.rules.inspection import comes_back, inspect_drain
+from fleetpack.rules.limits import outside_window, over_eviction_limit
 from fleetpack.rules.recovery import begin, is_replaced, node_of, original
-from fleetpack.support.wording import counted, listed
+from fleetpack.rules.rule_sets import rule_set
+from fleetpack.support.wording import listed
 
 # For a waiting pod to take its room. kube-scheduler tries again within 10 s.
 _ARRIVAL = timedelta(seconds=30)
@@ -123,7 +125,7 @@ def _lingering(journal: Journal, snapshot: Snapshot) -> list[Pod]:
 
 def _awaits_other_rooms(journal: Journal, view: View) -> bool:
     """Opened too soon, a room would draw the pods that leave the others."""
-    return journal.goal == "make-room" and view.rooms_to_make and not view.objection
+    return GOALS[journal.goal].serves_pending_pods and view.rooms_to_make and not view.objection
 
 
 def _failure(journal: Journal, view: View, now: datetime) -> Ending | None:
@@ -137,7 +139,7 @@ def _change_of_mind(journal: Journal, view: View) -> Ending | None:
     if rules is None:
         return None
     stray = next((move for move in journal.moves if move.astray), None)
-    if stray and not goal.rules(rules).follows_vendor:
+    if stray and rule_set(goal.rules(rules)).checks_fit:
         return _astray("released", stray)
     for move in journal.moves_in("detached"):
         if (pod := original(move, snapshot)) and not pod.is_detached:
@@ -228,13 +230,9 @@ def _try_moves(
 
 
 def _admission(journal: Journal, view: View, rules: PoolRules, now: datetime) -> Ending | None:
-    if rules.window and not rules.window.contains(now):
-        return Ending("released", Reason.OUTSIDE_WINDOW, f"The window ({rules.window}) is closed.")
-    needed = len(journal.to_evict)
-    if view.evictions_left is not None and needed > view.evictions_left:
-        message = f"It needs {counted(needed, 'eviction')}, and --max-evictions leaves fewer."
-        return Ending("released", Reason.EVICTION_LIMIT, message)
-    return None
+    needed, left = len(journal.to_evict), view.evictions_left
+    obstacle = outside_window(rules, now) or over_eviction_limit(needed, left)
+    return Ending("released", obstacle.reason, obstacle.message) if obstacle else None
 
 
 def _unexplained(

@@ -20,6 +20,7 @@ from fleetpack.model.history import History
 from fleetpack.model.journal import Ending, Journal
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
+from fleetpack.rules.goals import GOALS, stays_closed
 
 
 class JournalStore:
@@ -84,7 +85,7 @@ class JournalStore:
             )
         claimed, time = self.is_claimed(journal), self._now()
         # Even with a hold of 0s it stays closed until the pass ends, or it could draw pods.
-        held = ending.result == "drained" and journal.goal == "consolidate"
+        held = ending.result == "drained" and GOALS[journal.goal].afterwards == "held"
         journal = replace(
             journal,
             phase="ended",
@@ -118,7 +119,7 @@ class JournalStore:
         self._record(followed)
         if self.is_claimed(journal):
             held = replace(journal, phase="held", moves=(), arrivals=(), ending=None)
-            if not ((journal.held_until or journal.stays_closed) and self.marks.save(held)):
+            if not ((journal.held_until or stays_closed(journal)) and self.marks.save(held)):
                 self.marks.clear(journal.node, journal.id)
         self._stored[journal.id] = self.journals[journal.id] = followed
 

@@ -12,6 +12,7 @@ from fleetpack.drains.step import awaits_arrival
 from fleetpack.model.journal import Journal
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
+from fleetpack.rules.goals import GOALS
 from fleetpack.rules.recovery import slow_workloads, successors
 
 _NO_TURN = 2**62
@@ -77,7 +78,8 @@ def is_at_work(journal: Journal, slow: Container[str] = ()) -> bool:
     if journal.ending:
         return any(m.in_flight and not (m.overdue or m.unanswered) for m in journal.moves)
     # A finished room only waits for the others, which must be free to go on.
-    return journal.goal != "make-room" or any(move.state != "done" for move in journal.moves)
+    unfinished = any(move.state != "done" for move in journal.moves)
+    return unfinished or not GOALS[journal.goal].serves_pending_pods
 
 
 def _holds_the_scheduler(journal: Journal, now: datetime) -> bool:

@@ -11,7 +11,7 @@ from fleetpack.model.rules import Strategy
 from fleetpack.support.records import Record
 
 Method = Literal["evict", "surge"]
-Goal = Literal["consolidate", "evacuate", "make-room"]
+GoalName = Literal["consolidate", "evacuate", "make-room"]
 
 
 class Move(Record, frozen=True):
@@ -55,7 +55,7 @@ class Drain(Record, frozen=True):
     moves: tuple[Move, ...]
     gpus: int = 0
     cost_per_hour: str | None = None  # a decimal number
-    goal: Goal = "consolidate"
+    goal: GoalName = "consolidate"
     partial: bool = False  # other pods stay, so the node is not emptied
     waits_for: str = ""  # in a sentence, why it is left to a later pass
     opens: tuple[OpenedNode, ...] = ()  # those that no earlier drain of the plan opens

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from fleetpack.model.consolidations import Goal, Method
+from fleetpack.model.consolidations import GoalName, Method
 from fleetpack.model.journal import Arrival, DrainResult, Journal
 from fleetpack.support.records import Record
 from fleetpack.support.times import timestamp
@@ -49,7 +49,7 @@ class DrainOutcome(Record, frozen=True, kw_only=True):
     gpus: int = 0
     cost_per_hour: str | None = None
     landings: tuple[Landing, ...] = ()
-    goal: Goal = "consolidate"
+    goal: GoalName = "consolidate"
     arrivals: tuple[Arrival, ...] = ()
 
     @property

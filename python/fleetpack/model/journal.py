@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from fleetpack.model.consolidations import Goal, Move
+from fleetpack.model.consolidations import GoalName, Move
 from fleetpack.support.records import Record
 
 JOURNAL_FORMAT = 2
@@ -89,7 +89,7 @@ class Journal(Record, frozen=True, kw_only=True, omit_defaults=True):
     policy: str
     policy_uid: str = ""
     commit: str = ""
-    goal: Goal = "consolidate"
+    goal: GoalName = "consolidate"
     partial: bool = False  # other pods stay
     planned: datetime | None = None  # the time of its plan, within which turns count
     started: datetime
@@ -118,13 +118,6 @@ class Journal(Record, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def to_evict(self) -> list[TrackedMove]:
         return [move for move in self.moves if not (move.evicted or move.state == "done")]
-
-    @property
-    def stays_closed(self) -> bool:
-        """An evacuated node does so for as long as Git says."""
-        if self.phase == "ended":
-            return self.goal == "evacuate" and bool(self.ending and self.ending.result == "drained")
-        return self.goal == "evacuate" and self.phase == "held"
 
     def is_slow(self, slow_workloads: Container[str]) -> bool:
         """Whether it waits only for slow replacements: its own, or other drains'."""

@@ -1,10 +1,10 @@
 """A consolidation policy, reduced to what packing and draining need."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import timedelta
 from decimal import Decimal
-from typing import Literal, Self
+from typing import Literal
 
 from fleetpack.model.nodes import Node
 from fleetpack.model.selectors import LabelSelector
@@ -64,15 +64,6 @@ class PoolRules:
     make_room: bool = False
     # Causes of blockers to overlook, when asking what lifting them would free. No policy sets it.
     waived: frozenset[str] = frozenset()
-
-    @property
-    def follows_vendor(self) -> bool:
-        """Whether the vendor's rule decides. It sees only fractions, and few of the blockers."""
-        return self.strategy == "gpu-only"
-
-    def checking_fit(self) -> Self:
-        """The same policy, with a real fit and every blocker in place of the vendor's rule."""
-        return replace(self, strategy="first-fit") if self.follows_vendor else self
 
     def selects(self, node: Node) -> bool:
         return self.selector.matches(node.metadata.labels, wildcards=True)

@@ -22,6 +22,7 @@ from fleetpack.planning.moves.planner import consolidate
 from fleetpack.planning.settings import PlanSettings
 from fleetpack.planning.steps import Step
 from fleetpack.planning.vendors import unclaimed
+from fleetpack.rules.limits import outside_window
 from fleetpack.rules.recovery import busy_nodes, stranded
 from fleetpack.support.problems import Finding
 from fleetpack.support.times import timestamp
@@ -143,9 +144,8 @@ def _own_waits(rules: PoolRules, snapshot: Snapshot, settings: PlanSettings) -> 
         yield Wait(Reason.CONSOLIDATING, f"Still draining {listed(draining)}.")
     if pause and pause.active(now):
         yield Wait(Reason.PAUSED, str(pause))
-    if rules.window and not rules.window.contains(now):
-        opening = timestamp(rules.window.next_opening(now))
-        yield Wait(Reason.OUTSIDE_WINDOW, f"The window ({rules.window}) opens at {opening}.")
+    if closed := outside_window(rules, now):
+        yield Wait(Reason.OUTSIDE_WINDOW, closed.message)
     last = snapshot.history.last_drains.get(rules.policy)
     if last and now < (due := last.time + rules.requeue_after):
         yield _waiting(due)

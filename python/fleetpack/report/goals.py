@@ -45,7 +45,7 @@ def unfinished_evacuations(pools: Sequence[Consolidation]) -> list[Kept]:
 
 
 def _evacuations(pools: Sequence[Consolidation], level: int) -> Iterator[Block]:
-    drains = [drain for drain in all_drains(pools) if drain.goal == "evacuate"]
+    drains = [d for pool in pools for d in all_drains([pool]) if d.node in pool.evacuating]
     stuck = unfinished_evacuations(pools)
     done = [kept.node for pool in pools for kept in pool.kept if kept.reason == Reason.EVACUATED]
     if not (drains or stuck or done):

@@ -16,6 +16,7 @@ from itertools import product
 
 from fleetpack.model.history import DrainOutcome
 from fleetpack.report.document import printable
+from fleetpack.rules.goals import stored_goal
 from fleetpack.support.errors import require_format
 from fleetpack.support.records import DamagedRecordError
 from fleetpack.support.times import timestamp
@@ -93,7 +94,7 @@ def time_in(row: Row, column: str) -> datetime | None:
 
 def is_emptied(row: Row) -> bool:
     """Making room, and evacuating part of a node, end as `drained` too."""
-    whole = row.get("goal", "") in ("", "consolidate") or amount(row, "gpus_achieved") > 0
+    whole = stored_goal(row.get("goal")).needs_whole_node or amount(row, "gpus_achieved") > 0
     return row.get("result") == "drained" and whole
 
 

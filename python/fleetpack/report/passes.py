@@ -13,6 +13,7 @@ from fleetpack.model.plan import ObjectPlan, Plan
 from fleetpack.report import phrases
 from fleetpack.report.document import Block, Bullets, Heading, Span, Style, Table, Text, code
 from fleetpack.report.objects import change_details, change_table
+from fleetpack.rules.goals import GOALS
 from fleetpack.support.problems import Problem
 from fleetpack.support.times import format_duration
 from fleetpack.support.wording import counted
@@ -62,11 +63,11 @@ def deeds(
     earlier = [drain for drain in drains if drain.id in ended_earlier]
     drains = [drain for drain in drains if drain.id not in ended_earlier]
     ended = [drain for drain in drains if drain.result == "drained"]
-    if emptied := [drain for drain in ended if drain.goal == "consolidate" or drain.gpus]:
+    if emptied := [drain for drain in ended if GOALS[drain.goal].needs_whole_node or drain.gpus]:
         done.append(f"emptied {_nodes(emptied)} ({_size(emptied)})")
-    for goal, verb in {"evacuate": "evacuated part of", "make-room": "made room on"}.items():
-        if some := [drain for drain in ended if drain.goal == goal and not drain.gpus]:
-            done.append(f"{verb} {_nodes(some)} ({_size(some)})")
+    for name, goal in sorted(GOALS.items()):
+        if some := [drain for drain in ended if drain.goal == name and drain not in emptied]:
+            done.append(f"{goal.done_in_part} {_nodes(some)} ({_size(some)})")
     verbs = {"in-progress": "still draining", "released": "gave up on", "vetoed": "did not drain"}
     for result, verb in verbs.items():
         if some := [drain for drain in drains if drain.result == result]:
@@ -156,11 +157,11 @@ def drain_section(drains: Sequence[DrainOutcome], level: int = 2) -> Iterator[Bl
 
 def _drain_line(drain: DrainOutcome) -> Text:
     why = ": ".join(filter(None, (drain.reason, drain.message)))
-    goal = {"consolidate": "", "evacuate": "to evacuate it; ", "make-room": "to make room; "}
+    note = GOALS[drain.goal].note
     arrivals = "".join(
         f". {arrival.pod} started on {arrival.node}" for arrival in drain.arrivals if arrival.node
     )
-    size = f" ({goal[drain.goal]}{_size([drain])})"
+    size = f" ({note}; {_size([drain])})" if note else f" ({_size([drain])})"
     result = Span(drain.result, _DRAIN_STYLES[drain.result])
     return (code(drain.node), " ", result, size, arrivals, f". {why}" if why else "")
 

@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from fleetpack.report.ledger import Ledger, Row, amount, is_emptied, time_in
+from fleetpack.rules.goals import stored_goal
 from fleetpack.support.records import Record
 
 SAVINGS_FORMAT = 1
@@ -77,7 +78,7 @@ def stretches(row: Row) -> Iterator[Stretch]:
         fate_seen = max(fate_seen or emptied, emptied)
     ended = time_in(row, "saving_ended")
     # An evacuated node is kept for maintenance, and nothing is meant to remove it.
-    if row.get("goal") != "evacuate":
+    if stored_goal(row.get("goal")).afterwards != "closed":
         idle_until = min(filter(None, (fate_seen, ended)), default=None)
         yield Stretch(False, emptied, idle_until, gpus, price)
     if fate_seen and row.get("node_fate") == "removed":

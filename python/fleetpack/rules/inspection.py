@@ -27,6 +27,7 @@ from fleetpack.rules.admission import image_blocker, quota_blockers
 from fleetpack.rules.budgets import Budgets, budget_blocker, needs_spare
 from fleetpack.rules.opt_outs import node_opt_outs, pod_opt_outs
 from fleetpack.rules.owners import Workload
+from fleetpack.rules.rule_sets import rule_set
 from fleetpack.rules.surge import Surges
 from fleetpack.rules.volumes import volume_blockers
 from fleetpack.rules.work import runs_to_completion, work_blockers
@@ -111,9 +112,7 @@ def exclusion(occupancy: Occupancy, rules: PoolRules, *, own_taint: bool = True)
     if node.readiness != "True":
         message = "the node is not Ready, so evicted pods might never stop"
         return Obstacle(Reason.NOT_READY, message)
-    if rules.follows_vendor:
-        return occupancy.unreadable  # the vendor's rule looks at nothing but fractions
-    return occupancy.excluded(rules.sharing)
+    return rule_set(rules).why_unusable(occupancy, rules)
 
 
 class Inspector:
@@ -141,12 +140,12 @@ class Inspector:
                 continue
             workload = self._workload(pod.workload)
             found.blockers += pod_opt_outs(pod, workload.opt_outs, rules, self._snapshot.time)
-            if pod.is_static and not rules.follows_vendor:
+            if pod.is_static and rule_set(rules).protects_pods:
                 found.blockers += _static_blockers(pod)
                 continue
             found.pod_infos.append(info)
             found.blockers += work_blockers(pod, rules, self._snapshot)
-            if not rules.follows_vendor:
+            if rule_set(rules).protects_pods:
                 found.blockers += _toleration_blockers(pod)
                 if pod.spec.volumes:
                     found.blockers += volume_blockers(self._storage, pod, rules)

@@ -32,6 +32,26 @@ def waits_for_room(pod: Pod, queues: Queues) -> bool:
     return not (pod.terminating or pod.spec.scheduling_gates or queues.holds_back(pod))
 
 
+class PendingPods(NamedTuple):
+    """The pods that wait for a node, and would take room if there were any."""
+
+    pod_infos: list[PodInfo]  # in the order in which a scheduler takes them
+    unreadable: list[str]  # the keys of the pods whose requests can't be read
+
+
+def pending_pod_infos(fleet: Fleet, queues: Queues | None = None) -> PendingPods:
+    """Return the pods that a scheduler will place before any replacement of ours."""
+    found, queues = PendingPods([], []), queues or Queues(fleet.snapshot)
+    for pod in fleet.snapshot.pods_on(""):
+        if waits_for_room(pod, queues):
+            try:
+                found.pod_infos.append(PodInfo(pod, fleet.waiting(pod)))
+            except UnreadableError:
+                found.unreadable.append(pod.key)
+    found.pod_infos.sort(key=lambda info: (-info.pod.spec.priority, info.pod.key))
+    return found
+
+
 def waiting_gangs(fleet: Fleet, queues: Queues) -> list[Gang]:
     """Those that want a GPU and have been unschedulable for a while, by priority and then age.
 

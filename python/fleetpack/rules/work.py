@@ -10,6 +10,7 @@ from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.rules.gangs import gang_of
 from fleetpack.rules.opt_outs import SAFE_TO_EVICT, marked_safe
+from fleetpack.rules.rule_sets import rule_set
 
 
 def runs_to_completion(pod: Pod) -> bool:
@@ -22,7 +23,7 @@ def work_blockers(pod: Pod, rules: PoolRules, snapshot: Snapshot) -> Iterator[Ob
     owner = pod.metadata.controller
     if not (owner or rules.evict_ownerless or marked_safe(pod) or pod.is_static or pod.is_detached):
         yield _ownerless(pod)
-    if rules.follows_vendor:
+    if not rule_set(rules).protects_pods:
         return
     if _runs_virtual_machine(pod):
         message = f"pod {pod.key} runs a virtual machine; migrate or stop it"

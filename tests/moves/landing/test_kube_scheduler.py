@@ -8,7 +8,8 @@ from fleetpack.fleet.fleet import Fleet
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.selectors import LabelSelector
 from fleetpack.rules.landing.hosts import Hosts
-from fleetpack.rules.landing.replay import Replay, pending_pod_infos
+from fleetpack.rules.landing.replay import Replay
+from fleetpack.rules.waiting import pending_pod_infos
 from fleetpack.sandbox.control_plane import MOST_ALLOCATED_SCHEDULER
 from fleetpack.sandbox.workload import PodShape
 from tests.moves.scenes import HOST, ZONE
@@ -82,7 +83,7 @@ def test_each_pod_lands_on_one_of_the_few_nodes_that_we_name(sandbox, scheduler,
         name = pod["metadata"]["name"]
         del pod["spec"]["schedulingGates"]
         hosts = Hosts(Fleet(snapshot(*nodes, *bound, pod)))
-        replay = Replay(hosts, (), pending_pod_infos(hosts), rules)
+        replay = Replay(hosts, (), pending_pod_infos(hosts.fleet).pod_infos, rules)
         winners = [hosts.fleet.names[node] for node in replay.core.winners(0)]
 
         api.patch("Pod", name, {"spec": {"schedulingGates": None}})

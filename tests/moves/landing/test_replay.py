@@ -5,7 +5,8 @@ import pytest
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.model.consolidations import Move
 from fleetpack.rules.landing.hosts import Hosts
-from fleetpack.rules.landing.replay import Replay, Trip, pending_pod_infos
+from fleetpack.rules.landing.replay import Replay, Trip
+from fleetpack.rules.waiting import pending_pod_infos
 from tests.moves.scenes import ZONE, away_from, rules
 from tests.support.objects import TERMINATING, node, pod, snapshot
 
@@ -20,7 +21,7 @@ def route(*documents, anchor=None, method="evict", zone="x", **options):
         Trip(Move(t.pod.key, anchor, source="source", method=method), t, policy, steer=bool(anchor))
         for t in hosts.fleet.nodes[source].pod_infos
     ]
-    replay = Replay(hosts, trips, pending_pod_infos(hosts), policy)
+    replay = Replay(hosts, trips, pending_pod_infos(hosts.fleet).pod_infos, policy)
     replay.core.set_closed([source], True)
     replay.core.seat_all(replay.pending)
     found = replay.route(range(len(trips)))

@@ -16,6 +16,7 @@ from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.moves.packing.solving import Packing
 from fleetpack.planning.moves.survey import Survey
 from fleetpack.rules.goals import evacuated_nodes
+from fleetpack.rules.rule_sets import rule_set, with_full_rules
 from fleetpack.rules.unchecked import unchecked
 from fleetpack.rules.volumes import volume_blockers
 from fleetpack.rules.work import work_blockers
@@ -49,7 +50,7 @@ def blind_spots(packing: Packing, pool: Survey) -> Iterator[str]:
         pod_infos = (each for node in pool.blockers for each in packing.fleet.nodes[node].pod_infos)
         movable += (info.pod for info in pod_infos if info.pod.key in down)
     yield from unchecked(snapshot, movable, pool.rules)
-    if pool.rules.follows_vendor:
+    if not rule_set(pool.rules).protects_pods:
         return
     pods = [info.pod for node in pool.nodes for info in packing.fleet.nodes[node].pod_infos]
     has_volumes = snapshot.captured(resources.VOLUMES) and snapshot.captured(resources.CLAIMS)
@@ -92,9 +93,9 @@ def destroyed(
     snapshot: Snapshot, node: str, pods: Sequence[Pod], rules: PoolRules
 ) -> Iterator[str]:
     """What would have kept the node under any strategy but gpu-only."""
-    if not rules.follows_vendor:
+    if rule_set(rules).protects_pods:
         return
-    storage, careful = Storage(snapshot), rules.checking_fit()
+    storage, careful = Storage(snapshot), with_full_rules(rules)
     harmed: dict[str, list[str]] = {reason: [] for reason in _HARMS}
     for pod in pods:
         for found in (
@@ -118,7 +119,9 @@ def card_risks(
         if not (target and gpu.count):
             continue
         unaccounted = unaccounted or (gpu.way == "time-slicing" and gpu.unaccounted)
-        if rules.follows_vendor and (change := fleet.downgrade(info, fleet.index[target])):
+        if not rule_set(rules).checks_fit and (
+            change := fleet.downgrade(info, fleet.index[target])
+        ):
             yield f"{change.message}; gpu-only ignores the size of cards, and first-fit does not"
     if unaccounted:
         yield MEMORY_WARNING

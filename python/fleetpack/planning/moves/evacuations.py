@@ -10,9 +10,11 @@ from fleetpack.model.consolidations import Kept, Obstacle
 from fleetpack.model.names import PREFIX
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
-from fleetpack.planning.moves.survey import Survey, kept_node, workload_pods
-from fleetpack.rules.goals import EVACUATE, evacuated_nodes, movable_part
+from fleetpack.planning.moves.sources import movable_part
+from fleetpack.planning.moves.survey import Survey, kept_node
+from fleetpack.rules.goals import EVACUATE, evacuated_nodes
 from fleetpack.rules.inspection import Inspector, exclusion
+from fleetpack.rules.rule_sets import workload_pods
 from fleetpack.support.wording import counted, listed
 
 _NAMED = 3  # pods or nodes in one message

@@ -35,10 +35,11 @@ from fleetpack.planning.moves.packing.explaining import explain_stays, remainder
 from fleetpack.planning.moves.packing.solving import Packing
 from fleetpack.planning.moves.rehearsal.errands import Errand
 from fleetpack.planning.moves.rehearsal.rehearsal import Rehearsed
-from fleetpack.planning.moves.survey import Survey, kept_node, workload_pods
+from fleetpack.planning.moves.survey import Survey, kept_node
 from fleetpack.rules.fit import problem
 from fleetpack.rules.goals import MAKE_ROOM
 from fleetpack.rules.inspection import comes_back
+from fleetpack.rules.rule_sets import rule_set, workload_pods
 from fleetpack.support.wording import counted, listed
 
 _WHOLE = 1000
@@ -323,6 +324,5 @@ def _verdict(pool: Survey, drains: Sequence[Drain], rehearsed: Rehearsed) -> tup
     if pool.has_candidate:
         message = f"no node {below} can be drained; `fleetpack explain` says why"
         return Reason.NO_DRAINABLE_NODE, message
-    whole = pool.rules.whole_gpu_nodes and not pool.rules.follows_vendor
-    kind = "GPU" if whole else "fractional GPU"
-    return Reason.NO_CANDIDATE, f"no node with {kind} pods is {below}"
+    pods = rule_set(pool.rules).candidate_pods(pool.rules)
+    return Reason.NO_CANDIDATE, f"no node with {pods} is {below}"

@@ -1,20 +1,18 @@
 """Sorts a pool's nodes into those that may be drained and those that stay whatever the room."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.fleet.node_sets import members
-from fleetpack.fleet.occupancy import Occupancy
-from fleetpack.gpus.amounts import CARD
 from fleetpack.model.consolidations import Blocker, Kept, Obstacle
-from fleetpack.model.names import GPU_RESOURCE, PREFIX
-from fleetpack.model.pods import Pod
+from fleetpack.model.names import PREFIX
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.rules.inspection import Inspection, Inspector, exclusion
-from fleetpack.support.wording import counted, listed
+from fleetpack.rules.rule_sets import rule_set
+from fleetpack.support.wording import counted
 
 _NOTHING_TO_FREE = (Reason.EMPTY, Reason.NO_GPUS)
 
@@ -40,14 +38,14 @@ def survey(fleet: Fleet, inspector: Inspector, rules: PoolRules, awaited: dict[s
     for index in pool.nodes:
         node = fleet.nodes[index]
         excluded = exclusion(node, rules)
-        blockers = [excluded] if excluded else list(_no_candidate(node, rules))
+        blockers = [excluded] if excluded else list(rule_set(rules).why_no_candidate(node, rules))
         blockers = [blocker for blocker in blockers if blocker.cause not in rules.waived]
         pool.has_candidate = pool.has_candidate or not blockers
         # Where an option would make it a candidate, people need to know what else holds it.
         if all(blocker.option for blocker in blockers):
             inspection = inspector.inspect(node, rules)
             blockers += inspection.blockers
-            if not rules.follows_vendor and (pod := awaited.get(node.node.name)):
+            if rule_set(rules).checks_fit and (pod := awaited.get(node.node.name)):
                 message = f"the scheduler is making room here for the pending pod {pod}"
                 blockers.append(Obstacle(Reason.PENDING_POD, message, pod))
             if not blockers:
@@ -55,57 +53,6 @@ def survey(fleet: Fleet, inspector: Inspector, rules: PoolRules, awaited: dict[s
                 continue
         pool.keep(index, blockers)
     return pool
-
-
-def _no_candidate(node: Occupancy, rules: PoolRules) -> Iterator[Obstacle]:
-    if not node.gpus:
-        yield Obstacle(Reason.NO_GPUS, f"the node has no allocatable {GPU_RESOURCE}")
-        return
-    if not node.in_use:
-        yield from _without_gpu_pods(node, rules)
-        return
-    demands = [info.footprint.gpu for info in node.pod_infos if not info.pod.terminating]
-    if rules.follows_vendor and not any(demand.fraction for demand in demands):
-        message = "gpu-only ignores nodes without gpu-fraction pods"
-        yield Obstacle(Reason.NO_FRACTIONAL_PODS, message)
-        return
-    used = node.fractions if rules.follows_vendor else node.used
-    if 100 * used >= rules.threshold_percent * node.gpus * CARD:
-        yield Obstacle(
-            Reason.ABOVE_THRESHOLD,
-            f"its GPUs are {100 * used // (node.gpus * CARD)}% used, which is not below "
-            f"utilizationThresholdPercent ({rules.threshold_percent})",
-        )
-    elif not (rules.whole_gpu_nodes or node.has_shares):
-        yield Obstacle(
-            Reason.NO_FRACTIONAL_PODS,
-            f'its pods use only whole GPUs; set {PREFIX}whole-gpu-nodes: "true" on the policy to '
-            "drain such nodes too",
-            cause="using only whole GPUs",
-            option=("whole-gpu-nodes", "true"),
-        )
-
-
-def workload_pods(node: Occupancy) -> list[Pod]:
-    """Those that keep the node from being empty, with a GPU or without."""
-    return [t.pod for t in node.pod_infos if not (t.pod.terminating or t.pod.is_static)]
-
-
-def _without_gpu_pods(node: Occupancy, rules: PoolRules) -> Iterator[Obstacle]:
-    keys = sorted(pod.key for pod in workload_pods(node))
-    if not keys:
-        yield Obstacle(Reason.EMPTY, "no workload uses its GPUs")
-        return
-    idle = f"its GPUs are idle, and it runs only pods without one: {listed(keys, 3)}"
-    if rules.follows_vendor:
-        yield Obstacle(Reason.IDLE_GPUS, f"{idle}; gpu-only ignores such nodes")
-    elif not rules.idle_gpu_nodes:
-        yield Obstacle(
-            Reason.IDLE_GPUS,
-            f'{idle}; set {PREFIX}idle-gpu-nodes: "true" on the policy to drain such nodes too',
-            cause="running only pods without a GPU",
-            option=("idle-gpu-nodes", "true"),
-        )
 
 
 def kept_node(name: str, rules: PoolRules, obstacles: Sequence[Obstacle]) -> Kept:

@@ -12,7 +12,7 @@ from fleetpack.fleet.node_sets import members
 from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.fleet.requests import effective_requests
 from fleetpack.gpus.amounts import CARD, UnreadableError, amount
-from fleetpack.model.consolidations import Goal
+from fleetpack.model.consolidations import GoalName
 from fleetpack.model.names import DRAINED_TAINTS, GPU_RESOURCE
 from fleetpack.model.pods import Pod
 from fleetpack.model.rules import PoolRules
@@ -55,7 +55,7 @@ class Hosts:
             self._sets = [nodes & ~(1 << index) | flag << index for nodes, flag in flags]
         self.running, self.known, self.idle, self._with_leavers = self._sets
 
-    def closable(self, rules: PoolRules, goal: Goal = "consolidate") -> int:
+    def closable(self, rules: PoolRules, goal: GoalName = "consolidate") -> int:
         """The nodes that a drain may close for the pass, if they would draw a replacement."""
         nodes = evacuated_nodes(self.fleet, rules)
         if not GOALS[goal].opens_empty_nodes:

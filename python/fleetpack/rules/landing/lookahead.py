@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.fleet.footprints import PodInfo
 from fleetpack.fleet.node_sets import members
-from fleetpack.model.consolidations import Goal, Move, Obstacle
+from fleetpack.model.consolidations import GoalName, Move, Obstacle
 from fleetpack.model.names import DRAINED_TAINTS, DRAINING_TAINTS
 from fleetpack.model.nodes import Toleration
 from fleetpack.model.pods import Pod
@@ -22,8 +22,9 @@ from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.rules.goals import GOALS, evacuated_nodes
 from fleetpack.rules.landing.hosts import Hosts
-from fleetpack.rules.landing.replay import Replay, Trip, pending_pod_infos, pod_info
+from fleetpack.rules.landing.replay import Replay, Trip, pod_info
 from fleetpack.rules.landing.scene import Stop
+from fleetpack.rules.waiting import pending_pod_infos
 
 _MOST_JUMPED = 12  # moves that are replayed because the first would overtake them
 _OURS = tuple(Toleration(key, "Exists") for key in (*DRAINING_TAINTS, *DRAINED_TAINTS))
@@ -58,7 +59,7 @@ class Lookahead:
         return frozenset(hosts.fleet.names[node] for node in members(hosts.closable(rules)))
 
     def check(
-        self, moves: Sequence[Move], rules: PoolRules, goal: Goal, closable: Collection[str]
+        self, moves: Sequence[Move], rules: PoolRules, goal: GoalName, closable: Collection[str]
     ) -> Clearance | Obstacle:
         """Whether the first move may go now, with the rest of its node's pods landing after it.
 
@@ -74,7 +75,9 @@ class Lookahead:
             if (info := pod_info(hosts, move))
         ]
         evacuated = evacuated_nodes(hosts.fleet, rules)
-        replay = Replay(hosts, trips, pending_pod_infos(hosts), rules, reserved=evacuated)
+        replay = Replay(
+            hosts, trips, pending_pod_infos(hosts.fleet).pod_infos, rules, reserved=evacuated
+        )
         index, names = hosts.fleet.index, hosts.fleet.names
         closed = {move.source for move in moves}
         if GOALS[goal].opens_empty_nodes:
@@ -99,7 +102,7 @@ class Lookahead:
         if not (closed and self._snapshot.pods_on("")):
             return None
         hosts = self._current()
-        fleet, pending = hosts.fleet, pending_pod_infos(hosts)
+        fleet, pending = hosts.fleet, pending_pod_infos(hosts.fleet).pod_infos
         held = [i for name in closed if (i := fleet.index.get(name)) is not None]
         held = [index for index in held if fleet.nodes[index].healthy]
         untainted = fleet.sets.tolerated(()) | ~hosts.emptied

@@ -1,16 +1,16 @@
 """Poses some moves and the pending pods as a scene for Rust, and puts its objections in words."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from fleetpack import _core
 from fleetpack.fleet.footprints import PodInfo
 from fleetpack.fleet.node_sets import members
 from fleetpack.fleet.occupancy import Occupancy
-from fleetpack.fleet.queues import Queues, is_kai_pod
-from fleetpack.gpus.amounts import CARD, UnreadableError
+from fleetpack.fleet.queues import is_kai_pod
+from fleetpack.gpus.amounts import CARD
 from fleetpack.gpus.demand import GpuDemand
-from fleetpack.model.consolidations import Goal, Move, Obstacle
+from fleetpack.model.consolidations import GoalName, Move, Obstacle
 from fleetpack.model.names import PREFIX
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
@@ -21,14 +21,14 @@ from fleetpack.rules.inspection import comes_back
 from fleetpack.rules.landing.hosts import Hosts
 from fleetpack.rules.landing.profiles import Profiles, scheduler_of
 from fleetpack.rules.landing.scene import Manner, Scene, Stop, Traveller
-from fleetpack.rules.waiting import waits_for_room
+from fleetpack.rules.rule_sets import rule_set
 
 
 class Trip(NamedTuple):
     move: Move
     info: PodInfo
     rules: PoolRules
-    goal: Goal = "consolidate"
+    goal: GoalName = "consolidate"
     steer: bool = False
     may_evict: bool = False  # if a surge finds no place beside the old pod
 
@@ -42,22 +42,6 @@ def pod_info(hosts: Hosts, move: Move) -> PodInfo | None:
         if pod.metadata.uid == move.uid and pod.key == move.pod and not pod.terminating:
             return info
     return None
-
-
-def pending_pod_infos(hosts: Hosts) -> list[PodInfo]:
-    """The pods that a scheduler will place before any replacement, in that order."""
-    return sorted(_pending(hosts), key=lambda info: (-info.pod.spec.priority, info.pod.key))
-
-
-def _pending(hosts: Hosts) -> Iterator[PodInfo]:
-    fleet = hosts.fleet
-    queues = Queues(fleet.snapshot)
-    for pod in fleet.snapshot.pods_on(""):
-        if waits_for_room(pod, queues):
-            try:
-                yield PodInfo(pod, fleet.waiting(pod))
-            except UnreadableError:
-                continue
 
 
 class Replay:
@@ -236,6 +220,7 @@ class Replay:
         may = f"{pod.spec.scheduler_name} may put {pod.key} on"
         uses_gpu, steer = trip.info.footprint.gpu.count > 0, _steer_advice(trip, ", or ")
         option = None if trip.rules.steer else ("steer", "true")
+        keeps_to_pool = not GOALS[trip.goal].opens_empty_nodes
         reason: str
         if self._reserved >> index & 1:
             reason = Reason.WOULD_LAND_ON_RESERVED
@@ -245,7 +230,7 @@ class Replay:
             reason = Reason.WOULD_NOT_LAND
             message = f"{may} {name}, which can attach no more volumes; keep the pod off that node"
             message += steer
-        elif uses_gpu and trip.goal == "consolidate" and not trip.rules.selects(node.node):
+        elif uses_gpu and keeps_to_pool and not trip.rules.selects(node.node):
             reason = Reason.WOULD_LEAVE_POOL
             message = f"{may} {name}, outside the pool; give the pod a node selector for the pool"
             message += steer
@@ -283,7 +268,7 @@ def _manner(trip: Trip) -> Manner:
         return "vanish"
     if trip.move.method == "surge":
         return "surge-or-evict" if trip.may_evict else "surge"
-    return "regardless" if GOALS[trip.goal].rules(trip.rules).follows_vendor else "evict"
+    return "evict" if rule_set(GOALS[trip.goal].rules(trip.rules)).checks_fit else "regardless"
 
 
 def _steer_advice(trip: Trip, joint: str) -> str:

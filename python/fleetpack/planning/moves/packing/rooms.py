@@ -14,9 +14,10 @@ from fleetpack.model.consolidations import Move, Obstacle, Room, Waiting
 from fleetpack.model.names import PREFIX
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
-from fleetpack.planning.moves.packing.solving import checked, encode, pending_pod_infos
+from fleetpack.planning.moves.packing.solving import checked, encode, pods_to_place
+from fleetpack.planning.moves.sources import Destinations, movable_part
 from fleetpack.rules.fit import problem
-from fleetpack.rules.goals import MAKE_ROOM, Destinations, movable_part
+from fleetpack.rules.goals import MAKE_ROOM
 from fleetpack.rules.inspection import Inspection, Inspector, comes_back, exclusion
 from fleetpack.rules.waiting import Gang, Supply, waiting_gangs
 from fleetpack.support.wording import listed
@@ -114,7 +115,7 @@ class _Search:
     def _pose(self) -> problem.Problem:
         fleet, places = self._fleet, self._places
         waiting = {info.pod.key for info in self._waiters}
-        others, _ = pending_pod_infos(fleet, self._inspector.queues)
+        others, _ = pods_to_place(fleet, self._inspector.queues)
         pending = [*self._waiters, *(t for t in others if t.pod.key not in waiting)]
         encoding = encode(fleet, [info for _, _, info in self._movers], pending)
         within = {

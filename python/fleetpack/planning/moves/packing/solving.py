@@ -12,19 +12,20 @@ from fleetpack.fleet.footprints import PodInfo
 from fleetpack.fleet.node_sets import members
 from fleetpack.fleet.queues import Queues
 from fleetpack.fleet.workloads import is_replaced_once_gone
-from fleetpack.gpus.amounts import UnreadableError
 from fleetpack.model.consolidations import Obstacle, Room
 from fleetpack.model.pods import Pod
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.planning.moves.evacuations import survey_evacuation
 from fleetpack.planning.moves.packing.costs import node_costs
+from fleetpack.planning.moves.sources import Destinations
 from fleetpack.planning.moves.survey import Survey, survey
 from fleetpack.rules.fit import problem
 from fleetpack.rules.fit.encoding import Encoding
-from fleetpack.rules.goals import CONSOLIDATE, EVACUATE, Destinations, Goal
+from fleetpack.rules.goals import CONSOLIDATE, EVACUATE, Goal
 from fleetpack.rules.inspection import Inspector, comes_back
-from fleetpack.rules.waiting import waits_for_room
+from fleetpack.rules.rule_sets import rule_set
+from fleetpack.rules.waiting import pending_pod_infos, waits_for_room
 from fleetpack.support.errors import FleetpackError
 
 
@@ -70,7 +71,7 @@ class Packing:
             for info in pool.drainable[node].pod_infos
         ]
 
-        waiting, self.unreadable_pending = pending_pod_infos(fleet, inspector.queues)
+        waiting, self.unreadable_pending = pods_to_place(fleet, inspector.queues)
         served = {room.pod for room in rooms}
         self._making_way = list(self._making_way_for(rooms))
         unplaced = [
@@ -88,7 +89,7 @@ class Packing:
 
     def follows_vendor(self, node: int) -> bool:
         """Whether `gpu-only` decides about a candidate."""
-        return self.goal(node).rules(self.owners[node].rules).follows_vendor
+        return not rule_set(self.goal(node).rules(self.owners[node].rules)).checks_fit
 
     def destinations(self, node: int, *, gpu: bool) -> int:
         """Where a candidate's pods with or without a GPU may go, before their own constraints."""
@@ -179,7 +180,7 @@ class Packing:
     def _pool(self, pool: Survey) -> problem.Pool:
         fleet, rules = self.fleet, pool.rules
         destinations = 0
-        if rules.follows_vendor:
+        if not rule_set(rules).checks_fit:
             nodes = ((index, fleet.nodes[index]) for index in pool.nodes)
             sharing = (i for i, n in nodes if n.fractions and n.in_use and not n.unreadable)
             closed = fleet.sets.cordoned | self._places.evacuated | self._gone
@@ -209,15 +210,10 @@ def encode(fleet: Fleet, movers: Sequence[PodInfo], pending: Sequence[PodInfo]) 
     return Encoding(fleet, [*movers, *pending], unreliable, homeless)
 
 
-def pending_pod_infos(fleet: Fleet, queues: Queues) -> tuple[list[PodInfo], list[str]]:
+def pods_to_place(fleet: Fleet, queues: Queues) -> tuple[list[PodInfo], list[str]]:
     """The pods that wait for a node or soon will, in turn, and those that can't be read."""
-    pod_infos, unreadable = [], []
-    for pod in fleet.snapshot.pods_on(""):
-        if waits_for_room(pod, queues) and pod.status.nominated_node_name not in fleet.index:
-            try:
-                pod_infos.append(PodInfo(pod, fleet.footprints.of(pod)))
-            except UnreadableError:
-                unreadable.append(pod.key)
+    pending, unreadable = pending_pod_infos(fleet, queues)
+    pod_infos = [info for info in pending if info.pod.status.nominated_node_name not in fleet.index]
     for node in fleet.nodes:
         if node.leaving:
             pod_infos += (info for info in node.pod_infos if _successor_is_due(info.pod))

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from fleetpack.model.consolidations import Goal, Move, Obstacle
+from fleetpack.model.consolidations import GoalName, Move, Obstacle
 from fleetpack.model.names import PREFIX
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
-from fleetpack.support.wording import counted
+from fleetpack.rules.limits import over_eviction_limit
 
 
 @dataclass(eq=False, frozen=True)
@@ -17,7 +17,7 @@ class Errand:
     """Moves that go together or not at all: one drain, or the room for a pod or a gang."""
 
     rules: PoolRules
-    goal: Goal
+    goal: GoalName
     nodes: tuple[str, ...]  # closed while it runs
     moves: tuple[Move, ...]
     gpus: int = 0
@@ -47,9 +47,9 @@ class Allowance:
             return Obstacle(Reason.MAX_NODES, message)
         if self.taken[policy] + nodes > self._max_nodes[policy]:
             return Obstacle(Reason.MAX_NODES, "max-nodes holds it back.")
-        if limit is not None and self._evictions + len(errand.moves) > limit:
-            message = f"It needs {counted(len(errand.moves), 'eviction')}, and --max-evictions "
-            return Obstacle(Reason.EVICTION_LIMIT, f"{message}leaves fewer.")
+        left = None if limit is None else limit - self._evictions
+        if obstacle := over_eviction_limit(len(errand.moves), left):
+            return obstacle
         if errand.rules.cooldown and not self._moved.isdisjoint(errand.workloads):
             workload = min(self._moved & errand.workloads)
             message = f"This pass moves {workload}, which then rests for {PREFIX}cooldown."

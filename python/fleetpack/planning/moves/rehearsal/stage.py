@@ -6,15 +6,16 @@ from itertools import groupby
 
 from fleetpack.fleet.node_sets import members
 from fleetpack.gpus.amounts import CARD
-from fleetpack.model.consolidations import Goal, Obstacle
+from fleetpack.model.consolidations import GoalName, Obstacle
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.planning.moves.rehearsal.errands import Errand
 from fleetpack.rules.goals import evacuated_nodes
 from fleetpack.rules.inspection import inspect_drain
 from fleetpack.rules.landing.hosts import Hosts
-from fleetpack.rules.landing.replay import Replay, Trip, pending_pod_infos, pod_info
+from fleetpack.rules.landing.replay import Replay, Trip, pod_info
 from fleetpack.rules.landing.scene import Stop
+from fleetpack.rules.waiting import pending_pod_infos
 
 
 class Harm(IntEnum):
@@ -42,7 +43,7 @@ class Stage:
         reserved = self._set(errand for errand in errands if errand.arrivals)
         for rules in pools:
             reserved |= evacuated_nodes(hosts.fleet, rules)
-        pending, doomed = pending_pod_infos(hosts), self._set(errands)
+        pending, doomed = pending_pod_infos(hosts.fleet).pod_infos, self._set(errands)
         self.replay = Replay(hosts, trips, pending, pools[0], reserved=reserved, doomed=doomed)
         self.core = self.replay.core
         self._waiting = {self.replay.pod_infos[n].pod.key: n for n in self.replay.pending}
@@ -51,11 +52,11 @@ class Stage:
         if self._paper:
             self._paper.seat_all(self.replay.pending)
         self._paper_start = self._paper.mark() if self._paper else 0
-        self._closable: dict[tuple[str, Goal], set[int]] = {}
+        self._closable: dict[tuple[str, GoalName], set[int]] = {}
         self._empty = {node for rules in pools for node in members(hosts.closable(rules))}
         self._closed: set[int] = set()
         self._sources: set[int] = set()
-        self._closed_for: tuple[str, Goal] | None = None
+        self._closed_for: tuple[str, GoalName] | None = None
         self._minds_the_rest = False
         self.stops: list[Stop] = []  # in turn
         self.receivers: set[int | None] = set()

@@ -1,52 +1,15 @@
-"""Why pods move. A goal says which pods may leave a node, where they may go, and for how long.
-
-Room goes to the goals in this order: waiting pods, evacuations, cordoned nodes, consolidation.
-"""
+"""Where pods may go, and which of a node's pods may leave while others stay."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.fleet.occupancy import Occupancy
-from fleetpack.model import consolidations
 from fleetpack.model.consolidations import Obstacle
-from fleetpack.model.journal import Arrival
-from fleetpack.model.nodes import Node
 from fleetpack.model.rules import PoolRules
+from fleetpack.rules.goals import Goal, evacuated_nodes
 from fleetpack.rules.inspection import Inspection, Inspector
-
-
-@dataclass(frozen=True)
-class Goal:
-    name: consolidations.Goal
-    # Its pods may go to empty GPU nodes, since it is not out to free GPUs.
-    opens_empty_nodes: bool
-
-    def rules(self, rules: PoolRules) -> PoolRules:
-        """The vendor's rule knows only consolidation. Other goals check fit and all blockers."""
-        return rules if self is CONSOLIDATE else rules.checking_fit()
-
-    def why_unwanted(self, node: Node, rules: PoolRules, arrivals: Iterable[Arrival]) -> str:
-        """Empty for as long as its drain of the node is still wanted."""
-        if self is MAKE_ROOM and all(arrival.node for arrival in arrivals):
-            return "The pod that waited for this room has left, or has started elsewhere."
-        if self is EVACUATE and not rules.evacuates(node):
-            return "Its policy no longer evacuates the node."
-        return ""
-
-
-CONSOLIDATE = Goal("consolidate", opens_empty_nodes=False)
-EVACUATE = Goal("evacuate", opens_empty_nodes=True)
-MAKE_ROOM = Goal("make-room", opens_empty_nodes=True)
-GOALS = {goal.name: goal for goal in (CONSOLIDATE, EVACUATE, MAKE_ROOM)}
-
-
-def evacuated_nodes(fleet: Fleet, rules: PoolRules) -> int:
-    if rules.evacuate is None:
-        return 0
-    return fleet.sets.pool(rules.evacuate) & fleet.sets.pool(rules.selector)
 
 
 class Destinations:

@@ -1,0 +1,33 @@
+"""When a drain may begin: the policy's window, and the limit on a pass's evictions.
+
+The plan asks here to choose the drains of the next pass. Each drain asks again just before it
+moves its first pod, because time has passed and other drains have evicted pods since.
+"""
+
+from datetime import datetime
+
+from fleetpack.model.consolidations import Obstacle
+from fleetpack.model.reasons import Reason
+from fleetpack.model.rules import PoolRules
+from fleetpack.support.times import timestamp
+from fleetpack.support.wording import counted
+
+
+def outside_window(rules: PoolRules, now: datetime) -> Obstacle | None:
+    """Return an obstacle if the policy has a window for drains, and `now` is outside it."""
+    if rules.window is None or rules.window.contains(now):
+        return None
+    opening = timestamp(rules.window.next_opening(now))
+    return Obstacle(Reason.OUTSIDE_WINDOW, f"The window ({rules.window}) opens at {opening}.")
+
+
+def over_eviction_limit(needed: int, left: int | None) -> Obstacle | None:
+    """Return an obstacle if a drain needs more evictions than `--max-evictions` has left.
+
+    `left` is None where there is no limit. A drain that can't finish must not begin, because half
+    a drain restarts pods and frees nothing.
+    """
+    if left is None or needed <= left:
+        return None
+    message = f"It needs {counted(needed, 'eviction')}, and --max-evictions leaves fewer."
+    return Obstacle(Reason.EVICTION_LIMIT, message)
