@@ -3,7 +3,7 @@
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.model.consolidations import Move
 from fleetpack.rules.landing.hosts import Hosts
-from fleetpack.rules.landing.replay import Replay, Trip
+from fleetpack.rules.landing.replay import MovingPod, Replay
 from fleetpack.rules.waiting import pending_pod_infos
 from tests.moves.scenes import rules
 
@@ -12,13 +12,13 @@ class FleetRoom:
     def __init__(self, snapshot):
         self._fleet = fleet = Fleet(snapshot)
         hosts = Hosts(fleet)
-        trips = [
-            Trip(Move(info.pod.key, None, source=node.node.name), info, rules())
+        moving_pods = [
+            MovingPod(Move(info.pod.key, None, source=node.node.name), info, rules())
             for node in fleet.nodes
             for info in node.pod_infos
             if not info.pod.terminating
         ]
-        self._replay = Replay(hosts, trips, pending_pod_infos(hosts.fleet).pod_infos, rules())
+        self._replay = Replay(hosts, moving_pods, pending_pod_infos(hosts.fleet).pod_infos, rules())
         self._numbers = {info.pod.key: n for n, info in enumerate(self._replay.pod_infos)}
 
     def places(self, pod):

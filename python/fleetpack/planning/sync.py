@@ -153,18 +153,18 @@ def _never_prune_mark(live: Object) -> str | None:
 
 
 def prune_brake(steps: Sequence[Step], inputs: StatusInputs) -> PruneBrake | None:
-    doomed = sorted(
+    to_delete = sorted(
         (str(step.ref), step.live.metadata.uid)
         for step in steps
         if step.action == "delete" and step.live
     )
     inventory = inputs.snapshot.inventory
-    if not doomed or inventory is None:
+    if not to_delete or inventory is None:
         return None
-    total = max(_size_before(steps, inventory), len(doomed))
+    total = max(_size_before(steps, inventory), len(to_delete))
     if not inputs.desired.manifests:
         cause = "the source holds no manifests"
-    elif len(doomed) > _FREE_DELETIONS and 100 * len(doomed) > _FREE_PERCENT * total:
+    elif len(to_delete) > _FREE_DELETIONS and 100 * len(to_delete) > _FREE_PERCENT * total:
         cause = f"that is over {_FREE_DELETIONS} objects and over {_FREE_PERCENT}%"
     elif unread := inputs.desired.unread:
         cause = (
@@ -173,9 +173,9 @@ def prune_brake(steps: Sequence[Step], inputs: StatusInputs) -> PruneBrake | Non
         )
     else:
         return None
-    token = fingerprint(doomed)[:_TOKEN_LENGTH]
+    token = fingerprint(to_delete)[:_TOKEN_LENGTH]
     return PruneBrake(
-        f"pruning would delete {len(doomed):,} of {counted(total, 'object')}, and {cause}. "
+        f"pruning would delete {len(to_delete):,} of {counted(total, 'object')}, and {cause}. "
         f"To delete exactly these, run with --approve-prune {token}",
         token,
         total,
@@ -184,6 +184,6 @@ def prune_brake(steps: Sequence[Step], inputs: StatusInputs) -> PruneBrake | Non
 
 def _size_before(steps: Sequence[Step], inventory: Inventory) -> int:
     """A braked pass still applies, and what it adds must not release the brake."""
-    doomed = {step.ref for step in steps if step.action == "delete"}
-    sizes = (e.braked_at for e in inventory.entries if e.braked_at and e.ref in doomed)
+    to_delete = {step.ref for step in steps if step.action == "delete"}
+    sizes = (e.braked_at for e in inventory.entries if e.braked_at and e.ref in to_delete)
     return min(sizes, default=len(inventory.entries))

@@ -12,7 +12,7 @@ use crate::solve::describe;
 
 type Amounts = (i64, i64, i64, i64, i64);
 /// Pod, node, cards, and whether it is steered, surged and sampled.
-type Stop = (usize, Option<usize>, u64, bool, bool, bool);
+type Landing = (usize, Option<usize>, u64, bool, bool, bool);
 type Misfit = (&'static str, usize);
 /// Pod, the node where it may land, whether it would wait there, and what keeps it off the others.
 type Refusal = (usize, Option<usize>, bool, Vec<(Misfit, usize)>);
@@ -46,21 +46,21 @@ impl Host {
 struct Scene {
     problem: crate::problem::Problem,
     hosts: Vec<Py<Host>>,
-    travellers: Vec<Traveller>,
+    replay_pods: Vec<ReplayPod>,
     profiles: Vec<Profile>,
-    crowds: Vec<crate::problem::Counter>,
+    peer_groups: Vec<crate::problem::Counter>,
     topologies: Vec<Topology>,
-    leavers: Vec<(usize, usize, u64)>,
+    terminating: Vec<(usize, usize, u64)>,
 }
 
 #[derive(FromPyObject)]
-struct Traveller {
+struct ReplayPod {
     shape: usize,
     profile: usize,
     home: Option<(usize, u64)>,
     manner: String,
     welcome: usize,
-    havens: usize,
+    alternatives: usize,
     target: Option<usize>,
     steer: bool,
 }
@@ -147,16 +147,16 @@ impl Replay {
     }
 
     fn misfits(&mut self, pod: usize, nodes: Vec<usize>) -> Vec<Option<Misfit>> {
-        let shape = self.scene.travellers[pod].shape;
+        let shape = self.scene.replay_pods[pod].shape;
         self.with(|replay| {
             let misfit = |node| replay.state().fit(shape, node).err().map(describe);
             nodes.into_iter().map(misfit).collect()
         })
     }
 
-    fn route(&mut self, pods: Vec<usize>, pinned: bool) -> (Vec<Stop>, Option<Refusal>) {
+    fn route(&mut self, pods: Vec<usize>, pinned: bool) -> (Vec<Landing>, Option<Refusal>) {
         let refusal = match self.with(|replay| replay.route(&pods, pinned)) {
-            Ok(stops) => return (stops.into_iter().map(from_stop).collect(), None),
+            Ok(landings) => return (landings.into_iter().map(from_landing).collect(), None),
             Err(Objection::Nowhere(pod, misfits)) => {
                 let misfits = misfits.into_iter().map(|(m, nodes)| (describe(m), nodes));
                 (pod, None, false, misfits.collect())
@@ -167,8 +167,8 @@ impl Replay {
         (Vec::new(), Some(refusal))
     }
 
-    fn rivals(&mut self, stop: Stop, spare: Vec<usize>) -> Vec<usize> {
-        self.with(|replay| replay.to_close(to_stop(stop), &spare))
+    fn rivals(&mut self, landing: Landing, spare: Vec<usize>) -> Vec<usize> {
+        self.with(|replay| replay.to_close(to_landing(landing), &spare))
     }
 
     fn promise(&mut self, pods: Vec<usize>) {
@@ -179,9 +179,9 @@ impl Replay {
         self.with(|replay| replay.release(&pods));
     }
 
-    fn absorb(&mut self, stops: Vec<Stop>) -> u8 {
-        let stops: Vec<_> = stops.into_iter().map(to_stop).collect();
-        match self.with(|replay| replay.absorb(&stops)) {
+    fn absorb(&mut self, landings: Vec<Landing>) -> u8 {
+        let landings: Vec<_> = landings.into_iter().map(to_landing).collect();
+        match self.with(|replay| replay.absorb(&landings)) {
             Harm::None => 0,
             Harm::Detour => 1,
             Harm::Spoils => 2,
@@ -209,21 +209,23 @@ impl TryFrom<Scene> for scene::Scene {
         let hosts = || given.hosts.iter().map(Py::get);
         let mut problem = Problem::try_from(given.problem)?;
         problem.nodes = hosts().map(|host| host.0.clone()).collect();
-        let travellers = given.travellers.into_iter().map(to_traveller);
-        let leavers = given.leavers.into_iter();
+        let replay_pods = given.replay_pods.into_iter().map(to_pod);
+        let terminating = given.terminating.into_iter();
         Ok(Self {
             problem,
             hosts: hosts().map(|host| host.1).collect(),
-            travellers: travellers.collect::<PyResult<_>>()?,
+            replay_pods: replay_pods.collect::<PyResult<_>>()?,
             profiles: given.profiles.into_iter().map(to_profile).collect(),
-            crowds: given.crowds.into_iter().map(Counter::from).collect(),
+            peer_groups: given.peer_groups.into_iter().map(Counter::from).collect(),
             topologies: given.topologies,
-            leavers: leavers.map(|(s, n, cards)| (s, n, Cards(cards))).collect(),
+            terminating: terminating
+                .map(|(s, n, cards)| (s, n, Cards(cards)))
+                .collect(),
         })
     }
 }
 
-fn to_traveller(given: Traveller) -> PyResult<scene::Traveller> {
+fn to_pod(given: ReplayPod) -> PyResult<scene::ReplayPod> {
     let manner = given.manner;
     let manner = match manner.as_str() {
         "evict" => Manner::Evict,
@@ -233,13 +235,13 @@ fn to_traveller(given: Traveller) -> PyResult<scene::Traveller> {
         "vanish" => Manner::Vanish,
         other => return Err(PyValueError::new_err(format!("{other:?} is no manner"))),
     };
-    Ok(scene::Traveller {
+    Ok(scene::ReplayPod {
         shape: given.shape,
         profile: given.profile,
         home: given.home.map(|(node, cards)| (node, Cards(cards))),
         manner,
         welcome: given.welcome,
-        havens: given.havens,
+        alternatives: given.alternatives,
         target: given.target,
         steer: given.steer,
     })
@@ -258,8 +260,8 @@ fn to_profile(given: Profile) -> scene::Profile {
         },
         _ => Scheduler::Unknown,
     };
-    let spreading = |(crowd, max_skew, by_hostname)| Spreading {
-        crowd,
+    let spreading = |(group, max_skew, by_hostname)| Spreading {
+        group,
         max_skew,
         by_hostname,
     };
@@ -286,12 +288,12 @@ fn to_load((cpu, memory, gpus, assumed_cpu, assumed_memory): Amounts) -> Load {
     }
 }
 
-fn from_stop(s: landing::Stop) -> Stop {
+fn from_landing(s: landing::Landing) -> Landing {
     (s.pod, s.node, s.cards.0, s.steered, s.surged, s.sampled)
 }
 
-fn to_stop((pod, node, cards, steered, surged, sampled): Stop) -> landing::Stop {
-    landing::Stop {
+fn to_landing((pod, node, cards, steered, surged, sampled): Landing) -> landing::Landing {
+    landing::Landing {
         pod,
         node,
         cards: Cards(cards),

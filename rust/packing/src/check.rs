@@ -40,8 +40,8 @@ pub fn check(problem: &Problem, plan: &Plan) -> Result<(), Fault> {
     let (mut fleet, drains) = (Fleet::new(problem), &plan.drains);
     fleet.seat(&plan.reservations)?;
     let goals = &problem.goals;
-    fleet.doomed = drains.iter().map(|drain| drain.node).collect();
-    fleet.doomed.extend(&goals.evacuations);
+    fleet.to_empty = drains.iter().map(|drain| drain.node).collect();
+    fleet.to_empty.extend(&goals.evacuations);
     let urgent = |node| goals.evacuations.contains(node) || goals.cordoned.contains(node);
     let first = drains
         .iter()
@@ -50,9 +50,9 @@ pub fn check(problem: &Problem, plan: &Plan) -> Result<(), Fault> {
     for index in 0..=drains.len() {
         if index == first {
             // The vendor's rule may drain a node on which room is held.
-            let doomed = std::mem::take(&mut fleet.doomed);
+            let to_empty = std::mem::take(&mut fleet.to_empty);
             fleet.seat(&plan.holds)?;
-            fleet.doomed = doomed;
+            fleet.to_empty = to_empty;
         }
         if let Some(drain) = drains.get(index) {
             fleet.drain(drain)?;
@@ -73,7 +73,7 @@ struct Fleet<'p> {
     nodes: Vec<Node>,
     members: Vec<Vec<NodeId>>,
     reserved: BTreeSet<NodeId>,
-    doomed: BTreeSet<NodeId>,
+    to_empty: BTreeSet<NodeId>,
     drained: BTreeSet<NodeId>,
 }
 
@@ -85,7 +85,7 @@ impl<'p> Fleet<'p> {
             nodes: problem.nodes.clone(),
             members: problem.counters.iter().map(|c| c.members.clone()).collect(),
             reserved: BTreeSet::new(),
-            doomed: BTreeSet::new(),
+            to_empty: BTreeSet::new(),
             drained: BTreeSet::new(),
         }
     }
@@ -139,7 +139,7 @@ impl<'p> Fleet<'p> {
         let pool = &problem.node_sets[problem.pools[self.owners[&source]].destinations];
         for &(pod, id) in &drain.assumed {
             require(
-                pool.contains(id) && !self.doomed.contains(&id),
+                pool.contains(id) && !self.to_empty.contains(&id),
                 id,
                 "is no destination",
             )?;
@@ -168,7 +168,7 @@ impl<'p> Fleet<'p> {
     fn arrive(&mut self, shape: ShapeId, id: NodeId, cards: Cards) -> Result<(), Fault> {
         let allowed = self.problem.allowed(shape).contains(id);
         require(
-            allowed && !self.doomed.contains(&id),
+            allowed && !self.to_empty.contains(&id),
             id,
             "is no destination",
         )?;

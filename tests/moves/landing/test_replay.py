@@ -5,7 +5,7 @@ import pytest
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.model.consolidations import Move
 from fleetpack.rules.landing.hosts import Hosts
-from fleetpack.rules.landing.replay import Replay, Trip
+from fleetpack.rules.landing.replay import MovingPod, Replay
 from fleetpack.rules.waiting import pending_pod_infos
 from tests.moves.scenes import ZONE, away_from, rules
 from tests.support.objects import TERMINATING, node, pod, snapshot
@@ -17,20 +17,25 @@ def route(*documents, anchor=None, method="evict", zone="x", **options):
     """The pods of `source` in their order of eviction, with their nodes; or why there is none."""
     hosts = Hosts(Fleet(snapshot(node("source", 4, labels={ZONE: zone}), *documents)))
     names, source, policy = hosts.fleet.names, hosts.fleet.index["source"], rules(**options)
-    trips = [
-        Trip(Move(t.pod.key, anchor, source="source", method=method), t, policy, steer=bool(anchor))
+    moving_pods = [
+        MovingPod(
+            Move(t.pod.key, anchor, source="source", method=method), t, policy, steer=bool(anchor)
+        )
         for t in hosts.fleet.nodes[source].pod_infos
     ]
-    replay = Replay(hosts, trips, pending_pod_infos(hosts.fleet).pod_infos, policy)
+    replay = Replay(hosts, moving_pods, pending_pod_infos(hosts.fleet).pod_infos, policy)
     replay.core.set_closed([source], True)
     replay.core.seat_all(replay.pending)
-    found = replay.route(range(len(trips)))
+    found = replay.route(range(len(moving_pods)))
     if not isinstance(found, list):
         return found.reason
     return [
-        (trips[stop.pod].info.pod.metadata.name, None if stop.node is None else names[stop.node])
-        + ("steered",) * stop.steered
-        for stop in found
+        (
+            moving_pods[landing.pod].info.pod.metadata.name,
+            None if landing.node is None else names[landing.node],
+        )
+        + ("steered",) * landing.steered
+        for landing in found
     ]
 
 

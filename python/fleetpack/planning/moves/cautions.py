@@ -131,12 +131,12 @@ def landing_doubts(
     snapshot: Snapshot,
     rules: PoolRules,
     drains: Sequence[Drain],
-    doomed: Collection[str],
+    to_empty: Collection[str],
     guessed: Collection[str],
 ) -> Iterator[str]:
-    """Of the next pass's `drains`. The whole plan empties the `doomed` nodes."""
+    """Of the next pass's `drains`. The whole plan empties the `to_empty` nodes."""
     moves = [move for drain in drains for move in drain.moves if move.predicted]
-    if twice := [f"{m.pod} on {m.predicted}" for m in moves if m.predicted in doomed]:
+    if twice := [f"{m.pod} on {m.predicted}" for m in moves if m.predicted in to_empty]:
         advice = "" if rules.steer else f'; {PREFIX}steer: "true" avoids that'
         yield (
             "some replacements will land on nodes that the plan drains later, and so move again: "

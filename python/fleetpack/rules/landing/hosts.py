@@ -34,13 +34,13 @@ class Hosts:
         self._converted: list[_core.Host] = []
         self._stale: set[int] = set()
         self._sets: list[int] = []
-        self.running = self.known = self.idle = self._with_leavers = 0
+        self.running = self.known = self.idle = self._with_terminating = 0
         self._read(fleet)
 
     @property
-    def leavers(self) -> list[tuple[int, PodInfo]]:
+    def terminating(self) -> list[tuple[int, PodInfo]]:
         """The terminating pods on nodes that may get pods, each with its node."""
-        nodes = members(self._with_leavers & self.running & self.known)
+        nodes = members(self._with_terminating & self.running & self.known)
         return [(i, t) for i in nodes for t in self.fleet.nodes[i].pod_infos if t.pod.terminating]
 
     def refresh(self, snapshot: Snapshot, changed: Collection[str]) -> None:
@@ -53,7 +53,7 @@ class Hosts:
         for index in indexes:
             flags = zip(self._sets, _flags(fleet.nodes[index]), strict=True)
             self._sets = [nodes & ~(1 << index) | flag << index for nodes, flag in flags]
-        self.running, self.known, self.idle, self._with_leavers = self._sets
+        self.running, self.known, self.idle, self._with_terminating = self._sets
 
     def closable(self, rules: PoolRules, goal: GoalName = "consolidate") -> int:
         """The nodes that a drain may close for the pass, if they would draw a replacement."""
@@ -97,7 +97,7 @@ class Hosts:
             fleet.sets.of(index for index, own in enumerate(flags) if own[flag])
             for flag in range(4)
         ]
-        self.running, self.known, self.idle, self._with_leavers = self._sets
+        self.running, self.known, self.idle, self._with_terminating = self._sets
 
 
 def load_of(pod: Pod) -> Load:

@@ -22,8 +22,8 @@ from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.rules.goals import GOALS, evacuated_nodes
 from fleetpack.rules.landing.hosts import Hosts
-from fleetpack.rules.landing.replay import Replay, Trip, pod_info
-from fleetpack.rules.landing.scene import Stop
+from fleetpack.rules.landing.replay import MovingPod, Replay, pod_info
+from fleetpack.rules.landing.scene import Landing
 from fleetpack.rules.waiting import pending_pod_infos
 
 _MOST_JUMPED = 12  # moves that are replayed because the first would overtake them
@@ -69,14 +69,14 @@ class Lookahead:
         if pod_info(hosts, first) is None:
             return Clearance(None)
         own = [move for move in moves if move.source == first.source]
-        trips = [
-            Trip(move, info, rules, goal, steer=move.steered)
+        moving_pods = [
+            MovingPod(move, info, rules, goal, steer=move.steered)
             for move in (*own, *_affected(hosts, moves, own, rules))
             if (info := pod_info(hosts, move))
         ]
         evacuated = evacuated_nodes(hosts.fleet, rules)
         replay = Replay(
-            hosts, trips, pending_pod_infos(hosts.fleet).pod_infos, rules, reserved=evacuated
+            hosts, moving_pods, pending_pod_infos(hosts.fleet).pod_infos, rules, reserved=evacuated
         )
         index, names = hosts.fleet.index, hosts.fleet.names
         closed = {move.source for move in moves}
@@ -87,15 +87,15 @@ class Lookahead:
         replay.core.set_closed([index[name] for name in closed if name in index], True)
         replay.core.seat_all(replay.pending)
         start = replay.core.mark()
-        stop = _first_stop(replay)
-        if isinstance(stop, Obstacle):
-            return stop
-        if stop.node is None:
+        landing = _first_landing(replay)
+        if isinstance(landing, Obstacle):
+            return landing
+        if landing.node is None:
             return Clearance(None)
         replay.core.undo(start)
         spare = [index[name] for name in closable if name in index and name != first.source]
-        rivals = replay.core.rivals(stop, spare) if spare else ()
-        return Clearance(names[stop.node], frozenset(names[n] for n in rivals), stop.steered)
+        rivals = replay.core.rivals(landing, spare) if spare else ()
+        return Clearance(names[landing.node], frozenset(names[n] for n in rivals), landing.steered)
 
     def wanted(self, closed: Collection[str], rules: PoolRules) -> tuple[str, Pod] | None:
         """One of the nodes that we hold `closed`, and a pending pod that no open node takes."""
@@ -141,13 +141,13 @@ def _affected(
     return list(islice(ours, _MOST_JUMPED))
 
 
-def _first_stop(replay: Replay) -> Stop | Obstacle:
-    """Makes all the trips, the first one first and the rest in turn."""
-    trips, core = replay.trips, replay.core
-    first, start = trips[0].move, core.mark()
-    in_turn = sorted(range(len(trips)), key=lambda number: trips[number].move.turn)
-    own = [number for number in in_turn if trips[number].move.source == first.source]
-    for pods in (in_turn, own) if len(own) < len(trips) else (own,):
+def _first_landing(replay: Replay) -> Landing | Obstacle:
+    """Makes all the moving_pods, the first one first and the rest in turn."""
+    moving_pods, core = replay.moving_pods, replay.core
+    first, start = moving_pods[0].move, core.mark()
+    in_turn = sorted(range(len(moving_pods)), key=lambda number: moving_pods[number].move.turn)
+    own = [number for number in in_turn if moving_pods[number].move.source == first.source]
+    for pods in (in_turn, own) if len(own) < len(moving_pods) else (own,):
         core.undo(start)
         route = replay.route([0, *(number for number in pods if number)], pinned=True)
         if not isinstance(route, Obstacle) and (pods[0] == 0 or _as_steered(replay, route)):
@@ -160,14 +160,14 @@ def _first_stop(replay: Replay) -> Stop | Obstacle:
             return other[0]
         if not (isinstance(route, Obstacle) or _as_steered(replay, other)):
             return route[0]
-        ahead = trips[other[0].pod].move.pod
+        ahead = moving_pods[other[0].pod].move.pod
         message = f"{ahead} must move before {first.pod}, or a pod would lose its place"
         return Obstacle(Reason.OUT_OF_TURN, message, ahead, passing=True)
     return route if isinstance(route, Obstacle) else route[0]
 
 
-def _as_steered(replay: Replay, route: Sequence[Stop]) -> bool:
-    return all(stop.steered == replay.trips[stop.pod].steer for stop in route)
+def _as_steered(replay: Replay, route: Sequence[Landing]) -> bool:
+    return all(landing.steered == replay.moving_pods[landing.pod].steer for landing in route)
 
 
 def _tolerant(info: PodInfo) -> PodInfo:

@@ -1,4 +1,4 @@
-"""What schedulers score about each pod, as sets of nodes and crowds of pods."""
+"""What schedulers score about each pod, as sets of nodes and peer_groups of pods."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -41,12 +41,12 @@ class Profiles:
     """`add` each of the `pods`, and then `finish`. Pods are known by `id(pod)` here."""
 
     def __init__(self, fleet: Fleet, pods: Sequence[Pod], node_set: Callable[[int], int]) -> None:
-        self.crowds: list[problem.Counter] = []
+        self.peer_groups: list[problem.Counter] = []
         self.topologies: list[list[int | None]] = []
         self._fleet, self._node_set, self._terms = fleet, node_set, Terms(fleet, pods)
         self._added: list[tuple[Pod, Profile]] = []
         self._drafts: dict[Hashable, Profile] = {}
-        self._crowd_ids: dict[Hashable, int] = {}
+        self._group_ids: dict[Hashable, int] = {}
         self._topology_ids: dict[str, int] = {}
         self._marks: dict[int, list[int]] = {id(pod): [] for pod in pods}
         self._soft_taints = [
@@ -111,10 +111,10 @@ class Profiles:
 
     def _selected(self, term: Term) -> int:
         key, everywhere = encode(term), self._fleet.sets.all
-        if key not in self._crowd_ids:
+        if key not in self._group_ids:
             pods = self._terms.matching(term.selector, term.namespaces)
-            self._crowd_ids[key] = self._crowd(term.topology_key, everywhere, pods)
-        return self._crowd_ids[key]
+            self._group_ids[key] = self._peer_group(term.topology_key, everywhere, pods)
+        return self._group_ids[key]
 
     def _others_pulls(self) -> dict[int, list[tuple[int, int]]]:
         """The terms of other pods count too. An anchor that is there now will have gone."""
@@ -123,9 +123,11 @@ class Profiles:
             for written, weight in () if pod.is_anchor else _opinions(pod):
                 term = self._terms.resolve(written, pod, if_unknown=False)
                 if movers := self._terms.movers(term):
-                    crowd = self._crowd(term.topology_key, self._fleet.sets.all, alike.values())
+                    group = self._peer_group(
+                        term.topology_key, self._fleet.sets.all, alike.values()
+                    )
                     for mover in movers:
-                        pulls[id(mover)].append((crowd, weight))
+                        pulls[id(mover)].append((group, weight))
         return pulls
 
     def _spreads(self, pod: Pod) -> tuple[tuple[tuple[int, int, bool], ...], int]:
@@ -155,29 +157,29 @@ class Profiles:
         selector = narrowed(rule.label_selector, pod, rule.match_label_keys)
         by_owner = not pod.spec.topology_spread_constraints
         key = (rule.topology_key, nodes, namespace, encode(owners if by_owner else selector))
-        if key not in self._crowd_ids:
+        if key not in self._group_ids:
             if by_owner:  # which stands for the owner's selector
                 fellows = self._fleet.snapshot.pods_of(pod.workload)
                 pods = [p for p in fellows if p.metadata.owner_references == owners]
             else:
                 pods = self._terms.matching(selector, [namespace])
             counted = (p for p in pods if not (p.terminating or p.finished))
-            self._crowd_ids[key] = self._crowd(rule.topology_key, nodes, counted)
-        return self._crowd_ids[key]
+            self._group_ids[key] = self._peer_group(rule.topology_key, nodes, counted)
+        return self._group_ids[key]
 
-    def _crowd(self, topology_key: str, nodes: int, pods: Iterable[Pod]) -> int:
+    def _peer_group(self, topology_key: str, nodes: int, pods: Iterable[Pod]) -> int:
         if topology_key not in self._topology_ids:
             self._topology_ids[topology_key] = len(self.topologies)
             self.topologies.append(self._fleet.sets.domains(topology_key))
-        crowd, homes, index = len(self.crowds), [], self._fleet.index
+        group, homes, index = len(self.peer_groups), [], self._fleet.index
         for pod in pods:
             if (home := index.get(pod.spec.node_name)) is not None:
                 homes.append(home)
             if id(pod) in self._marks:
-                self._marks[id(pod)].append(crowd)
+                self._marks[id(pod)].append(group)
         topology = self._topology_ids[topology_key]
-        self.crowds.append(problem.Counter(topology, self._node_set(nodes), homes))
-        return crowd
+        self.peer_groups.append(problem.Counter(topology, self._node_set(nodes), homes))
+        return group
 
 
 def _preferences(pod: Pod) -> Iterator[tuple[PodAffinityTerm, int]]:

@@ -20,11 +20,11 @@ from fleetpack.rules.goals import GOALS
 from fleetpack.rules.inspection import comes_back
 from fleetpack.rules.landing.hosts import Hosts
 from fleetpack.rules.landing.profiles import Profiles, scheduler_of
-from fleetpack.rules.landing.scene import Manner, Scene, Stop, Traveller
+from fleetpack.rules.landing.scene import Landing, Manner, ReplayPod, Scene
 from fleetpack.rules.rule_sets import rule_set
 
 
-class Trip(NamedTuple):
+class MovingPod(NamedTuple):
     move: Move
     info: PodInfo
     rules: PoolRules
@@ -45,33 +45,38 @@ def pod_info(hosts: Hosts, move: Move) -> PodInfo | None:
 
 
 class Replay:
-    """`core` numbers the trips from 0, and the `pending` pods after them.
+    """`core` numbers the moving_pods from 0, and the `pending` pods after them.
 
     The rest are sets of nodes. No move may land on a `reserved` node, and the plan means to empty
-    the `doomed` ones. Pods can land only on `running` nodes, which by default are the fleet's.
+    the `to_empty` ones. Pods can land only on `running` nodes, which by default are the fleet's.
     """
 
     def __init__(
         self,
         hosts: Hosts,
-        trips: Sequence[Trip],
+        moving_pods: Sequence[MovingPod],
         pending: Sequence[PodInfo],
         rules: PoolRules,
         *,
         reserved: int = 0,
-        doomed: int = 0,
+        to_empty: int = 0,
         running: int | None = None,
     ) -> None:
         self._hosts, self._fleet, self._reserved = hosts, hosts.fleet, reserved
         self._running = hosts.running if running is None else running
-        self.trips, self.pod_infos = trips, [*(trip.info for trip in trips), *pending]
-        self.pending = range(len(trips), len(self.pod_infos))
-        self._leavers = hosts.leavers
-        leavers = [info for _, info in self._leavers]
-        self._encoding = Encoding(self._fleet, self.pod_infos + leavers, resources=hosts.resources)
+        self.moving_pods, self.pod_infos = (
+            moving_pods,
+            [*(moving.info for moving in moving_pods), *pending],
+        )
+        self.pending = range(len(moving_pods), len(self.pod_infos))
+        self._terminating = hosts.terminating
+        terminating = [info for _, info in self._terminating]
+        self._encoding = Encoding(
+            self._fleet, self.pod_infos + terminating, resources=hosts.resources
+        )
         self._stray_sets: dict[tuple[GpuDemand, int], int] = {}
         self._full: dict[tuple[str, int], int] = {}  # the nodes that can't attach so many more
-        self._scene = self._pose(rules, doomed)
+        self._scene = self._pose(rules, to_empty)
         self.core = _core.Replay(self._scene)
 
     @property
@@ -81,75 +86,81 @@ class Replay:
     def copy_of_start(self) -> _core.Replay:
         return _core.Replay(self._scene)
 
-    def route(self, pods: Sequence[int], *, pinned: bool = False) -> list[Stop] | Obstacle:
+    def route(self, pods: Sequence[int], *, pinned: bool = False) -> list[Landing] | Obstacle:
         """Moves the pods in an order near the given one. Without such an order, nothing changes.
 
         With `pinned`, the first goes first.
         """
-        stops, refusal = self.core.route(pods, pinned)
+        landings, refusal = self.core.route(pods, pinned)
         if refusal is None:
-            return [Stop(*stop) for stop in stops]
+            return [Landing(*landing) for landing in landings]
         pod, node, waits, misfits = refusal
         if node is None:
-            return self._nowhere(self.trips[pod], misfits)
+            return self._nowhere(self.moving_pods[pod], misfits)
         return (
-            self._waiting(self.trips[pod], node) if waits else self._astray(self.trips[pod], node)
+            self._waiting(self.moving_pods[pod], node)
+            if waits
+            else self._astray(self.moving_pods[pod], node)
         )
 
     def shape_of(self, pod: int) -> int:
-        return self._scene.travellers[pod].shape
+        return self._scene.replay_pods[pod].shape
 
     def why_not(self, pod: int, node: int) -> str | None:
         """In a few words, what keeps the pod off the node now."""
         (misfit,) = self.core.misfits(pod, [node])
         return misfit and self._encoding.describe(misfit, self.pod_infos[pod].pod)
 
-    def _pose(self, rules: PoolRules, doomed: int) -> Scene:
+    def _pose(self, rules: PoolRules, to_empty: int) -> Scene:
         hosts, encoding, node_set = self._hosts, self._encoding, self._encoding.node_set
         profiles = Profiles(self._fleet, [info.pod for info in self.pod_infos], node_set)
         anywhere, known = node_set(self._running), node_set(self._running & hosts.known)
-        all_rules = [*(trip.rules for trip in self.trips), *(rules for _ in self.pending)]
-        travellers = []
+        all_rules = [*(moving.rules for moving in self.moving_pods), *(rules for _ in self.pending)]
+        replay_pods = []
         for info, own_rules in zip(self.pod_infos, all_rules, strict=True):
             strays = self._strays(info) | self._unattachable(info)
             profiles.add(info, scheduler_of(info, own_rules), node_set(strays))
             shape = encoding.shape(info, known if info.footprint.gpu.count else anywhere)
-            travellers.append(Traveller(shape=shape, profile=0, welcome=anywhere, havens=anywhere))
+            replay_pods.append(
+                ReplayPod(shape=shape, profile=0, welcome=anywhere, alternatives=anywhere)
+            )
         found, numbers = profiles.finish()
-        for traveller, number in zip(travellers, numbers, strict=True):
-            traveller.profile = number
-        self._describe_trips(travellers, doomed)
-        leavers = [(encoding.shape(t, known), node, t.cards) for node, t in self._leavers]
+        for replay_pod, number in zip(replay_pods, numbers, strict=True):
+            replay_pod.profile = number
+        self._describe_moves(replay_pods, to_empty)
+        terminating = [(encoding.shape(t, known), node, t.cards) for node, t in self._terminating]
         return Scene(
             problem=encoding.finish(nodes=False),
             hosts=hosts.converted(encoding),
-            travellers=travellers,
+            replay_pods=replay_pods,
             profiles=found,
-            crowds=profiles.crowds,
+            peer_groups=profiles.peer_groups,
             topologies=profiles.topologies,
-            leavers=leavers,
+            terminating=terminating,
         )
 
-    def _describe_trips(self, travellers: Sequence[Traveller], doomed: int) -> None:
+    def _describe_moves(self, replay_pods: Sequence[ReplayPod], to_empty: int) -> None:
         fleet, node_set = self._fleet, self._encoding.node_set
         places: dict[Hashable, tuple[int, int]] = {}
-        for trip, traveller in zip(self.trips, travellers, strict=False):
+        for moving, replay_pod in zip(self.moving_pods, replay_pods, strict=False):
             key = (
-                trip.rules.policy,
-                trip.goal,
-                self._fitting(trip),
-                trip.info.footprint.gpu.count > 0,
+                moving.rules.policy,
+                moving.goal,
+                self._fitting(moving),
+                moving.info.footprint.gpu.count > 0,
             )
             if key not in places:
-                welcome = self._welcome(trip)
-                havens = welcome & self._hosts.known & fleet.packed(trip.rules.sharing) & ~doomed
-                places[key] = node_set(welcome), node_set(havens)
-            traveller.welcome, traveller.havens = places[key]
-            home = fleet.index[trip.move.source]
-            if not trip.info.pod.is_static:  # the kubelet keeps it running
-                traveller.home = home, trip.info.cards if fleet.nodes[home].modelled else 0
-            traveller.manner, traveller.steer = _manner(trip), trip.steer
-            traveller.target = fleet.index.get(trip.move.to or "")
+                welcome = self._welcome(moving)
+                alternatives = (
+                    welcome & self._hosts.known & fleet.packed(moving.rules.sharing) & ~to_empty
+                )
+                places[key] = node_set(welcome), node_set(alternatives)
+            replay_pod.welcome, replay_pod.alternatives = places[key]
+            home = fleet.index[moving.move.source]
+            if not moving.info.pod.is_static:  # the kubelet keeps it running
+                replay_pod.home = home, moving.info.cards if fleet.nodes[home].modelled else 0
+            replay_pod.manner, replay_pod.steer = _manner(moving), moving.steer
+            replay_pod.target = fleet.index.get(moving.move.to or "")
 
     def _strays(self, info: PodInfo) -> int:
         """The nodes that a scheduler may choose, though we can't fit the pod to their GPUs."""
@@ -181,56 +192,56 @@ class Replay:
         nodes = members(full & self._running & fleet.suiting(pod) & fleet.serving(gpu))
         return fleet.sets.of(i for i in nodes if _may_take(fleet.nodes[i], gpu, gpu.share or 1))
 
-    def _fitting(self, trip: Trip) -> int:
+    def _fitting(self, moving: MovingPod) -> int:
         """The nodes whose GPUs will do, and that can attach its volumes."""
-        nodes = self._fleet.sets.all & ~self._unattachable(trip.info)
-        if not trip.info.footprint.gpu.count:
+        nodes = self._fleet.sets.all & ~self._unattachable(moving.info)
+        if not moving.info.footprint.gpu.count:
             return nodes
-        return nodes & self._hosts.known & self._fleet.equal_to(trip.info)
+        return nodes & self._hosts.known & self._fleet.equal_to(moving.info)
 
-    def _welcome(self, trip: Trip) -> int:
-        nodes = self._running & self._fitting(trip) & ~self._reserved
-        if GOALS[trip.goal].opens_empty_nodes:
+    def _welcome(self, moving: MovingPod) -> int:
+        nodes = self._running & self._fitting(moving) & ~self._reserved
+        if GOALS[moving.goal].opens_empty_nodes:
             return nodes
-        if trip.info.footprint.gpu.count:
-            nodes &= self._fleet.sets.pool(trip.rules.selector)
+        if moving.info.footprint.gpu.count:
+            nodes &= self._fleet.sets.pool(moving.rules.selector)
         return nodes & ~self._hosts.idle
 
-    def _nowhere(self, trip: Trip, misfits: Sequence[tuple[Misfit, int]]) -> Obstacle:
-        pod = trip.info.pod
+    def _nowhere(self, moving: MovingPod, misfits: Sequence[tuple[Misfit, int]]) -> Obstacle:
+        pod = moving.info.pod
         commonest = sorted(misfits, key=lambda entry: -entry[1])[:3]
         causes = ", ".join(f"{self._encoding.describe(m, pod)} ({n})" for m, n in commonest)
         when = "where its scheduler puts the others"
-        if _manner(trip) == "surge":
+        if _manner(moving) == "surge":
             when = f"beside the old pod, and {when}"
         message = f"no node would take {pod.key}" + (f" {when}: {causes}" if causes else "")
-        return Obstacle(Reason.WOULD_NOT_LAND, message + _steer_advice(trip, "; "), pod.key)
+        return Obstacle(Reason.WOULD_NOT_LAND, message + _steer_advice(moving, "; "), pod.key)
 
-    def _waiting(self, trip: Trip, node: int) -> Obstacle:
-        pod = trip.info.pod
-        leaver = min(info.pod.key for home, info in self._leavers if home == node)
+    def _waiting(self, moving: MovingPod, node: int) -> Obstacle:
+        pod = moving.info.pod
+        leaving = min(info.pod.key for home, info in self._terminating if home == node)
         message = (
             f"KAI would keep {pod.key} pending on {self._fleet.names[node]} until the terminating "
-            f"pod {leaver} has gone"
+            f"pod {leaving} has gone"
         )
         return Obstacle(Reason.WOULD_WAIT, message, pod.key, passing=True)
 
-    def _astray(self, trip: Trip, index: int) -> Obstacle:
-        pod, node, name = trip.info.pod, self._fleet.nodes[index], self._fleet.names[index]
+    def _astray(self, moving: MovingPod, index: int) -> Obstacle:
+        pod, node, name = moving.info.pod, self._fleet.nodes[index], self._fleet.names[index]
         may = f"{pod.spec.scheduler_name} may put {pod.key} on"
-        uses_gpu, steer = trip.info.footprint.gpu.count > 0, _steer_advice(trip, ", or ")
-        option = None if trip.rules.steer else ("steer", "true")
-        keeps_to_pool = not GOALS[trip.goal].opens_empty_nodes
+        uses_gpu, steer = moving.info.footprint.gpu.count > 0, _steer_advice(moving, ", or ")
+        option = None if moving.rules.steer else ("steer", "true")
+        keeps_to_pool = not GOALS[moving.goal].opens_empty_nodes
         reason: str
         if self._reserved >> index & 1:
             reason = Reason.WOULD_LAND_ON_RESERVED
             message = f"{may} {name}, which is being evacuated or cleared for a waiting pod"
-            message += _steer_advice(trip, "; ")
-        elif self._unattachable(trip.info) >> index & 1:
+            message += _steer_advice(moving, "; ")
+        elif self._unattachable(moving.info) >> index & 1:
             reason = Reason.WOULD_NOT_LAND
             message = f"{may} {name}, which can attach no more volumes; keep the pod off that node"
             message += steer
-        elif uses_gpu and keeps_to_pool and not trip.rules.selects(node.node):
+        elif uses_gpu and keeps_to_pool and not moving.rules.selects(node.node):
             reason = Reason.WOULD_LEAVE_POOL
             message = f"{may} {name}, outside the pool; give the pod a node selector for the pool"
             message += steer
@@ -238,7 +249,7 @@ class Replay:
             reason = Reason.WOULD_LAND_UNMODELLED
             message = f"{may} {name}, whose free GPUs we can't tell; keep the pod off that node"
             message += steer
-        elif uses_gpu and (change := self._fleet.downgrade(trip.info, index)):
+        elif uses_gpu and (change := self._fleet.downgrade(moving.info, index)):
             reason = change.reason
             message = f"{change.message}, and {pod.spec.scheduler_name} may put it there; "
             message += f"keep the pod off such nodes{steer}"
@@ -248,7 +259,7 @@ class Replay:
                 f"{may} the empty node {name}, which would save nothing; remove that node, or set "
                 f'{PREFIX}close-empty-nodes: "true" on its pool\'s policy'
             )
-            if trip.rules.selects(node.node):
+            if moving.rules.selects(node.node):
                 option = ("close-empty-nodes", "true")
             else:
                 message = (
@@ -263,13 +274,13 @@ def _may_take(node: Occupancy, gpu: GpuDemand, piece: int = 1) -> bool:
     return sum(free >= least for free in node.cards) >= gpu.count
 
 
-def _manner(trip: Trip) -> Manner:
-    if not comes_back(trip.info.pod):
+def _manner(moving: MovingPod) -> Manner:
+    if not comes_back(moving.info.pod):
         return "vanish"
-    if trip.move.method == "surge":
-        return "surge-or-evict" if trip.may_evict else "surge"
-    return "evict" if rule_set(GOALS[trip.goal].rules(trip.rules)).checks_fit else "regardless"
+    if moving.move.method == "surge":
+        return "surge-or-evict" if moving.may_evict else "surge"
+    return "evict" if rule_set(GOALS[moving.goal].rules(moving.rules)).checks_fit else "regardless"
 
 
-def _steer_advice(trip: Trip, joint: str) -> str:
-    return "" if trip.rules.steer else f'{joint}set {PREFIX}steer: "true" on the policy'
+def _steer_advice(moving: MovingPod, joint: str) -> str:
+    return "" if moving.rules.steer else f'{joint}set {PREFIX}steer: "true" on the policy'

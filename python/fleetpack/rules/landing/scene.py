@@ -30,19 +30,19 @@ class Profile(Struct, frozen=True, kw_only=True):
     strays: int
     soft_taints: tuple[int, ...]
     preferred: tuple[tuple[int, int], ...]  # node set, weight
-    pulls: tuple[tuple[int, int], ...] = ()  # crowd, weight
-    spreads: tuple[tuple[int, int, bool], ...]  # crowd, maxSkew, whether by hostname
+    pulls: tuple[tuple[int, int], ...] = ()  # group, weight
+    spreads: tuple[tuple[int, int, bool], ...]  # group, maxSkew, whether by hostname
     spread_over: int
     marks: tuple[int, ...] = ()
 
 
-class Traveller(Struct, gc=False, kw_only=True):
+class ReplayPod(Struct, gc=False, kw_only=True):
     shape: int
     profile: int
     home: tuple[int, int] | None = None  # node, cards
     manner: Manner = "regardless"
     welcome: int
-    havens: int
+    alternatives: int
     target: int | None = None
     steer: bool = False
 
@@ -50,14 +50,14 @@ class Traveller(Struct, gc=False, kw_only=True):
 class Scene(Struct, kw_only=True):
     problem: Problem  # without nodes, which come with the hosts
     hosts: list[_core.Host]
-    travellers: list[Traveller]
+    replay_pods: list[ReplayPod]
     profiles: list[Profile]
-    crowds: list[Counter]
+    peer_groups: list[Counter]
     topologies: list[list[int | None]]
-    leavers: list[tuple[int, int, int]]  # shape, node, cards
+    terminating: list[tuple[int, int, int]]  # shape, node, cards
 
 
-class Stop(NamedTuple):
+class Landing(NamedTuple):
     pod: int
     node: int | None  # None if no replacement gets one
     cards: int

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::scene::{Scheduler, TravellerId};
+use super::scene::{ReplayPodId, Scheduler};
 use super::{Replay, hami, kai, kube};
 use crate::node_set::{Cards, NodeSet};
 use crate::problem::NodeId;
@@ -64,7 +64,7 @@ impl Contest {
 
 impl Replay<'_> {
     /// Where its scheduler may put one more such pod, the likeliest first.
-    pub fn winners(&mut self, pod: TravellerId) -> Vec<NodeId> {
+    pub fn winners(&mut self, pod: ReplayPodId) -> Vec<NodeId> {
         self.contest(pod, None).winners()
     }
 
@@ -72,7 +72,7 @@ impl Replay<'_> {
     /// were.
     pub(super) fn rivals(
         &mut self,
-        pod: TravellerId,
+        pod: ReplayPodId,
         anchor: Option<NodeId>,
         spare: &[NodeId],
     ) -> Vec<NodeId> {
@@ -104,7 +104,7 @@ impl Replay<'_> {
         closed
     }
 
-    pub(super) fn contest(&mut self, pod: TravellerId, anchor: Option<NodeId>) -> Contest {
+    pub(super) fn contest(&mut self, pod: ReplayPodId, anchor: Option<NodeId>) -> Contest {
         let scheduler = self.profile(pod).scheduler;
         let mut contest = Contest {
             nodes: Vec::new(),
@@ -115,7 +115,7 @@ impl Replay<'_> {
         self.books.work += self.scene.hosts.len();
         if let Scheduler::Kai { spread } = scheduler {
             let waits = kai::nodes_not_yet_free(self, pod);
-            self.without_leavers(|replay| {
+            self.without_terminating(|replay| {
                 contest.nodes = replay.fitting(pod);
                 let pulls = replay.pulls(pod, &contest.nodes, anchor);
                 let scores = kai::scores(replay, pod, &contest.nodes, &pulls, &waits, spread);
@@ -140,8 +140,8 @@ impl Replay<'_> {
 
     /// The cards that its scheduler gives a pod on a node, if it fits there now.
     #[must_use]
-    pub fn cards_for(&self, pod: TravellerId, node: NodeId) -> Option<Cards> {
-        let shape = self.scene.travellers[pod].shape;
+    pub fn cards_for(&self, pod: ReplayPodId, node: NodeId) -> Option<Cards> {
+        let shape = self.scene.replay_pods[pod].shape;
         let tightest = self.state.fit(shape, node).ok()?;
         let gpu = self.scene.problem.shapes[shape].gpu;
         let keenness = |card: usize| match self.profile(pod).scheduler {
@@ -161,19 +161,19 @@ impl Replay<'_> {
     }
 
     /// Runs `look` on the fleet as it will be once the terminating pods have gone.
-    pub(super) fn without_leavers<R>(&mut self, look: impl FnOnce(&Self) -> R) -> R {
-        for &(shape, node, cards) in &self.scene.leavers {
+    pub(super) fn without_terminating<R>(&mut self, look: impl FnOnce(&Self) -> R) -> R {
+        for &(shape, node, cards) in &self.scene.terminating {
             self.state.unplace(shape, node, cards);
         }
         let seen = look(self);
-        for &(shape, node, cards) in &self.scene.leavers {
+        for &(shape, node, cards) in &self.scene.terminating {
             self.state.place(shape, node, cards);
         }
         seen
     }
 
-    fn fitting(&self, pod: TravellerId) -> Vec<NodeId> {
-        let shape = self.scene.travellers[pod].shape;
+    fn fitting(&self, pod: ReplayPodId) -> Vec<NodeId> {
+        let shape = self.scene.replay_pods[pod].shape;
         let allowed = self.scene.problem.allowed(shape).iter();
         let fits = |&node: &NodeId| self.state.fit(shape, node).is_ok();
         let mut nodes: Vec<NodeId> = allowed.filter(fits).collect();
@@ -190,11 +190,11 @@ impl Replay<'_> {
     }
 
     /// Preferred pod affinity, which KAI and kube-scheduler score with the same plugin.
-    fn pulls(&self, pod: TravellerId, nodes: &[NodeId], anchor: Option<NodeId>) -> Vec<i64> {
+    fn pulls(&self, pod: ReplayPodId, nodes: &[NodeId], anchor: Option<NodeId>) -> Vec<i64> {
         let anchored = |&node| ANCHOR_PULL * i64::from(Some(node) == anchor);
         let mut pulls: Vec<i64> = nodes.iter().map(anchored).collect();
-        for &(crowd, weight) in &self.profile(pod).pulls {
-            for (pull, count) in pulls.iter_mut().zip(self.crowding(crowd, nodes)) {
+        for &(group, weight) in &self.profile(pod).pulls {
+            for (pull, count) in pulls.iter_mut().zip(self.peer_counts(group, nodes)) {
                 *pull += weight * count;
             }
         }

@@ -4,7 +4,7 @@
 //! for soft taints, preferred node affinity or topology spread.
 
 use super::Replay;
-use super::scene::{TravellerId, real, signed, whole};
+use super::scene::{ReplayPodId, real, signed, whole};
 use crate::node_set::{Cards, NodeSet};
 use crate::problem::{CARD, NodeId};
 
@@ -13,9 +13,9 @@ const PACKING: i64 = 1 << 36;
 const MOST_PULL: i64 = 1 << 22;
 
 /// The nodes with a terminating pod on which this pod does not fit while that one is there.
-pub(super) fn nodes_not_yet_free(replay: &Replay<'_>, pod: TravellerId) -> NodeSet {
-    let shape = replay.scene.travellers[pod].shape;
-    let nodes = replay.scene.leavers.iter().map(|&(_, node, _)| node);
+pub(super) fn nodes_not_yet_free(replay: &Replay<'_>, pod: ReplayPodId) -> NodeSet {
+    let shape = replay.scene.replay_pods[pod].shape;
+    let nodes = replay.scene.terminating.iter().map(|&(_, node, _)| node);
     let full = nodes.filter(|&node| replay.state.fit(shape, node).is_err());
     full.collect()
 }
@@ -23,13 +23,13 @@ pub(super) fn nodes_not_yet_free(replay: &Replay<'_>, pod: TravellerId) -> NodeS
 /// The terminating pods must be off their nodes.
 pub(super) fn scores(
     replay: &Replay<'_>,
-    pod: TravellerId,
+    pod: ReplayPodId,
     nodes: &[NodeId],
     pulls: &[i64],
     waits: &NodeSet,
     spread: bool,
 ) -> Vec<i64> {
-    let gpu = replay.scene.problem.shapes[replay.scene.travellers[pod].shape].gpu;
+    let gpu = replay.scene.problem.shapes[replay.scene.replay_pods[pod].shape].gpu;
     let score = |(&node, &pull): (&NodeId, &i64)| {
         let (host, cards) = (&replay.books.hosts[node], replay.state.cards(node));
         let (joins, free, total) = if gpu.count == 0 {
@@ -68,14 +68,14 @@ fn is_shared(free: i64) -> bool {
 }
 
 /// The pod's cards on the node that won, and whether it must wait there for a terminating pod.
-pub(super) fn cards(replay: &mut Replay<'_>, pod: TravellerId, node: NodeId) -> (Cards, bool) {
+pub(super) fn cards(replay: &mut Replay<'_>, pod: ReplayPodId, node: NodeId) -> (Cards, bool) {
     let now = replay.cards_for(pod, node);
-    let (soon, joins) = replay.without_leavers(|replay| {
+    let (soon, joins) = replay.without_terminating(|replay| {
         let cards = replay.cards_for(pod, node).unwrap_or_default();
         let free = replay.state.cards(node);
         (cards, cards.iter().any(|card| is_shared(free[card])))
     });
-    let shape = replay.scene.travellers[pod].shape;
+    let shape = replay.scene.replay_pods[pod].shape;
     match now {
         Some(_) if replay.state.fit_on(shape, node, soon).is_ok() => (soon, false),
         Some(cards) if !joins => (cards, false),

@@ -3,7 +3,7 @@
 //! Images and volume capacity are left out, since we don't read them.
 
 use super::Replay;
-use super::scene::{Host, Load, Profile, Spreading, TravellerId, real, signed, whole};
+use super::scene::{Host, Load, Profile, ReplayPodId, Spreading, real, signed, whole};
 use crate::problem::NodeId;
 
 const TOP: i64 = 100;
@@ -22,7 +22,7 @@ pub(super) fn sample_size(nodes: usize) -> usize {
 /// One list for each way in which releases or common set-ups differ.
 pub(super) fn scores(
     replay: &Replay<'_>,
-    pod: TravellerId,
+    pod: ReplayPodId,
     nodes: &[NodeId],
     pulls: &[i64],
     most_allocated: bool,
@@ -127,11 +127,11 @@ fn spread(replay: &Replay<'_>, profile: &Profile, nodes: &[NodeId]) -> Vec<i64> 
     let over = replay.scene.nodes(profile.spread_over);
     let mut scored = nodes.to_vec();
     scored.retain(|&node| over.contains(node));
-    let mut crowding = vec![0.0; scored.len()];
+    let mut penalties = vec![0.0; scored.len()];
     for rule in &profile.spreads {
-        add_crowding(replay, rule, &scored, &mut crowding);
+        add_penalties(replay, rule, &scored, &mut penalties);
     }
-    let points: Vec<i64> = crowding.iter().map(|sum| whole(sum + 0.5)).collect();
+    let points: Vec<i64> = penalties.iter().map(|sum| whole(sum + 0.5)).collect();
     let least = points.iter().copied().min().unwrap_or(0);
     let most = points.iter().copied().max().unwrap_or(0);
     let mut points = points.into_iter();
@@ -143,8 +143,8 @@ fn spread(replay: &Replay<'_>, profile: &Profile, nodes: &[NodeId]) -> Vec<i64> 
     nodes.iter().map(score).collect()
 }
 
-fn add_crowding(replay: &Replay<'_>, rule: &Spreading, nodes: &[NodeId], crowding: &mut [f64]) {
-    let domains = &replay.scene.topologies[replay.scene.crowds[rule.crowd].topology];
+fn add_penalties(replay: &Replay<'_>, rule: &Spreading, nodes: &[NodeId], penalties: &mut [f64]) {
+    let domains = &replay.scene.topologies[replay.scene.peer_groups[rule.group].topology];
     let size = if rule.by_hostname {
         nodes.len()
     } else {
@@ -157,8 +157,8 @@ fn add_crowding(replay: &Replay<'_>, rule: &Spreading, nodes: &[NodeId], crowdin
         firsts.count()
     };
     let weight = real(signed(size) + 2).ln();
-    let counts = replay.crowding(rule.crowd, nodes);
-    for ((sum, &node), count) in crowding.iter_mut().zip(nodes).zip(counts) {
+    let counts = replay.peer_counts(rule.group, nodes);
+    for ((sum, &node), count) in penalties.iter_mut().zip(nodes).zip(counts) {
         if domains[node].is_some() {
             *sum += real(count) * weight + real(rule.max_skew - 1);
         }

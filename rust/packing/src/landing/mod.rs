@@ -17,8 +17,8 @@ use crate::node_set::Cards;
 use crate::problem::NodeId;
 use crate::state::{Ledger, State};
 pub use promises::Harm;
-pub use route::{Objection, Stop};
-use scene::{CrowdId, Host, Profile, Scene, TravellerId};
+pub use route::{Landing, Objection};
+use scene::{Host, PeerGroupId, Profile, ReplayPodId, Scene};
 
 pub struct Replay<'s> {
     scene: &'s Scene,
@@ -32,38 +32,38 @@ pub struct Progress(Ledger, Books);
 /// What scoring needs beyond fit, and what takes it back.
 struct Books {
     hosts: Vec<Host>,
-    /// For each crowd, its members in each domain.
-    crowds: Vec<BTreeMap<u32, i64>>,
+    /// For each group, its members in each domain.
+    peer_groups: Vec<BTreeMap<u32, i64>>,
     /// The node on which the plan holds room for each pod that has yet to move.
     promises: Vec<Option<NodeId>>,
     /// The same, by node.
-    promised: BTreeMap<NodeId, Vec<TravellerId>>,
+    promised: BTreeMap<NodeId, Vec<ReplayPodId>>,
     changes: Vec<Change>,
     work: usize,
 }
 
 #[derive(Clone, Copy)]
 enum Change {
-    Charged(TravellerId, NodeId, Cards, i64),
+    Charged(ReplayPodId, NodeId, Cards, i64),
     /// With the promise that the pod had before.
-    Promised(TravellerId, Option<NodeId>),
+    Promised(ReplayPodId, Option<NodeId>),
 }
 
 impl<'s> Replay<'s> {
     /// Every pod at home, every node open, and no pending pod placed.
     #[must_use]
     pub fn new(scene: &'s Scene) -> Self {
-        let crowds = scene.crowds.iter().enumerate().map(|(id, crowd)| {
+        let peer_groups = scene.peer_groups.iter().enumerate().map(|(id, group)| {
             let mut counts = BTreeMap::new();
-            for domain in crowd.members.iter().filter_map(|&n| scene.domain(id, n)) {
+            for domain in group.members.iter().filter_map(|&n| scene.domain(id, n)) {
                 *counts.entry(domain).or_default() += 1;
             }
             counts
         });
         let books = Books {
             hosts: scene.hosts.clone(),
-            crowds: crowds.collect(),
-            promises: vec![None; scene.travellers.len()],
+            peer_groups: peer_groups.collect(),
+            promises: vec![None; scene.replay_pods.len()],
             promised: BTreeMap::new(),
             changes: Vec::new(),
             work: 0,
@@ -128,14 +128,14 @@ impl<'s> Replay<'s> {
     }
 
     /// Puts a replacement, or a pending pod, on a node. It checks nothing.
-    pub fn place(&mut self, pod: TravellerId, node: NodeId, cards: Cards) {
+    pub fn place(&mut self, pod: ReplayPodId, node: NodeId, cards: Cards) {
         self.charge(pod, node, cards, 1);
         self.record(Change::Charged(pod, node, cards, 1));
     }
 
     /// Takes a pod off the node where it started.
-    pub fn lift(&mut self, pod: TravellerId) {
-        if let Some((node, cards)) = self.scene.travellers[pod].home {
+    pub fn lift(&mut self, pod: ReplayPodId) {
+        if let Some((node, cards)) = self.scene.replay_pods[pod].home {
             self.charge(pod, node, cards, -1);
             self.record(Change::Charged(pod, node, cards, -1));
         }
@@ -145,8 +145,8 @@ impl<'s> Replay<'s> {
         self.books.changes.push(change);
     }
 
-    fn charge(&mut self, pod: TravellerId, node: NodeId, cards: Cards, sign: i64) {
-        let (shape, profile) = (self.scene.travellers[pod].shape, self.profile(pod));
+    fn charge(&mut self, pod: ReplayPodId, node: NodeId, cards: Cards, sign: i64) {
+        let (shape, profile) = (self.scene.replay_pods[pod].shape, self.profile(pod));
         if sign > 0 {
             self.state.place(shape, node, cards);
         } else {
@@ -155,24 +155,24 @@ impl<'s> Replay<'s> {
         let host = &mut self.books.hosts[node];
         host.load = host.load.plus(profile.load, sign);
         host.sharers += sign * i64::from(self.scene.problem.shapes[shape].gpu.is_shared());
-        for &crowd in &profile.marks {
-            if let Some(domain) = self.scene.domain(crowd, node) {
-                *self.books.crowds[crowd].entry(domain).or_default() += sign;
+        for &group in &profile.marks {
+            if let Some(domain) = self.scene.domain(group, node) {
+                *self.books.peer_groups[group].entry(domain).or_default() += sign;
             }
         }
     }
 
-    fn profile(&self, pod: TravellerId) -> &'s Profile {
-        &self.scene.profiles[self.scene.travellers[pod].profile]
+    fn profile(&self, pod: ReplayPodId) -> &'s Profile {
+        &self.scene.profiles[self.scene.replay_pods[pod].profile]
     }
 
-    /// For each node, how many of a crowd are in its domain.
-    fn crowding(&self, crowd: CrowdId, nodes: &[NodeId]) -> Vec<i64> {
+    /// For each node, how many of a group are in its domain.
+    fn peer_counts(&self, group: PeerGroupId, nodes: &[NodeId]) -> Vec<i64> {
         let mut counts = vec![0; self.scene.hosts.len()];
-        for (&domain, &count) in &self.books.crowds[crowd] {
+        for (&domain, &count) in &self.books.peer_groups[group] {
             counts[domain as usize] = count;
         }
-        let domains = &self.scene.topologies[self.scene.crowds[crowd].topology];
+        let domains = &self.scene.topologies[self.scene.peer_groups[group].topology];
         let count = |&node: &NodeId| domains[node].map_or(0, |domain| counts[domain as usize]);
         nodes.iter().map(count).collect()
     }

@@ -7,8 +7,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::scene::{Manner, TravellerId};
-use super::{Change, Replay, Stop};
+use super::scene::{Manner, ReplayPodId};
+use super::{Change, Landing, Replay};
 use crate::node_set::Cards;
 use crate::problem::NodeId;
 use crate::state::Misfit;
@@ -28,9 +28,9 @@ pub enum Harm {
 
 impl Replay<'_> {
     /// Holds room for the pods on their targets, or elsewhere if they would not get it there.
-    pub fn promise(&mut self, pods: &[TravellerId]) {
+    pub fn promise(&mut self, pods: &[ReplayPodId]) {
         for &pod in pods {
-            self.set_promise(pod, self.scene.travellers[pod].target);
+            self.set_promise(pod, self.scene.replay_pods[pod].target);
         }
         for node in self.books.promised.keys().copied().collect::<Vec<_>>() {
             self.mend(node);
@@ -38,24 +38,29 @@ impl Replay<'_> {
     }
 
     /// Gives up the room held for pods that will not move after all.
-    pub fn release(&mut self, pods: &[TravellerId]) {
+    pub fn release(&mut self, pods: &[ReplayPodId]) {
         for &pod in pods {
             self.set_promise(pod, None);
         }
     }
 
-    /// Mends the promises after these stops have been made.
-    pub fn absorb(&mut self, stops: &[Stop]) -> Harm {
+    /// Mends the promises after these landings have been made.
+    pub fn absorb(&mut self, landings: &[Landing]) -> Harm {
         let mut harm = Harm::None;
         let mut touched = Vec::new();
-        for stop in stops {
-            let havens = self.scene.nodes(self.scene.travellers[stop.pod].havens);
-            if stop.node.is_some_and(|node| !havens.contains(node)) {
+        for landing in landings {
+            let alternatives = self
+                .scene
+                .nodes(self.scene.replay_pods[landing.pod].alternatives);
+            if landing
+                .node
+                .is_some_and(|node| !alternatives.contains(node))
+            {
                 // It still needs its room, for when it moves again.
                 harm = Harm::Detour;
             } else {
-                self.set_promise(stop.pod, None);
-                touched.extend(stop.node);
+                self.set_promise(landing.pod, None);
+                touched.extend(landing.node);
             }
         }
         touched.sort_unstable();
@@ -69,7 +74,7 @@ impl Replay<'_> {
     }
 
     /// Each promise, with cards that keep them all. `None` if some node can't keep its own.
-    pub fn promises(&mut self) -> Option<Vec<(TravellerId, NodeId, Cards)>> {
+    pub fn promises(&mut self) -> Option<Vec<(ReplayPodId, NodeId, Cards)>> {
         let mut found = Vec::new();
         for (node, pods) in self.books.promised.clone() {
             let arrivals = self.arrivals(node, &pods)?;
@@ -80,8 +85,8 @@ impl Replay<'_> {
 
     /// The given order, but for pods that must go sooner if the scheduler's choice of card is to
     /// leave room on their target for all who follow.
-    pub fn by_cards(&mut self, pods: &[TravellerId]) -> Vec<TravellerId> {
-        let mut queues: BTreeMap<Option<NodeId>, Vec<TravellerId>> = BTreeMap::new();
+    pub fn by_cards(&mut self, pods: &[ReplayPodId]) -> Vec<ReplayPodId> {
+        let mut queues: BTreeMap<Option<NodeId>, Vec<ReplayPodId>> = BTreeMap::new();
         for &pod in pods {
             queues.entry(self.bound_for(pod)).or_default().push(pod);
         }
@@ -101,16 +106,16 @@ impl Replay<'_> {
     }
 
     /// Moves the pods to their targets as far as the rules between pods go, or changes nothing.
-    pub fn follow(&mut self, pods: &[TravellerId]) -> bool {
+    pub fn follow(&mut self, pods: &[ReplayPodId]) -> bool {
         let mark = self.mark();
         for &pod in pods {
-            let traveller = self.scene.travellers[pod];
+            let replay_pod = self.scene.replay_pods[pod];
             self.lift(pod);
-            let Some(node) = traveller.target else {
+            let Some(node) = replay_pod.target else {
                 continue;
             };
-            if traveller.manner != Manner::Regardless
-                && !self.state.rules_hold(traveller.shape, node)
+            if replay_pod.manner != Manner::Regardless
+                && !self.state.rules_hold(replay_pod.shape, node)
             {
                 self.undo(mark);
                 return false;
@@ -120,8 +125,8 @@ impl Replay<'_> {
         true
     }
 
-    pub(super) fn bound_for(&self, pod: TravellerId) -> Option<NodeId> {
-        self.books.promises[pod].or(self.scene.travellers[pod].target)
+    pub(super) fn bound_for(&self, pod: ReplayPodId) -> Option<NodeId> {
+        self.books.promises[pod].or(self.scene.replay_pods[pod].target)
     }
 
     fn mend(&mut self, node: NodeId) -> bool {
@@ -136,23 +141,23 @@ impl Replay<'_> {
             staying.push(pod);
             if self.arrivals(node, &staying).is_none() {
                 staying.pop();
-                let haven = self.haven(pod, node);
-                mended &= haven.is_some();
-                self.set_promise(pod, haven);
+                let alternative = self.alternative(pod, node);
+                mended &= alternative.is_some();
+                self.set_promise(pod, alternative);
             }
         }
         mended
     }
 
     /// Another node that can take the pod as well as those promised to it.
-    fn haven(&mut self, pod: TravellerId, lost: NodeId) -> Option<NodeId> {
-        let traveller = self.scene.travellers[pod];
-        let shape = &self.scene.problem.shapes[traveller.shape];
+    fn alternative(&mut self, pod: ReplayPodId, lost: NodeId) -> Option<NodeId> {
+        let replay_pod = self.scene.replay_pods[pod];
+        let shape = &self.scene.problem.shapes[replay_pod.shape];
         if !(shape.rules.is_empty() && shape.marks.is_empty()) {
             return None;
         }
         self.books.work += self.scene.hosts.len();
-        let mut nodes: Vec<NodeId> = self.scene.nodes(traveller.havens).iter().collect();
+        let mut nodes: Vec<NodeId> = self.scene.nodes(replay_pod.alternatives).iter().collect();
         nodes.retain(|&node| node != lost && self.spare_room(pod, node) >= 0);
         nodes.sort_by_cached_key(|&node| self.spare_room(pod, node));
         nodes.into_iter().find(|&node| {
@@ -162,7 +167,7 @@ impl Replay<'_> {
     }
 
     /// The GPU room left once the pod and the promised ones have come; negative if it can't.
-    fn spare_room(&self, pod: TravellerId, node: NodeId) -> i64 {
+    fn spare_room(&self, pod: ReplayPodId, node: NodeId) -> i64 {
         if self.cards_for(pod, node).is_none() {
             return -1;
         }
@@ -171,8 +176,8 @@ impl Replay<'_> {
         self.state.room(node).gpu.max(0) - taken
     }
 
-    fn bulk(&self, pod: TravellerId, node: NodeId) -> (i64, i64) {
-        let shape = &self.scene.problem.shapes[self.scene.travellers[pod].shape];
+    fn bulk(&self, pod: ReplayPodId, node: NodeId) -> (i64, i64) {
+        let shape = &self.scene.problem.shapes[self.scene.replay_pods[pod].shape];
         let piece = shape.gpu.piece(self.state.room(node).card_memory);
         (piece * i64::from(shape.gpu.count), shape.cpu)
     }
@@ -182,8 +187,8 @@ impl Replay<'_> {
     fn arrivals(
         &mut self,
         node: NodeId,
-        pods: &[TravellerId],
-    ) -> Option<Vec<(TravellerId, Cards)>> {
+        pods: &[ReplayPodId],
+    ) -> Option<Vec<(ReplayPodId, Cards)>> {
         let mut seated = Vec::new();
         let mut largest_first = pods.to_vec();
         largest_first.sort_by_key(|&pod| Reverse(self.bulk(pod, node)));
@@ -196,13 +201,13 @@ impl Replay<'_> {
     fn arrive(
         &mut self,
         node: NodeId,
-        pods: &[TravellerId],
+        pods: &[ReplayPodId],
         spare_tries: &mut usize,
-        seated: &mut Vec<(TravellerId, Cards)>,
+        seated: &mut Vec<(ReplayPodId, Cards)>,
     ) -> bool {
         let mut tried = Vec::new();
         for (at, &pod) in pods.iter().enumerate() {
-            let shape = self.scene.travellers[pod].shape;
+            let shape = self.scene.replay_pods[pod].shape;
             let piece = self.bulk(pod, node).0;
             if tried.contains(&piece) {
                 continue;
@@ -232,8 +237,8 @@ impl Replay<'_> {
     }
 
     /// Rules between pods depend on who has moved by then, and [`Replay::follow`] checks those.
-    fn cards_apart_from_rules(&self, pod: TravellerId, node: NodeId) -> Option<Cards> {
-        let shape = self.scene.travellers[pod].shape;
+    fn cards_apart_from_rules(&self, pod: ReplayPodId, node: NodeId) -> Option<Cards> {
+        let shape = self.scene.replay_pods[pod].shape;
         match self.state.fit(shape, node) {
             Err(Misfit::Rule(_)) => {
                 let gpu = self.scene.problem.shapes[shape].gpu;
@@ -243,16 +248,16 @@ impl Replay<'_> {
         }
     }
 
-    fn promised_to(&self, node: NodeId) -> Vec<TravellerId> {
+    fn promised_to(&self, node: NodeId) -> Vec<ReplayPodId> {
         self.books.promised.get(&node).cloned().unwrap_or_default()
     }
 
-    fn set_promise(&mut self, pod: TravellerId, node: Option<NodeId>) {
+    fn set_promise(&mut self, pod: ReplayPodId, node: Option<NodeId>) {
         self.record(Change::Promised(pod, self.books.promises[pod]));
         self.write_promise(pod, node);
     }
 
-    pub(super) fn write_promise(&mut self, pod: TravellerId, node: Option<NodeId>) {
+    pub(super) fn write_promise(&mut self, pod: ReplayPodId, node: Option<NodeId>) {
         let promised = &mut self.books.promised;
         if let Some(old) = std::mem::replace(&mut self.books.promises[pod], node) {
             promised

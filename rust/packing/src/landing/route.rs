@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::scene::{Manner, Scheduler, TravellerId, signed};
+use super::scene::{Manner, ReplayPodId, Scheduler, signed};
 use super::{Replay, kai};
 use crate::node_set::Cards;
 use crate::problem::{CARD, NodeId};
@@ -12,8 +12,8 @@ use crate::state::Misfit;
 const SPARE_TRIES: usize = 150;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Stop {
-    pub pod: TravellerId,
+pub struct Landing {
+    pub pod: ReplayPodId,
     /// `None` if no replacement gets a node.
     pub node: Option<NodeId>,
     pub cards: Cards,
@@ -26,11 +26,11 @@ pub struct Stop {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Objection {
     /// With the open nodes where it is welcome, counted by what keeps it off.
-    Nowhere(TravellerId, Vec<(Misfit, usize)>),
+    Nowhere(ReplayPodId, Vec<(Misfit, usize)>),
     /// It may land on this node, where it is not welcome.
-    Astray(TravellerId, NodeId),
+    Astray(ReplayPodId, NodeId),
     /// It would wait for a terminating pod on this node.
-    Waits(TravellerId, NodeId),
+    Waits(ReplayPodId, NodeId),
 }
 
 struct Search {
@@ -38,7 +38,7 @@ struct Search {
     /// Whether a steered pod must reach its target.
     exact: bool,
     objection: Option<Objection>,
-    stops: Vec<Stop>,
+    landings: Vec<Landing>,
 }
 
 impl Replay<'_> {
@@ -47,18 +47,18 @@ impl Replay<'_> {
     ///
     /// # Errors
     /// What stopped the given order, if none works. Nothing has then changed.
-    pub fn route(&mut self, pods: &[TravellerId], pinned: bool) -> Result<Vec<Stop>, Objection> {
-        let steers = pods.iter().any(|&pod| self.scene.travellers[pod].steer);
+    pub fn route(&mut self, pods: &[ReplayPodId], pinned: bool) -> Result<Vec<Landing>, Objection> {
+        let steers = pods.iter().any(|&pod| self.scene.replay_pods[pod].steer);
         let mut objection = None;
         for exact in [true, false].into_iter().filter(|&exact| steers || !exact) {
             let mut search = Search {
                 tries: pods.len() + if exact { pods.len() } else { SPARE_TRIES },
                 exact,
                 objection: None,
-                stops: Vec::new(),
+                landings: Vec::new(),
             };
             if self.search(pods, pinned, &mut search) {
-                return Ok(search.stops);
+                return Ok(search.landings);
             }
             objection = search.objection;
         }
@@ -66,7 +66,7 @@ impl Replay<'_> {
     }
 
     /// Gives a pending pod the place that its scheduler will, if there is one.
-    fn seat(&mut self, pod: TravellerId) -> Option<NodeId> {
+    fn seat(&mut self, pod: ReplayPodId) -> Option<NodeId> {
         let node = *self.winners(pod).first()?;
         let (cards, _) = self.cards_on_winner(pod, node);
         self.place(pod, node, cards);
@@ -74,11 +74,11 @@ impl Replay<'_> {
     }
 
     /// Seats the pods in turn, and returns those without a place.
-    pub fn seat_all(&mut self, pods: &[TravellerId]) -> Vec<TravellerId> {
-        let mut homeless: Vec<TravellerId> = Vec::new();
+    pub fn seat_all(&mut self, pods: &[ReplayPodId]) -> Vec<ReplayPodId> {
+        let mut homeless: Vec<ReplayPodId> = Vec::new();
         let mut refused = vec![false; self.scene.problem.shapes.len()];
         for &pod in pods {
-            let shape = self.scene.travellers[pod].shape;
+            let shape = self.scene.replay_pods[pod].shape;
             if refused[shape] || self.seat(pod).is_none() {
                 refused[shape] = true;
                 homeless.push(pod);
@@ -87,18 +87,18 @@ impl Replay<'_> {
         homeless
     }
 
-    /// The closed `spare` nodes that would draw this stop's replacement. Its pod must be at home.
-    pub fn to_close(&mut self, stop: Stop, spare: &[NodeId]) -> Vec<NodeId> {
+    /// The closed `spare` nodes that would draw this landing's replacement. Its pod must be at home.
+    pub fn to_close(&mut self, landing: Landing, spare: &[NodeId]) -> Vec<NodeId> {
         let mark = self.mark();
-        if !stop.surged {
-            self.lift(stop.pod);
+        if !landing.surged {
+            self.lift(landing.pod);
         }
-        let rivals = self.rivals(stop.pod, stop.node.filter(|_| stop.steered), spare);
+        let rivals = self.rivals(landing.pod, landing.node.filter(|_| landing.steered), spare);
         self.undo(mark);
         rivals
     }
 
-    fn search(&mut self, pods: &[TravellerId], pinned: bool, search: &mut Search) -> bool {
+    fn search(&mut self, pods: &[ReplayPodId], pinned: bool, search: &mut Search) -> bool {
         let mut tried = Vec::new();
         for (at, &pod) in pods
             .iter()
@@ -106,8 +106,8 @@ impl Replay<'_> {
             .take(if pinned { 1 } else { usize::MAX })
         {
             // Replicas are alike, so trying another in the same position would change nothing.
-            let traveller = self.scene.travellers[pod];
-            let likeness = (traveller.shape, traveller.profile, self.aim(pod));
+            let replay_pod = self.scene.replay_pods[pod];
+            let likeness = (replay_pod.shape, replay_pod.profile, self.aim(pod));
             if tried.contains(&likeness) {
                 continue;
             }
@@ -118,13 +118,13 @@ impl Replay<'_> {
             search.tries -= 1;
             let mark = self.mark();
             match self.shift(pod) {
-                Ok(stop) if search.exact && self.missed(stop) => {}
-                Ok(stop) => {
-                    search.stops.push(stop);
+                Ok(landing) if search.exact && self.missed(landing) => {}
+                Ok(landing) => {
+                    search.landings.push(landing);
                     if self.search(&[&pods[..at], &pods[at + 1..]].concat(), false, search) {
                         return true;
                     }
-                    search.stops.pop();
+                    search.landings.pop();
                 }
                 Err(mut objection) => {
                     let nowhere = matches!(objection, Objection::Nowhere(..));
@@ -135,7 +135,7 @@ impl Replay<'_> {
                     }
                     search.objection.get_or_insert(objection);
                     // Room only shrinks, so unless rules kept it out it has none later either.
-                    if nowhere && self.scene.problem.shapes[traveller.shape].rules.is_empty() {
+                    if nowhere && self.scene.problem.shapes[replay_pod.shape].rules.is_empty() {
                         self.undo(mark);
                         break;
                     }
@@ -146,47 +146,50 @@ impl Replay<'_> {
         pods.is_empty()
     }
 
-    fn missed(&self, stop: Stop) -> bool {
-        !stop.sampled && self.aim(stop.pod).is_some_and(|aim| stop.node != Some(aim))
+    fn missed(&self, landing: Landing) -> bool {
+        !landing.sampled
+            && self
+                .aim(landing.pod)
+                .is_some_and(|aim| landing.node != Some(aim))
     }
 
     /// Where an anchor would draw the pod.
-    fn aim(&self, pod: TravellerId) -> Option<NodeId> {
-        let traveller = &self.scene.travellers[pod];
+    fn aim(&self, pod: ReplayPodId) -> Option<NodeId> {
+        let replay_pod = &self.scene.replay_pods[pod];
         let scores = matches!(
             self.profile(pod).scheduler,
             Scheduler::Kai { .. } | Scheduler::Kube { .. }
         );
-        self.bound_for(pod).filter(|_| traveller.steer && scores)
+        self.bound_for(pod).filter(|_| replay_pod.steer && scores)
     }
 
-    fn shift(&mut self, pod: TravellerId) -> Result<Stop, Objection> {
-        let manner = self.scene.travellers[pod].manner;
+    fn shift(&mut self, pod: ReplayPodId) -> Result<Landing, Objection> {
+        let manner = self.scene.replay_pods[pod].manner;
         if matches!(manner, Manner::Surge | Manner::SurgeOrEvict) {
             let landed = self.land(pod);
             if landed.is_ok() {
                 self.lift(pod);
             }
             if landed.is_ok() || manner == Manner::Surge {
-                return landed.map(|stop| Stop {
+                return landed.map(|landing| Landing {
                     surged: true,
-                    ..stop
+                    ..landing
                 });
             }
         }
         self.lift(pod);
         if manner == Manner::Vanish {
-            return Ok(Stop {
+            return Ok(Landing {
                 pod,
-                ..Stop::default()
+                ..Landing::default()
             });
         }
         self.land(pod)
     }
 
     /// Places the replacement, or changes nothing.
-    fn land(&mut self, pod: TravellerId) -> Result<Stop, Objection> {
-        let traveller = self.scene.travellers[pod];
+    fn land(&mut self, pod: ReplayPodId) -> Result<Landing, Objection> {
+        let replay_pod = self.scene.replay_pods[pod];
         let drawn = self.aim(pod).filter(|&aim| self.draws(pod, aim));
         let (winners, sampled) = drawn.map_or_else(
             || {
@@ -197,38 +200,40 @@ impl Replay<'_> {
         );
         // Of nodes that may all win, the plan's own keeps the forecast closest to the plan.
         let unscored = self.profile(pod).scheduler == Scheduler::Unknown;
-        let planned = traveller.target.filter(|t| unscored && winners.contains(t));
-        let mut stop = Stop {
+        let planned = replay_pod
+            .target
+            .filter(|t| unscored && winners.contains(t));
+        let mut landing = Landing {
             pod,
             node: planned.or(winners.first().copied()),
             steered: drawn.is_some(),
             sampled,
-            ..Stop::default()
+            ..Landing::default()
         };
-        let careful = traveller.manner != Manner::Regardless;
-        let Some(node) = stop.node else {
+        let careful = replay_pod.manner != Manner::Regardless;
+        let Some(node) = landing.node else {
             return if careful {
                 Err(Objection::Nowhere(pod, Vec::new()))
             } else {
-                Ok(stop)
+                Ok(landing)
             };
         };
-        let welcome = self.scene.nodes(traveller.welcome);
+        let welcome = self.scene.nodes(replay_pod.welcome);
         if let Some(&astray) = winners.iter().find(|&&n| careful && !welcome.contains(n)) {
             return Err(Objection::Astray(pod, astray));
         }
         let waits;
-        (stop.cards, waits) = self.cards_on_winner(pod, node);
+        (landing.cards, waits) = self.cards_on_winner(pod, node);
         if waits && careful {
             return Err(Objection::Waits(pod, node));
         }
-        self.place(pod, node, stop.cards);
-        Ok(stop)
+        self.place(pod, node, landing.cards);
+        Ok(landing)
     }
 
     /// Whether an anchor on the node, which takes a pod slot, is sure to bring the pod there.
-    fn draws(&mut self, pod: TravellerId, node: NodeId) -> bool {
-        let gpu = self.scene.problem.shapes[self.scene.travellers[pod].shape].gpu;
+    fn draws(&mut self, pod: ReplayPodId, node: NodeId) -> bool {
+        let gpu = self.scene.problem.shapes[self.scene.replay_pods[pod].shape].gpu;
         let Some(cards) = self.cards_for(pod, node) else {
             return false;
         };
@@ -241,18 +246,18 @@ impl Replay<'_> {
         }
     }
 
-    fn misfits(&self, pod: TravellerId) -> Vec<(Misfit, usize)> {
-        let traveller = &self.scene.travellers[pod];
+    fn misfits(&self, pod: ReplayPodId) -> Vec<(Misfit, usize)> {
+        let replay_pod = &self.scene.replay_pods[pod];
         let mut counts = BTreeMap::new();
-        for node in self.scene.nodes(traveller.welcome).iter() {
-            if let Err(misfit) = self.state.fit(traveller.shape, node) {
+        for node in self.scene.nodes(replay_pod.welcome).iter() {
+            if let Err(misfit) = self.state.fit(replay_pod.shape, node) {
                 *counts.entry(misfit).or_default() += usize::from(!self.state.room(node).closed);
             }
         }
         counts.into_iter().filter(|&(_, count)| count > 0).collect()
     }
 
-    fn cards_on_winner(&mut self, pod: TravellerId, node: NodeId) -> (Cards, bool) {
+    fn cards_on_winner(&mut self, pod: ReplayPodId, node: NodeId) -> (Cards, bool) {
         if matches!(self.profile(pod).scheduler, Scheduler::Kai { .. }) {
             kai::cards(self, pod, node)
         } else {

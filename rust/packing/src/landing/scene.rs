@@ -4,21 +4,21 @@ use crate::node_set::{Cards, NodeSet};
 use crate::problem::{NodeId, NodeSetId, Problem, ShapeId};
 use crate::rules::{Counter, Topology};
 
-pub type TravellerId = usize;
-pub type CrowdId = usize;
+pub type ReplayPodId = usize;
+pub type PeerGroupId = usize;
 
 #[derive(Clone, Debug, Default)]
 pub struct Scene {
     /// Its shapes allow every node that a scheduler would. It has no pods and no pools.
     pub problem: Problem,
     pub hosts: Vec<Host>,
-    pub travellers: Vec<Traveller>,
+    pub replay_pods: Vec<ReplayPod>,
     pub profiles: Vec<Profile>,
     /// Pods that attract or repel others. Their topologies are the scene's, not the problem's.
-    pub crowds: Vec<Counter>,
+    pub peer_groups: Vec<Counter>,
     pub topologies: Vec<Topology>,
     /// Terminating pods, whose room KAI gives away before they have gone.
-    pub leavers: Vec<(ShapeId, NodeId, Cards)>,
+    pub terminating: Vec<(ShapeId, NodeId, Cards)>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -87,18 +87,18 @@ pub struct Profile {
     /// Preferred node affinity, with weights.
     pub preferred: Vec<(NodeSetId, i64)>,
     /// Preferred pod affinity in both directions, with weights that are negative for anti-affinity.
-    pub pulls: Vec<(CrowdId, i64)>,
+    pub pulls: Vec<(PeerGroupId, i64)>,
     pub spreads: Vec<Spreading>,
     /// The nodes that have the labels which its spreading needs.
     pub spread_over: NodeSetId,
-    /// The crowds that count it.
-    pub marks: Vec<CrowdId>,
+    /// The peer_groups that count it.
+    pub marks: Vec<PeerGroupId>,
 }
 
 /// A topology spread constraint that only scores.
 #[derive(Clone, Copy, Debug)]
 pub struct Spreading {
-    pub crowd: CrowdId,
+    pub group: PeerGroupId,
     pub max_skew: i64,
     pub by_hostname: bool,
 }
@@ -119,7 +119,7 @@ pub enum Manner {
 
 /// A pod that may be moved, or that waits for a node.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Traveller {
+pub struct ReplayPod {
     pub shape: ShapeId,
     pub profile: usize,
     pub home: Option<(NodeId, Cards)>,
@@ -127,7 +127,7 @@ pub struct Traveller {
     /// Where its replacement may land.
     pub welcome: NodeSetId,
     /// Where the plan could send it: nodes that are welcome and that the plan keeps.
-    pub havens: NodeSetId,
+    pub alternatives: NodeSetId,
     pub target: Option<NodeId>,
     pub steer: bool,
 }
@@ -138,9 +138,9 @@ impl Scene {
         &self.problem.node_sets[set]
     }
 
-    pub(super) fn domain(&self, crowd: CrowdId, node: NodeId) -> Option<u32> {
-        let crowd = &self.crowds[crowd];
-        self.topologies[crowd.topology][node].filter(|_| self.nodes(crowd.nodes).contains(node))
+    pub(super) fn domain(&self, group: PeerGroupId, node: NodeId) -> Option<u32> {
+        let group = &self.peer_groups[group];
+        self.topologies[group.topology][node].filter(|_| self.nodes(group.nodes).contains(node))
     }
 }
 

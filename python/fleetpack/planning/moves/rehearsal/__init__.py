@@ -1,4 +1,4 @@
-"""Tries the next pass on paper, so that the plan promises only what that pass will do.
+"""Tries the next pass in a simulation, so that the plan promises only what that pass will do.
 
 Start with `rehearsal`.
 """

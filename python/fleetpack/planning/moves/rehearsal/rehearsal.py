@@ -73,7 +73,7 @@ class _Rehearsal:
         self._stage, self._errands = stage, errands
         self._limits = max_nodes, max_evictions
         self._startable = [errand for errand in errands if errand.rules.policy in max_nodes]
-        self._steers = any(trip.steer for trip in stage.replay.trips)
+        self._steers = any(moving.steer for moving in stage.replay.moving_pods)
         self._started: list[Errand] = []
         self._obstacles: dict[Errand, Obstacle] = {}
         self._stepwise: set[str] = set()  # the policies that must mind what they leave for later
@@ -99,13 +99,17 @@ class _Rehearsal:
                 self._stepwise.add(errand.rules.policy)
         self._mends = self._mends or bool(self._stepwise)
         # For a single step, the best one is worth looking for.
-        return [e for e in chosen if not self._is_wary(e) or allowance.taken[e.rules.policy] > 1]
+        return [
+            e
+            for e in chosen
+            if not self._spares_later_drains(e) or allowance.taken[e.rules.policy] > 1
+        ]
 
-    def _is_wary(self, errand: Errand) -> bool:
+    def _spares_later_drains(self, errand: Errand) -> bool:
         return errand.goal == "consolidate" and errand.rules.policy in self._stepwise
 
     def _start_together(self, order: list[Errand]) -> None:
-        most = {errand: Harm.DETOUR for errand in order if self._is_wary(errand)}
+        most = {errand: Harm.DETOUR for errand in order if self._spares_later_drains(errand)}
         groups = {key: n for n, key in enumerate({(e.goal, e.rules.policy): 0 for e in order})}
         tried: list[tuple[list[Errand], dict[Errand, Obstacle]]] = []
         while len(tried) < _MOST_ORDERS and all(order != earlier for earlier, _ in tried):
@@ -144,10 +148,10 @@ class _Rehearsal:
             passed_over: Counter[str] = Counter()
             busy = {policy for policy, taken in allowance.taken.items() if taken}
             for errand in self._startable:
-                policy, wary = errand.rules.policy, self._is_wary(errand)
+                policy, sparing = errand.rules.policy, self._spares_later_drains(errand)
                 if errand in settled or allowance.is_spent(policy):
                     continue
-                if wary and (
+                if sparing and (
                     policy in busy if most is Harm.SPOILS else passed_over[policy] >= _MOST_HARMFUL
                 ):
                     continue
@@ -155,7 +159,7 @@ class _Rehearsal:
                     return len(self._started) > before
                 if allowance.refusal(errand) or self._stage.has_received(errand):
                     continue
-                obstacle = self._stage.append(errand, most if wary else Harm.SPOILS)
+                obstacle = self._stage.append(errand, most if sparing else Harm.SPOILS)
                 if obstacle is None:
                     allowance.take(errand)
                     self._started.append(errand)
@@ -180,37 +184,41 @@ class _Rehearsal:
     def _new_places(self) -> dict[int, tuple[int, int]] | None:
         """Where each pod goes, if steering departs from the packing. None if that is unsound."""
         stage = self._stage
-        trips, index = stage.replay.trips, stage.index
+        moving_pods, index = stage.replay.moving_pods, stage.index
         if all(
-            stop.node == index.get(trips[stop.pod].move.to or "")
-            for stop in stage.stops
-            if stop.steered
+            landing.node == index.get(moving_pods[landing.pod].move.to or "")
+            for landing in stage.landings
+            if landing.steered
         ):
             return {}
         places = {
-            stop.pod: (stop.node, stop.cards) for stop in stage.stops if stop.node is not None
+            landing.pod: (landing.node, landing.cards)
+            for landing in stage.landings
+            if landing.node is not None
         }
         if not (left := self._left()):
             return places
         promises = stage.core.promises()
         places |= {pod: (node, cards) for pod, node, cards in promises or ()}
-        placed = all(pod in places for e in left for pod in stage.pods[e] if trips[pod].move.to)
+        placed = all(
+            pod in places for e in left for pod in stage.pods[e] if moving_pods[pod].move.to
+        )
         return places if placed and promises and stage.harm < Harm.SPOILS else None
 
     def _outcome(self, places: Mapping[int, tuple[int, int]]) -> Rehearsed:
         stage, allowance = self._stage, self._allowance()
-        trips, names = stage.replay.trips, stage.names
+        moving_pods, names = stage.replay.moving_pods, stage.names
         moves = {
-            pod: replace(trips[pod].move, to=names[node], cards=tuple(members(cards)))
+            pod: replace(moving_pods[pod].move, to=names[node], cards=tuple(members(cards)))
             for pod, (node, cards) in places.items()
         }
-        for turn, stop in enumerate(stage.stops):
-            move = moves.get(stop.pod, trips[stop.pod].move)
-            moves[stop.pod] = replace(
+        for turn, landing in enumerate(stage.landings):
+            move = moves.get(landing.pod, moving_pods[landing.pod].move)
+            moves[landing.pod] = replace(
                 move,
-                method="surge" if stop.surged else "evict",
-                steered=stop.steered,
-                predicted=None if stop.node is None else names[stop.node],
+                method="surge" if landing.surged else "evict",
+                steered=landing.steered,
+                predicted=None if landing.node is None else names[landing.node],
                 turn=turn,
             )
         later, stranded = stage.in_workable_order(self._left())
@@ -220,7 +228,9 @@ class _Rehearsal:
             waiting={errand: self._delay(errand, allowance) for errand in later},
             refused=refused | dict.fromkeys(stranded, _STRANDED),
             moves={move.pod: move for move in moves.values()},
-            guessed={trips[stop.pod].move.pod for stop in stage.stops if stop.sampled},
+            guessed={
+                moving_pods[landing.pod].move.pod for landing in stage.landings if landing.sampled
+            },
             unspent={policy for policy in self._limits[0] if not allowance.is_spent(policy)},
             max_evictions=self._limits[1],
         )

@@ -13,8 +13,8 @@ from fleetpack.planning.moves.rehearsal.errands import Errand
 from fleetpack.rules.goals import evacuated_nodes
 from fleetpack.rules.inspection import inspect_drain
 from fleetpack.rules.landing.hosts import Hosts
-from fleetpack.rules.landing.replay import Replay, Trip, pod_info
-from fleetpack.rules.landing.scene import Stop
+from fleetpack.rules.landing.replay import MovingPod, Replay, pod_info
+from fleetpack.rules.landing.scene import Landing
 from fleetpack.rules.waiting import pending_pod_infos
 
 
@@ -35,30 +35,34 @@ HARMS = Obstacle(
 class Stage:
     def __init__(self, hosts: Hosts, errands: Sequence[Errand], pools: Sequence[PoolRules]) -> None:
         self._hosts, self.index, self.names = hosts, hosts.fleet.index, hosts.fleet.names
-        trips: list[Trip] = []
+        moving_pods: list[MovingPod] = []
         self.pods: dict[Errand, range] = {}
         for errand in errands:
-            self.pods[errand] = range(len(trips), len(trips) + len(errand.moves))
-            trips += _trips(hosts, errand)
+            self.pods[errand] = range(len(moving_pods), len(moving_pods) + len(errand.moves))
+            moving_pods += _moving_pods(hosts, errand)
         reserved = self._set(errand for errand in errands if errand.arrivals)
         for rules in pools:
             reserved |= evacuated_nodes(hosts.fleet, rules)
-        pending, doomed = pending_pod_infos(hosts.fleet).pod_infos, self._set(errands)
-        self.replay = Replay(hosts, trips, pending, pools[0], reserved=reserved, doomed=doomed)
+        pending, to_empty = pending_pod_infos(hosts.fleet).pod_infos, self._set(errands)
+        self.replay = Replay(
+            hosts, moving_pods, pending, pools[0], reserved=reserved, to_empty=to_empty
+        )
         self.core = self.replay.core
         self._waiting = {self.replay.pod_infos[n].pod.key: n for n in self.replay.pending}
         # The packer's own moves, whose rules between pods may rely on earlier ones.
-        self._paper = self.replay.copy_of_start() if self.replay.has_rules_between_pods else None
-        if self._paper:
-            self._paper.seat_all(self.replay.pending)
-        self._paper_start = self._paper.mark() if self._paper else 0
+        self._as_packed = (
+            self.replay.copy_of_start() if self.replay.has_rules_between_pods else None
+        )
+        if self._as_packed:
+            self._as_packed.seat_all(self.replay.pending)
+        self._as_packed_start = self._as_packed.mark() if self._as_packed else 0
         self._closable: dict[tuple[str, GoalName], set[int]] = {}
         self._empty = {node for rules in pools for node in members(hosts.closable(rules))}
         self._closed: set[int] = set()
         self._sources: set[int] = set()
         self._closed_for: tuple[str, GoalName] | None = None
         self._minds_the_rest = False
-        self.stops: list[Stop] = []  # in turn
+        self.landings: list[Landing] = []  # in turn
         self.receivers: set[int | None] = set()
         self.harm = Harm.NONE
 
@@ -68,9 +72,9 @@ class Stage:
         Room is held for the pods of `promised`, so that harm to them shows, and is mended.
         """
         self.core.undo(0)
-        if self._paper:
-            self._paper.undo(self._paper_start)
-        self.stops, self.receivers, self.harm = [], set(), Harm.NONE
+        if self._as_packed:
+            self._as_packed.undo(self._as_packed_start)
+        self.landings, self.receivers, self.harm = [], set(), Harm.NONE
         self._sources = {self.index[name] for errand in order for name in errand.nodes}
         self._closed_for = None
         # As before each eviction, a pending pod is taken to want the room on nodes in use.
@@ -111,11 +115,11 @@ class Stage:
 
     def in_workable_order(self, errands: Sequence[Errand]) -> tuple[list[Errand], list[Errand]]:
         """Those that can follow what was played, in an order that works, and those that can't."""
-        if self._paper is None:
+        if self._as_packed is None:
             return list(errands), []
         done: list[Errand] = []
         left = list(errands)
-        while followed := [errand for errand in left if self._paper.follow(self.pods[errand])]:
+        while followed := [errand for errand in left if self._as_packed.follow(self.pods[errand])]:
             done += followed
             gone = set(followed)
             left = [errand for errand in left if errand not in gone]
@@ -125,22 +129,22 @@ class Stage:
         self, errand: Errand, pods: Sequence[int], is_first: bool, most: Harm | None
     ) -> Obstacle | None:
         self._close_for(errand)
-        mark, paper = self.core.mark(), self._paper
-        paper_mark = paper.mark() if paper else 0
-        if is_first and paper and not paper.follow(self.pods[errand]):
+        mark, as_packed = self.core.mark(), self._as_packed
+        as_packed_mark = as_packed.mark() if as_packed else 0
+        if is_first and as_packed and not as_packed.follow(self.pods[errand]):
             return DEPENDS
         route = self.replay.route(pods)
         obstacle = route if isinstance(route, Obstacle) else self._arrive(errand)
         if obstacle is None and not isinstance(route, Obstacle):
             harm = Harm(self.core.absorb(route)) if self._minds_the_rest else Harm.NONE
             if most is None or harm <= most:
-                self.stops += route
-                self.receivers.update(stop.node for stop in route)
+                self.landings += route
+                self.receivers.update(landing.node for landing in route)
                 self.harm = max(self.harm, harm)
                 return None
         self.core.undo(mark)
-        if paper:
-            paper.undo(paper_mark)
+        if as_packed:
+            as_packed.undo(as_packed_mark)
         return obstacle or HARMS
 
     def _arrive(self, errand: Errand) -> Obstacle | None:
@@ -194,7 +198,7 @@ class Stage:
         """Pods that won't come back go last: that can't be undone if the drain is given up."""
 
         def rank(pod: int) -> tuple[bool, int, int]:
-            move, info, *_ = self.replay.trips[pod]
+            move, info, *_ = self.replay.moving_pods[pod]
             gpu = info.footprint.gpu
             return move.to is None, -gpu.count * (gpu.share or CARD // 2), -gpu.memory
 
@@ -209,7 +213,7 @@ def _steers(hosts: Hosts, rules: PoolRules) -> bool:
     return rules.steer and "steer" not in hosts.fleet.snapshot.history.denied
 
 
-def _trips(hosts: Hosts, errand: Errand) -> Iterator[Trip]:
+def _moving_pods(hosts: Hosts, errand: Errand) -> Iterator[MovingPod]:
     snapshot, rules = hosts.fleet.snapshot, errand.rules
     for move in errand.moves:
         info = pod_info(hosts, move)
@@ -219,4 +223,4 @@ def _trips(hosts: Hosts, errand: Errand) -> Iterator[Trip]:
         if move.method == "surge" and (spec.affinity or spec.topology_spread_constraints):
             plain = inspect_drain(snapshot, move.source, rules, methods={move.uid: "evict"})
             may_evict = all(blocker.pod != move.pod for blocker in plain.blockers)
-        yield Trip(move, info, rules, errand.goal, _steers(hosts, rules), may_evict)
+        yield MovingPod(move, info, rules, errand.goal, _steers(hosts, rules), may_evict)
