@@ -5,14 +5,13 @@ from datetime import timedelta
 import msgspec
 
 from fleetpack.drains.memory import (
-    MOST_UNPUBLISHED,
     close_lost,
     forget_expired,
-    is_nearly_full,
     remember,
 )
 from fleetpack.model.history import History
 from fleetpack.model.journal import Ending
+from fleetpack.rules.backlog import must_publish_first
 from tests.drains.scenes import journal, move, rules
 from tests.support.objects import NOW
 
@@ -61,16 +60,11 @@ def test_a_node_that_a_replacement_opened_is_not_drained_straight_back():
     assert history.set_aside["opened"].until > NOW
 
 
-def test_unpublished_outcomes_are_capped_and_those_that_evicted_go_last():
-    paused = Ending("released", "Paused")
-    history = remember(History(), journal(MOVED, id="evicted", ending=paused), NOW)
-    for number in range(MOST_UNPUBLISHED):
-        history = remember(history, journal(id=str(number), ending=paused), NOW)
-    assert [outcome.id for outcome in history.unpublished[:2]] == ["evicted", "1"]
-    for number in range(100):
-        history = remember(history, journal(*[MOVED] * 110, id=f"big-{number}", ending=paused), NOW)
-    assert len(msgspec.json.encode(history)) < 2**19
-    assert history.unpublished[-1].id == "big-99"
+def test_no_unpublished_outcome_is_ever_dropped():
+    history = History()
+    for number in range(600):
+        history = remember(history, journal(id=str(number), ending=Ending("released")), NOW)
+    assert len(history.unpublished) == 600
 
 
 def test_entries_expire_but_not_while_the_policies_are_unknown():
@@ -109,17 +103,17 @@ def test_a_copy_of_the_journal_is_kept_from_the_first_intent_until_all_have_reco
     assert (history.journals, history.unpublished[0].landings[0].downtime_seconds) == ((), 9)
 
 
-def test_a_pass_is_told_to_publish_before_any_outcome_would_be_dropped():
+def test_a_pass_is_told_to_publish_while_the_history_has_room_to_spare():
     history, number = History(), 0
-    while not is_nearly_full(history):
+    while not must_publish_first(history):
         number += 1
         drain = journal(*[move("a" * 63, "done", app="w" * 52)] * 9, id=str(number), ending=FAILURE)
         history = remember(history, drain, NOW)
-    assert len(history.unpublished) == number > 1
+    assert 2**18 < len(msgspec.json.encode(history)) < 2**19
 
 
 def test_drains_in_progress_call_for_no_publishing_since_that_keeps_them():
     history = History()
     for number in range(60):
-        history = remember(history, journal(MOVED, *[move("b")] * 13, id=str(number)), NOW)
-    assert (len(history.unpublished), is_nearly_full(history)) == (60, False)
+        history = remember(history, journal(MOVED, *[move("b")] * 60, id=str(number)), NOW)
+    assert (len(history.unpublished), must_publish_first(history)) == (60, False)

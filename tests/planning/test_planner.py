@@ -15,6 +15,7 @@ from fleetpack.model.inventory import Inventory, InventoryEntry, Source
 from fleetpack.planning.difference import Baseline
 from fleetpack.planning.planner import PlanSettings, make_plan
 from tests.support.objects import NOW, evicting_policy, gpu_node, merged, node, pod, snapshot
+from tests.support.reports import drain
 from tests.support.trees import LINK, SUBMODULE, load
 
 FLEET = (
@@ -78,6 +79,14 @@ def test_a_drain_waits_for_a_deadline_that_does_not_tick(desired, options, state
     assert nodes_of(make_plan(wanted, tonight).consolidations[0].drains) == ["a"]
     untimed = make_plan(wanted, cluster, PlanSettings(timing=False))
     assert nodes_of(untimed.consolidations[0].drains) == ["a"]
+
+
+def test_no_drain_starts_while_unpublished_outcomes_fill_their_store(desired):
+    wanted = desired(evicting_policy())
+    for waiting, reason, drained in ((399, "Consolidating", ["a"]), (400, "ReportPending", [])):
+        history = History(unpublished=tuple(drain(str(number)) for number in range(waiting)))
+        [pool] = make_plan(wanted, snapshot(*FLEET, history=history)).consolidations
+        assert (pool.reason, nodes_of(pool.drains)) == (reason, drained)
 
 
 @pytest.mark.parametrize(("limit", "drained"), [(3, ["a", "b"]), (2, ["a"]), (1, ["b"]), (0, [])])

@@ -1,10 +1,8 @@
 """What a drain leaves in the history: its outcome, cooldowns, and nodes to leave alone."""
 
-import logging
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
 
-import msgspec
 from msgspec.structs import replace
 
 from fleetpack.model.history import DrainOutcome, History, Landing, LastDrain, SetAside
@@ -12,17 +10,11 @@ from fleetpack.model.journal import Ending, Journal, TrackedMove
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 
-log = logging.getLogger(__name__)
-
 LOST = Ending(
     "released",
     Reason.JOURNAL_LOST,
     "The node, or the journal on it, was removed during the drain.",
 )
-MOST_UNPUBLISHED = 500
-_MOST_UNPUBLISHED_BYTES = 400_000  # a ConfigMap holds 1 MiB
-_MOST_BEFORE_PUBLISHING = 900  # outcomes and moves, of up to some 400 bytes each
-_LEAST_WORTH_PUBLISHING = 100
 _LEAST_ASIDE = timedelta(minutes=5)
 _MOST_ASIDE = timedelta(hours=24)
 _STRIKES_KEPT = timedelta(hours=24)
@@ -66,15 +58,7 @@ def remember(history: History, journal: Journal, time: datetime) -> History:
         history = _with_cooldowns(history, outcome, time)
     elif earlier and _repeats(outcome, earlier):
         return replace(history, unpublished=tuple(others))  # the report has this news already
-    return replace(history, unpublished=_capped([*others, outcome]))
-
-
-def is_nearly_full(history: History) -> bool:
-    """Whether it is time to publish, before an outcome has to be dropped."""
-    outcomes = history.unpublished
-    crowded = _size(outcomes) >= _MOST_BEFORE_PUBLISHING or len(outcomes) >= MOST_UNPUBLISHED * 0.8
-    ended = (outcome for outcome in outcomes if outcome.result != "in-progress")  # the rest stay
-    return crowded and _size(ended) >= _LEAST_WORTH_PUBLISHING
+    return replace(history, unpublished=(*others, outcome))
 
 
 def forget_expired(
@@ -114,10 +98,6 @@ def close_lost(history: History, journalled: Collection[str], time: datetime) ->
 def _repeats(outcome: DrainOutcome, earlier: SetAside) -> bool:
     alike = outcome.result == "vetoed" and outcome.reason == earlier.reason
     return alike and outcome.id != earlier.drain
-
-
-def _size(outcomes: Iterable[DrainOutcome]) -> int:
-    return sum(1 + len(outcome.landings) for outcome in outcomes)
 
 
 def _landing(move: TrackedMove) -> Landing:
@@ -176,15 +156,3 @@ def _set_aside(history: History, journal: Journal, time: datetime) -> dict[str, 
             period = max(period, min(doubled, _MOST_ASIDE))
         entries[node] = SetAside(time + period, reason, message, strikes, journal.id)
     return entries
-
-
-def _capped(outcomes: Iterable[DrainOutcome]) -> tuple[DrainOutcome, ...]:
-    """The newest that fit. Those that evicted nothing are the first to go."""
-    kept = list(outcomes)
-    size = len(msgspec.json.encode(kept))
-    while len(kept) > 1 and (len(kept) > MOST_UNPUBLISHED or size > _MOST_UNPUBLISHED_BYTES):
-        dropped = next((outcome for outcome in kept[:-1] if not outcome.evictions), kept[0])
-        kept.remove(dropped)
-        log.warning("too many drains await the report: that of %s is dropped", dropped.node)
-        size -= len(msgspec.json.encode(dropped))
-    return tuple(kept)

@@ -14,7 +14,6 @@ from fleetpack.drains import actions
 from fleetpack.drains.actions import Action, End, View, Wait
 from fleetpack.drains.announcer import progress_bar
 from fleetpack.drains.holds import Holds
-from fleetpack.drains.memory import is_nearly_full
 from fleetpack.drains.moving import Mover
 from fleetpack.drains.replacements import failure, given_up_on, observe
 from fleetpack.drains.settings import Limits, Orders
@@ -28,6 +27,7 @@ from fleetpack.model.journal import Ending, Journal
 from fleetpack.model.reasons import Reason
 from fleetpack.model.resources import NODES, PODS, Resource
 from fleetpack.model.snapshot import Snapshot
+from fleetpack.rules.backlog import must_publish_first
 from fleetpack.rules.goals import GOALS
 from fleetpack.rules.landing.lookahead import Lookahead
 from fleetpack.rules.recovery import slow_workloads
@@ -338,7 +338,8 @@ class Queue:
     def _is_closing(self) -> bool:
         """Whether the pass starts nothing more."""
         history = self._store.history
-        spent = self._clock() >= self._limits.deadline or bool(history and is_nearly_full(history))
+        full = bool(history and must_publish_first(history))
+        spent = full or self._clock() >= self._limits.deadline
         return self._limits.stop.is_set() or self.overtaken or (spent and self._got_further)
 
     def _is_over(self) -> bool:

@@ -96,6 +96,7 @@ class Reason(StrEnum):
     NOT_APPLIED = "NotApplied"
     EVICTIONS_DISABLED = "EvictionsDisabled"
     REPLACEMENT_PENDING = "ReplacementPending"
+    REPORT_PENDING = "ReportPending"
     PAUSED = "Paused"
     OUTSIDE_WINDOW = "OutsideWindow"
     WAITING = "Waiting"

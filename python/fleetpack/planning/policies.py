@@ -22,6 +22,7 @@ from fleetpack.planning.moves.planner import consolidate
 from fleetpack.planning.settings import PlanSettings
 from fleetpack.planning.steps import Step
 from fleetpack.planning.vendors import unclaimed
+from fleetpack.rules.backlog import must_publish_first
 from fleetpack.rules.limits import outside_window
 from fleetpack.rules.recovery import busy_nodes, stranded
 from fleetpack.support.problems import Finding
@@ -134,6 +135,9 @@ def _waits(
             f"Nothing is evicted while {first.pod} of {first.workload} has no node: {first.message}"
         )
         return {rules.policy: Wait(Reason.REPLACEMENT_PENDING, message) for rules in pools}
+    if must_publish_first(snapshot.history):
+        message = "No drain starts until the earlier ones have been published to the report branch."
+        return {rules.policy: Wait(Reason.REPORT_PENDING, message) for rules in pools}
     found = {rules.policy: next(_own_waits(rules, snapshot, settings), None) for rules in pools}
     return {policy: why for policy, why in found.items() if why}
 
