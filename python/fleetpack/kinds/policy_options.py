@@ -10,6 +10,7 @@ from fleetpack.kinds.labels import KEY, VALUE
 from fleetpack.kinds.options import Parsers, choice, flag
 from fleetpack.model.rules import (
     ANY_INSTANCE_TYPE,
+    SPOT_SUFFIX,
     Downtime,
     KaiPlacement,
     KubeSchedulerScoring,
@@ -95,9 +96,9 @@ def _prices(text: str) -> dict[str, Decimal]:
         if not _PRICE.fullmatch(price) or (not name and "," in text.strip(", ")):
             raise ValueError(
                 f'{text!r} is neither a price like "3.06" nor a list like "p4d.24xlarge=32.77, '
-                'g5.xlarge=1.01"'
+                'g5.xlarge/spot=0.41"'
             )
-        if not re.fullmatch(VALUE.pattern, name):
+        if name == SPOT_SUFFIX or not re.fullmatch(VALUE.pattern, name.removesuffix(SPOT_SUFFIX)):
             raise ValueError(f"{name!r} is not an instance type, which is {VALUE.what}")
         if name in prices:
             raise ValueError(f"{name} has two prices")

@@ -10,13 +10,14 @@ from msgspec import structs
 
 from fleetpack.kinds.base import StatusInputs
 from fleetpack.kinds.registry import KINDS
+from fleetpack.model.capacity_types import capacity_type
 from fleetpack.model.consolidations import BlockerGroup, Consolidation
 from fleetpack.model.desired import Desired
 from fleetpack.model.edge_hosts import HostListing
 from fleetpack.model.nodes import Node
 from fleetpack.model.plan import Plan
 from fleetpack.model.resources import Ref
-from fleetpack.model.rules import PoolRules
+from fleetpack.model.rules import PoolRules, with_overlaps
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.moves.holds import rank_blockers
 from fleetpack.planning.ownership import written_by_us
@@ -140,9 +141,10 @@ def _awaits_release(step: Step) -> bool:
 def pools_and_prices(
     steps: Sequence[Step], nodes: Sequence[Node] = ()
 ) -> tuple[list[tuple[PoolRules, Step]], dict[str, Decimal]]:
-    """Only what is in Git counts: a policy that has left it evicts nothing more.
+    """Return the rules of each policy in Git, and what emptying each node saves in an hour.
 
-    A GPUNode's own price wins over a policy's, and the first policy's over a later one's.
+    A policy that has left Git evicts nothing more. A GPUNode's own price wins over a policy's,
+    and the first policy's over a later one's. A prepaid node is paid for even when it is empty.
     """
     pools, prices = [], {}
     for step in steps:
@@ -156,7 +158,11 @@ def pools_and_prices(
         for node in nodes if rules.cost_per_hour else ():
             if (price := rules.price_of(node)) is not None:
                 prices.setdefault(node.name, price)
-    return pools, prices
+    for node in nodes if prices else ():
+        if capacity_type(node.metadata.labels) == "prepaid":
+            prices[node.name] = Decimal(0)
+    told = with_overlaps([rules for rules, _ in pools], nodes)
+    return [(rules, step) for rules, (_, step) in zip(told, pools, strict=True)], prices
 
 
 def plan_sync(steps: Sequence[Step], inputs: StatusInputs, settings: PlanSettings) -> None:
