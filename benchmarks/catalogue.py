@@ -98,6 +98,15 @@ CHARTS = {
     "train": Chart(_PYTORCH, "Job", ["efs", memory("dshm")], 4, 24),
 }
 
+# Where the charts mount their volumes, by the volume's name.
+PATHS = {
+    "hf-cache": "/root/.cache/huggingface",
+    "kserve-provision-location": "/mnt/models",
+    "log-volume": "/tmp/ray",
+    "ollama-data": "/root/.ollama",
+    **dict.fromkeys(("shm", "dshm", "shm-volume", "shared-mem"), "/dev/shm"),
+}
+
 MIX = {
     "l4": [
         Demand(5, "triton", "vision", [0.25, 0.5], [2, 3, 4, 6]),

@@ -1,6 +1,6 @@
 """Build a 38-node GPU cluster with pods as their Helm charts render them, the morning after a peak.
 
-    python -m benchmarks.make_cluster OUT --seed 1 --option strategy=optimal
+    python -m benchmarks.make_cluster OUT --seed 1 --option whole-gpu-nodes=true
 
 Writes OUT/snapshot.json, and OUT/manifests/policies.yaml with one policy a pool and each option as
 a fleetpack.dev/ annotation. No node is arranged by hand: workloads are drawn from the catalogue and
@@ -169,7 +169,7 @@ class Builder(Objects):
     def _add_workload(self, workload: Workload) -> None:
         name, namespace, kind = workload.name, workload.namespace, CHARTS[workload.chart].owner
         template = _gpu_template(workload)
-        template["spec"]["volumes"] = self._volumes(workload)
+        _mount_volumes(template["spec"], self._volumes(workload))
         owner = self._owner(workload, template)
         for index, (machine, card) in enumerate(workload.seats):
             pod_name = name
@@ -302,10 +302,23 @@ def _gpu_template(workload: Workload) -> Json:
         spec.setdefault("initContainers", []).append(proxy | {"restartPolicy": "Always"})
     if chart.owner == "Job":
         spec["restartPolicy"] = "Never"
+    elif chart.owner:
+        main["readinessProbe"] = {"tcpSocket": {"port": 8000}}
     if not chart.owner:
         spec["restartPolicy"] = "OnFailure"
         metadata["labels"]["component"] = "singleuser-server"
     return template
+
+
+def _mount_volumes(spec: Json, volumes: list[Json]) -> None:
+    """Give the pod these volumes. KServe's init container fills the one that its server reads."""
+    names = [volume["name"] for volume in volumes if volume not in catalogue.MESH_VOLUMES]
+    mounts = [{"name": name, "mountPath": catalogue.PATHS.get(name, f"/{name}")} for name in names]
+    for init in spec.get("initContainers", ()):
+        if init["name"] == "storage-initializer":
+            init["volumeMounts"] = mounts
+            mounts = [each | {"readOnly": True} for each in mounts]
+    spec["volumes"], spec["containers"][0]["volumeMounts"] = volumes, mounts
 
 
 def build(seed: int = 1) -> list[Json]:
