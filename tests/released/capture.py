@@ -1,6 +1,6 @@
-"""Writes the fixtures: `python -m tests.released.capture VENV FOLDER`.
+"""Writes what a release stores as fixtures: `python -m tests.released.capture VENV FOLDER`.
 
-VENV has a release installed. Fixtures are never edited: a later release gets a folder of its own.
+VENV has the release installed. Fixtures are never edited: each release gets a folder of its own.
 """
 
 import json
@@ -8,25 +8,21 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from fleetpack.sandbox.cluster import Sandbox
 from tests.released import story
-from tests.support.github_server import GitHubServer
-from tests.support.objects import policy
-from tests.support.proposals import Project
 from tests.support.proxy import Proxy
 from tests.support.repos import GitRepo
 
-JOURNAL = "fleetpack.dev/drain-journal"
 WORKLOADS = ("Pod", "ReplicaSet", "Deployment", "PodDisruptionBudget")
 
 
 def capture(venv, target, scratch):
+    program = venv / "bin" / "fleetpack"
+
     def run(*arguments):
-        command = [venv / "bin" / "fleetpack", *map(str, arguments)]
-        result = subprocess.run(command, capture_output=True, text=True)
+        result = subprocess.run([program, *map(str, arguments)], capture_output=True, text=True)
         assert result.stdout, result.stderr
         return result.stdout
 
@@ -34,79 +30,28 @@ def capture(venv, target, scratch):
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         (target / name).write_text(text)
 
-    def save_json(name, value):
-        save(f"{name}.json", json.dumps(value, separators=(",", ":")) + "\n")
-
-    lister = [venv / "bin" / "python", "-P", Path(__file__).with_name("surface.py")]
-    save_json("surface", json.loads(subprocess.check_output(lister)))
+    def save_list(name, items):
+        listing = {"apiVersion": "v1", "kind": "List", "items": items}
+        save(name, json.dumps(listing, separators=(",", ":")) + "\n")
 
     os.environ["FLEETPACK_CACHE_DIR"] = str(scratch / "cache")
-    proposals = GitRepo(scratch / "proposals")
-    with GitHubServer(proposals.bare) as host:
-        os.environ["FLEETPACK_TOKEN"] = host.token
-        for name, output in story.offline_outputs(run, Project(proposals, host, scratch)):
-            save_json(f"outputs/{name}", output)
-        del os.environ["FLEETPACK_TOKEN"]
-
-    repo, scenes = GitRepo(scratch), {}
     with Sandbox() as sandbox, Proxy(sandbox) as proxy:
         os.environ["KUBECONFIG"] = str(sandbox.kubeconfig)
+        api, repo = sandbox.api, GitRepo(scratch)
         run("install", *story.INSTALL)
         story.build_fleet(sandbox.fleet)
-
-        def note_scene(_request):
-            """The cluster as a pass would leave it if it died after this write."""
-            if name := _scene_name(sandbox.api.get("Node", "idle")):
-                scenes.setdefault(name, _objects(sandbox.api))
-
-        proxy.on("PATCH", "/nodes/idle$", times=None).after(note_scene)
-        through_proxy = ("--kubeconfig", proxy.kubeconfig)
-        for name, output in story.cluster_outputs(run, repo, scratch, through_proxy):
-            save_json(f"outputs/{name}", output)
-        save("metrics.prom", (scratch / "metrics.prom").read_text())
+        dict(story.cluster_outputs(run, repo, scratch))
         for path, text in repo.contents().items():
             save(f"reports/{path}", text)
         save("snapshot.json", run("snapshot"))
-        save_json("records", _list(_records(sandbox.api)))
+        save_list("records.json", _records(api))
+        save_list("drains/held.json", _objects(api))
 
-        # A drain that is given up, and whose outcome can't be published.
-        run("resume")
-        api = sandbox.api
-        api.delete("PodDisruptionBudget", "db", "default")
-        repo.commit({"policy.yaml": policy(requeueAfter="1s")})
-        proxy.on("POST", "/eviction$", times=None).fail(403, message="denied by a webhook")
-        (repo.bare / "hooks" / "pre-receive").write_text("#!/bin/sh\nexit 1\n")
-        (repo.bare / "hooks" / "pre-receive").chmod(0o755)
-        run("reconcile", "--repo", repo.url, *story.HOSTS, *through_proxy)
-        save_json("records-after-failure", _list(_records(api)))
-        save_json("outputs/status-after-failure", json.loads(run("status", "-o", "json")))
-
-        # The hold runs out.
-        journal = json.loads(api.get("Node", "idle")["metadata"]["annotations"][JOURNAL])
-        expired = json.dumps(journal | {"heldUntil": journal["ended"]})
-        api.patch("Node", "idle", {"metadata": {"annotations": {JOURNAL: expired}}})
-        run("reconcile", "--repo", repo.url, *story.HOSTS, *through_proxy)
-
-        # A pass whose time runs out just after its first eviction.
         sandbox.reset()
-        proxy.clear()
         run("install", "--crds-only")
-        story.build_fleet(sandbox.fleet)
-        repo = GitRepo(scratch / "second")
-        repo.commit({"policy.yaml": policy()})
-        proxy.on("POST", "/eviction$").after(lambda _: time.sleep(5))
-        run("reconcile", "--repo", repo.url, "--pass-budget", "5s", *through_proxy)
-        scenes["interrupted"] = _objects(api)
-    for name, objects in scenes.items():
-        save_json(f"drains/{name}", _list(objects))
-
-
-def _scene_name(node):
-    journal = json.loads(node["metadata"].get("annotations", {}).get(JOURNAL, "{}"))
-    if journal.get("phase") != "draining":
-        return journal.get("phase")
-    begun = sum(leg.get("state", "planned") != "planned" for leg in journal["legs"])
-    return ("tainted", "first-eviction-asked", "mid-drain")[begun]
+        story.kill_in_mid_surge([program], sandbox, proxy, GitRepo(scratch / "second"))
+        save_list("drains/mid-surge.json", _objects(api))
+        save("snapshot-mid-surge.json", run("snapshot"))
 
 
 def _objects(api):
@@ -126,10 +71,6 @@ def _all(api, kind):
     for item in items:
         item["metadata"].pop("managedFields", None)
     return items
-
-
-def _list(items):
-    return {"apiVersion": "v1", "kind": "List", "items": items}
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """One short life of an installation, which a released program and today's both go through."""
 
 import json
+import signal
+import subprocess
 
 from fleetpack.sandbox.kubelet import START_DELAY
 from fleetpack.support.files import MANIFESTS
@@ -14,6 +16,9 @@ INSTALL = (
     *("--pass-budget", "4m", "--git-secret", "git", "--palette-secret", "default/palette"),
     *("--", "--prune", "--max-evictions", "20"),
 )
+# Only options that every release knows.
+EVICTING = {"strategy": "first-fit", "downtime": "allow"}
+SURGING = {"surge": "needed", "downtime": "never", "steer": "true"}
 
 
 def build_fleet(fleet):
@@ -31,7 +36,7 @@ def build_fleet(fleet):
 def manifests(**spec):
     examples = ("compute.yaml", "virtualmachineclass.yaml")
     return {
-        "policy.yaml": policy(options={"hold-drained": "1h"}, **spec),
+        "policy.yaml": policy(options=EVICTING | {"hold-drained": "1h"}, **spec),
         "nodes.yaml": [gpu_node(name, costPerHour="2.50") for name in ("busy", "idle")],
         **{name: (MANIFESTS / "examples" / name).read_text() for name in examples},
     }
@@ -54,6 +59,25 @@ def cluster_outputs(run, repo, folder, pass_options=()):
     run("pause", "--for", "87600h", "--by", "on-call", "--reason", "incident 4711")
     yield "status", printed("status")
     yield "doctor", printed("doctor", "--repo", repo.url, "--path", ".", "--own-permissions")
+
+
+def build_service(fleet):
+    """Return the pod of a Deployment's only replica, which can move from `idle` to `busy`."""
+    fleet.add_node("busy", gpus=4, pool="a")
+    fleet.add_node("idle", gpus=2, pool="a")
+    fleet.add_deployment("train", ["busy"], gpus=2)
+    return fleet.add_deployment("web", ["idle"], fraction="0.2")[0]
+
+
+def kill_in_mid_surge(program, sandbox, proxy, repo):
+    """Run a pass of `program`, and kill it once it has recorded that it detached a pod."""
+    build_service(sandbox.fleet)
+    repo.commit({"policy.yaml": policy(options=SURGING)})
+    command = [*program, "reconcile", "--repo", repo.url, "--kubeconfig", proxy.kubeconfig]
+    recorded = proxy.on("PUT", "/fleetpack-history$", where=lambda r: b'detached\\"' in r.body)
+    with subprocess.Popen(command) as process:
+        recorded.after(lambda _: process.kill())
+        assert process.wait(120) == -signal.SIGKILL
 
 
 def offline_outputs(run, project):

@@ -1,4 +1,4 @@
-"""What release 0.1 stored opens whole."""
+"""What each release stored opens whole. The folders beside this file are named for them."""
 
 import csv
 import json
@@ -14,6 +14,7 @@ from fleetpack.cluster.inventory import load_inventory
 from fleetpack.cluster.lease import read_lease
 from fleetpack.drains.journal import read_journal
 from fleetpack.drains.memory import outcome_of
+from fleetpack.install.installation import Installation
 from fleetpack.model.nodes import Node
 from fleetpack.report.stored import Report, decode
 from fleetpack.snapshots.files import encode_snapshot, read_snapshots
@@ -23,11 +24,18 @@ from tests.support.jobs import container_of
 from tests.support.objects import gpu_node
 from tests.support.repos import REPORTS, GitRepo
 
-RELEASE = Path(__file__).with_name("v0_1")
+HERE = Path(__file__).parent
+RELEASES = ("v0_1", "4e40999")
+
+
+def each_stored(pattern):
+    """Run a test on each release's fixtures that match, by their paths from this folder."""
+    paths = (path for release in RELEASES for path in sorted((HERE / release).glob(pattern)))
+    return pytest.mark.parametrize("name", [str(path.relative_to(HERE)) for path in paths])
 
 
 def items(name):
-    return json.loads((RELEASE / name).read_text())["items"]
+    return json.loads((HERE / name).read_text())["items"]
 
 
 def lost(stored, opened, path=""):
@@ -64,7 +72,7 @@ def restore(sandbox, monkeypatch):
     return restore
 
 
-@pytest.mark.parametrize("name", ["records.json", "records-after-failure.json"])
+@each_stored("records*.json")
 def test_the_records_in_the_cluster_open_whole(sandbox, restore, name):
     records, cluster = restore(name), connect(Connection(sandbox.kubeconfig))
     del records["ServiceAccount", "fleetpack"]
@@ -78,8 +86,15 @@ def test_the_records_in_the_cluster_open_whole(sandbox, restore, name):
         assert lost(stored, as_json(opened[key])) == [], key
 
 
-def test_installing_again_keeps_every_released_option(sandbox, restore):
-    stored = restore("records.json")["ServiceAccount", "fleetpack"]
+def test_a_stored_installation_loses_the_flag_that_reconcile_would_refuse():
+    stored = {"format": 1, "statusTaints": True, "arguments": ["--status-taints", "--prune"]}
+    assert Installation.decode(json.dumps(stored)).arguments == ("--prune",)
+
+
+@each_stored("records.json")
+def test_installing_again_keeps_every_released_option(sandbox, restore, name):
+    stored = restore(name)["ServiceAccount", "fleetpack"]
+    stored.pop("statusTaints", None)  # no longer a choice
     run("install")
     account = sandbox.api.get("ServiceAccount", "fleetpack", "fleetpack")
     kept = json.loads(account["metadata"]["annotations"]["fleetpack.dev/installation"])
@@ -89,17 +104,22 @@ def test_installing_again_keeps_every_released_option(sandbox, restore):
     assert set(stored["arguments"]) <= set(container["args"])
 
 
-def test_a_saved_snapshot_opens_whole_and_gives_a_plan(tmp_path):
+@each_stored("snapshot*.json")
+def test_a_saved_snapshot_opens_whole(name):
     def by_name(listing):
         objects = {f"{o['kind']}/{o['metadata']['name']}": o for o in listing["items"]}
         return {"block": listing["fleetpack"], **objects}
 
-    path = RELEASE / "snapshot.json"
+    path = HERE / name
     stored, opened = json.loads(path.read_text()), encode_snapshot(read_snapshots([path]))
     stored, opened = by_name(stored), by_name(json.loads(opened))
     assert set(stored["block"].pop("captured")) <= set(opened["block"]["captured"])
     assert lost(stored, opened) == []
 
+
+@each_stored("snapshot.json")
+def test_a_saved_snapshot_gives_a_plan(tmp_path, name):
+    path = HERE / name
     repo = GitRepo(tmp_path)
     repo.commit(story.manifests())
     plan = fleetpack.plan(repo.work, [path], palette_hosts=story.HOSTS[1])
@@ -110,11 +130,14 @@ def test_a_saved_snapshot_opens_whole_and_gives_a_plan(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("scene", sorted(path.name for path in (RELEASE / "drains").iterdir()))
-def test_a_journal_opens_with_its_drain_and_every_pod(scene):
-    [node] = (item for item in items(f"drains/{scene}") if item["metadata"]["name"] == "idle")
+@each_stored("drains/*.json")
+def test_a_journal_opens_with_its_drain_and_every_pod(name):
+    [node] = (item for item in items(name) if item["metadata"]["name"] == "idle")
     stored = json.loads(node["metadata"]["annotations"]["fleetpack.dev/drain-journal"])
     journal = read_journal(msgspec.convert(node, Node), "fleetpack")
+    if stored["format"] > 1:
+        assert lost(stored, as_json(journal)) == []
+        return
     outcome = as_json(outcome_of(journal))
     shared = ("id", "policy", "node", "nodeUid", "commit", "started", "gpus", "costPerHour")
     assert lost({key: stored[key] for key in shared if key in stored}, outcome) == []
@@ -125,16 +148,18 @@ def test_a_journal_opens_with_its_drain_and_every_pod(scene):
     ]
 
 
-def test_the_report_opens_whole():
-    content = (RELEASE / "reports/clusters/default/report.json").read_bytes()
+@each_stored("reports/clusters/default/report.json")
+def test_the_report_opens_whole(name):
+    content = (HERE / name).read_bytes()
     assert lost(json.loads(content), as_json(decode(content, "report.json", Report))) == []
 
 
-def test_a_pass_goes_on_from_the_released_report_branch(sandbox, restore, tmp_path):
+@each_stored("reports")
+def test_a_pass_goes_on_from_the_released_report_branch(sandbox, restore, tmp_path, name):
     def rows(text):
         return list(csv.DictReader(text.splitlines()))
 
-    folder = RELEASE / "reports"
+    folder = HERE / name
     files = {str(p.relative_to(folder)): p.read_text() for p in folder.rglob("*") if p.is_file()}
     repo = GitRepo(tmp_path)
     released = repo.commit(files, to=f"refs/heads/{REPORTS}")
