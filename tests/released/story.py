@@ -33,10 +33,10 @@ def build_fleet(fleet):
     fleet.add_pdb("db", max_unavailable=0)
 
 
-def manifests(**spec):
+def manifests(consent=EVICTING):
     examples = ("compute.yaml", "virtualmachineclass.yaml")
     return {
-        "policy.yaml": policy(options=EVICTING | {"hold-drained": "1h"}, **spec),
+        "policy.yaml": policy(options=consent | {"hold-drained": "1h"}),
         "nodes.yaml": [gpu_node(name, costPerHour="2.50") for name in ("busy", "idle")],
         **{name: (MANIFESTS / "examples" / name).read_text() for name in examples},
     }
@@ -83,7 +83,7 @@ def kill_in_mid_surge(program, sandbox, proxy, repo):
 def offline_outputs(run, project):
     """`project` is a tests.support.proposals.Project."""
     change = {
-        "policy.yaml": policy(utilizationThresholdPercent=50),
+        "policy.yaml": policy(options=EVICTING, utilizationThresholdPercent=50),
         "nodes.yaml": [gpu_node("n1", costPerHour="3"), gpu_node("n3")],
     }
     asked = ("--pr", project.propose(change), "--snapshot", project.snapshot, "--dry-run")

@@ -121,7 +121,7 @@ def test_a_saved_snapshot_opens_whole(name):
 def test_a_saved_snapshot_gives_a_plan(tmp_path, name):
     path = HERE / name
     repo = GitRepo(tmp_path)
-    repo.commit(story.manifests())
+    repo.commit(story.manifests({} if name.startswith("v0_1") else story.EVICTING))
     plan = fleetpack.plan(repo.work, [path], palette_hosts=story.HOSTS[1])
     assert {item.action for item in plan.objects} == {"unchanged"}
     [pool] = plan.consolidations

@@ -43,9 +43,8 @@ def restore_mid_surge(sandbox):
     """Bring the fixture to life. An API server gives out its own uids and times, so swap those."""
     api, stored = sandbox.api, stored_objects("4e40999/drains/mid-surge.json")
     pod = story.build_service(sandbox.fleet)["metadata"]
-    [old] = (
-        o["metadata"] for o in stored.values() if DETACHED_LABEL in o["metadata"].get("labels", {})
-    )
+    found = (item["metadata"] for item in stored.values())
+    [old] = (metadata for metadata in found if DETACHED_LABEL in metadata.get("labels", {}))
     text = json.dumps(list(stored.values()))
     swaps = {
         old["uid"]: pod["uid"],

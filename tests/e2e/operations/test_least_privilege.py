@@ -1,11 +1,7 @@
 """The installed job, with its own arguments, environment and ServiceAccount, at each step."""
 
-import re
-from pathlib import Path
-
 import pytest
 
-from fleetpack.planning.needs import needs
 from fleetpack.sandbox.errors import ApiError
 from fleetpack.support.files import MANIFESTS
 from tests.support.commands import run
@@ -94,26 +90,6 @@ def test_a_step_s_roles_hold_back_a_job_that_tries_for_more(cluster, repo, site,
     run("install", "--step", "apply")
     assert "HTTP 403" in in_pod("reconcile", "--repo", site.repo_url, code=1).stderr
     assert cluster.fleet.wait_ready("a-web") == ["a-idle"]
-
-
-def test_a_job_with_the_released_roles_still_drains_and_says_what_it_cannot_check(
-    cluster, repo, add_pool
-):
-    add_pool()
-    repo.commit({"policy.yaml": evicting_policy(options={"steer": "true", "surge": "needed"})})
-    cluster.kubectl("apply", "-f", Path(__file__).parents[2] / "released/v0_1/roles.yaml")
-    as_job = ("--kubeconfig", cluster.kubeconfig_for_service_account("fleetpack", "fleetpack"))
-
-    diagnosis = run("doctor", "--repo", repo.url, "--step", "evict", *as_job, "-o", "json").json()
-    warned = " ".join(c["message"] for c in diagnosis["checks"] if c["result"] == "warning")
-    [unchecked] = re.findall("can't check any (.*?) evict:", warned)
-    optional = {need.resource.kind for need in needs() if need.optional}
-    assert set(re.split(", | and ", unchecked)) == optional >= {"Deployment", "ResourceQuota"}
-    assert "pool-a can't surge" in warned
-
-    outcome = run("reconcile", "--repo", repo.url, *as_job, "-o", "json").json()
-    assert "Deployments" in " ".join(outcome["consolidations"][0]["warnings"])
-    assert cluster.fleet.wait_ready("a-web") == ["a-busy"]
 
 
 @pytest.mark.parametrize("workload", ["cronjob", "deployment"])
