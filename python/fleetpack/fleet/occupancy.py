@@ -31,6 +31,8 @@ _PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailab
 
 
 class GpuUse(StrEnum):
+    """Whether workloads use a node's GPUs."""
+
     EMPTY = "Empty"
     IN_USE = "InUse"
     UNKNOWN = "Unknown"
@@ -38,6 +40,8 @@ class GpuUse(StrEnum):
 
 
 class Occupancy(Struct, gc=False):
+    """A node with its pods, its cards, and what is left of its resources."""
+
     node: Node
     layout: Layout
     holdings: Sequence[GpuAllocation]  # of all its pods with a GPU, DaemonSets' too
@@ -51,7 +55,7 @@ class Occupancy(Struct, gc=False):
 
     @property
     def way(self) -> Sharing:
-        """`kai` stands for whole cards too, and for a node without any."""
+        """Return the node's way of sharing. `kai` also stands for whole cards, and for none."""
         return self.layout.profile.way
 
     @property
@@ -60,12 +64,12 @@ class Occupancy(Struct, gc=False):
 
     @property
     def gpus(self) -> int:
-        """Physical cards."""
+        """Return the number of physical cards."""
         return self.layout.gpus
 
     @property
     def cards(self) -> list[int]:
-        """Free billionths on each physical card."""
+        """Return how much of each physical card is free, in billionths."""
         return self.layout.free
 
     @property
@@ -74,39 +78,52 @@ class Occupancy(Struct, gc=False):
 
     @property
     def used(self) -> int:
-        """Billionths of a GPU."""
+        """Return how much of its cards pods hold in all, in billionths of a GPU."""
         return len(self.cards) * CARD - sum(self.cards)
 
     @property
     def use(self) -> GpuUse:
-        """The one place where a node is called empty."""
-        if self.in_use:
+        """Return whether the node's GPUs are empty, in use or unknown. Only this decides that.
+
+        A pod that is terminating still has its GPU, perhaps for hours, so it counts as use.
+        """
+        if self.in_use or any(info.footprint.gpu.count for info in self.pod_infos):
             return GpuUse.IN_USE
         if self.unreadable:
             return GpuUse.UNKNOWN
-        return GpuUse.EMPTY if self.layout.gpus or shows_gpus(self.node) else GpuUse.NO_GPUS
+        return GpuUse.EMPTY if self._has_gpus else GpuUse.NO_GPUS
 
     @property
     def idle(self) -> bool:
-        return self.use is GpuUse.EMPTY
+        """Return whether the node's GPUs are empty, or will be once terminating pods have gone.
+
+        A pod that is sent to such a node would keep a node that was about to be spare.
+        """
+        return not (self.in_use or self.unreadable) and self._has_gpus
+
+    @property
+    def _has_gpus(self) -> bool:
+        return bool(self.layout.gpus) or shows_gpus(self.node)
 
     @property
     def has_shares(self) -> bool:
-        """Whether it is a candidate even without the option for whole GPUs."""
+        """Return whether a pod shares a GPU here, which makes the node a candidate by default."""
         demands = (info.footprint.gpu for info in self.pod_infos if not info.pod.terminating)
         return self.way != "kai" or any(demand.shared or demand.fraction for demand in demands)
 
     @property
     def modelled(self) -> bool:
+        """Return whether fleetpack understands all the GPU use here, and so knows the room."""
         return self.unreadable is None and self.unmodelled is None
 
     @property
     def overfull(self) -> bool:
-        """It takes no more, as when its shares can't be told apart by card."""
+        """Return whether the node takes no more GPU pods, as when shares' cards are unknown."""
         return self.layout.closed
 
     @property
     def healthy(self) -> bool:
+        """Return whether the node is Ready and under no pressure, so that schedulers use it."""
         ready = False
         for condition in self.node.status.conditions:
             if condition.status == "True":
@@ -117,7 +134,7 @@ class Occupancy(Struct, gc=False):
 
     @property
     def leaving(self) -> bool:
-        """Whether it is being drained or deleted, by us or by anyone."""
+        """Return whether the node is being drained or deleted, by fleetpack or by anyone."""
         taints = self.node.spec.taints
         disrupted = bool(taints) and any(taint.key in DISRUPTION_TAINTS for taint in taints)
         metadata = self.node.metadata
@@ -125,12 +142,12 @@ class Occupancy(Struct, gc=False):
         return disrupted or deleted or DEFRAG_SOURCE in metadata.labels
 
     def excluded(self, sharing: Collection[Sharing]) -> Obstacle | None:
-        """Why its GPUs make it neither a source nor a destination for a policy with those ways."""
+        """Return why a policy that packs those ways of sharing must leave the node out, if so."""
         unlisted = ways.unlisted(self.layout.profile, sharing) if self.layout.gpus else None
         return self.unreadable or self.unmodelled or unlisted
 
     def cards_without(self, leavers: Sequence[PodInfo]) -> list[int]:
-        """`cards`, once those of its pods have gone."""
+        """Return what `cards` would be once those pods have left the node."""
         if self.layout.profile.slices:
             gone = sum(info.piece * info.footprint.gpu.count for info in leavers)
             return fill(self.gpus, max(self.used - gone, 0))
@@ -141,7 +158,7 @@ class Occupancy(Struct, gc=False):
         return free
 
     def cards_after(self, arrivals: Iterable[tuple[PodInfo, int]]) -> list[int]:
-        """`cards`, once those pods have come to those cards of its `room`."""
+        """Return what `cards` would be once each pod has come to its cards, given as a bit mask."""
         layout, free = self.layout, self.cards.copy()
         if layout.profile.slices:
             weight = sum(info.footprint.gpu.memory for info, _ in arrivals)
@@ -156,14 +173,17 @@ class Occupancy(Struct, gc=False):
 
 
 def use_of(snapshot: Snapshot, node_name: str) -> GpuUse:
-    """Reads only that node's pods. DaemonSets' pods and terminating ones are no use."""
+    """Return whether workloads use the node's GPUs. A DaemonSet's pods don't count as use."""
     if node_name not in snapshot.nodes_by_name or not snapshot.captured(PODS):
         return GpuUse.UNKNOWN
     return occupancy_of(snapshot, node_name).use
 
 
 def occupancy_of(snapshot: Snapshot, name: str, footprints: Footprints | None = None) -> Occupancy:
-    """Terminating pods hold their room like any other. Share `footprints` between many calls."""
+    """Read a node's pods, and work out the room that they leave.
+
+    Terminating pods hold their room like any other. Calls that share `footprints` are faster.
+    """
     node, pods = snapshot.nodes_by_name[name], snapshot.pods_on(name)
     footprints = footprints or Footprints()
     free, problem = _allocatable(node)
@@ -213,7 +233,7 @@ def _allocatable(node: Node) -> tuple[dict[str, int], Obstacle | None]:
 
 
 def _take_in(occupancy: Occupancy, users: Sequence[PodInfo], footprints: Footprints) -> None:
-    """What the node's way of sharing has found."""
+    """Complete the node and its GPU pods with what its way of sharing has found."""
     layout, free = occupancy.layout, occupancy.free
     for info, holding in zip(users, occupancy.holdings, strict=True):
         demand = holding.demand

@@ -53,6 +53,7 @@ class Reason(StrEnum):
     RESOURCE_QUOTA = "ResourceQuota"
     QUEUE_QUOTA = "QueueQuota"
     # Time will lift these.
+    TERMINATING_POD = "TerminatingPod"
     STUCK_POD = "StuckPod"
     MOVING = "Moving"
     PENDING_POD = "PendingPod"

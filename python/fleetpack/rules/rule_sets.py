@@ -8,6 +8,7 @@ and never test the strategy's name.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import datetime, timedelta
 
 from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.gpus.amounts import CARD
@@ -16,7 +17,11 @@ from fleetpack.model.names import GPU_RESOURCE, PREFIX
 from fleetpack.model.pods import Pod
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
+from fleetpack.support.times import timestamp
 from fleetpack.support.wording import listed
+
+# A pod that will have gone by then is no reason to put a drain off.
+_SOON = timedelta(minutes=5)
 
 
 class RuleSet:
@@ -33,10 +38,14 @@ class RuleSet:
         """Return why the node's GPUs make it neither a source nor a destination, if they do."""
         return node.excluded(rules.sharing)
 
-    def why_no_candidate(self, node: Occupancy, rules: PoolRules) -> Iterator[Obstacle]:
+    def why_no_candidate(
+        self, node: Occupancy, rules: PoolRules, now: datetime
+    ) -> Iterator[Obstacle]:
         """Yield why consolidation passes the node over, before any pod's blockers are asked."""
         if not node.gpus:
             yield Obstacle(Reason.NO_GPUS, f"the node has no allocatable {GPU_RESOURCE}")
+        elif terminating := _why_terminating_pod_keeps(node, now):
+            yield terminating
         elif node.in_use:
             yield from self._why_busy_node_stays(node, rules)
         elif keys := sorted(pod.key for pod in workload_pods(node)):
@@ -111,6 +120,19 @@ def with_full_rules(rules: PoolRules) -> PoolRules:
 def workload_pods(node: Occupancy) -> list[Pod]:
     """Return the pods that a drain would have to move off the node, with a GPU or without."""
     return [info.pod for info in node.pod_infos if not (info.pod.terminating or info.pod.is_static)]
+
+
+def _why_terminating_pod_keeps(node: Occupancy, now: datetime) -> Obstacle | None:
+    """Return an obstacle if a terminating pod is the node's last GPU user, or may stay for long.
+
+    Moving the other pods around such a pod would restart them and free nothing.
+    """
+    for info in node.pod_infos:
+        pod, due = info.pod, info.pod.metadata.deletion_timestamp  # the end of its grace period
+        if due and (due > now + _SOON or (info.footprint.gpu.count and not node.in_use)):
+            message = f"pod {pod.key} is terminating, with a grace period until {timestamp(due)}"
+            return Obstacle(Reason.TERMINATING_POD, message, pod.key, cause="a terminating pod")
+    return None
 
 
 def _above_threshold(node: Occupancy, used: int, rules: PoolRules) -> Obstacle | None:

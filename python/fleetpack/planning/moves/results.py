@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from fleetpack.fleet.footprints import PodInfo
+from fleetpack.fleet.occupancy import GpuUse
 from fleetpack.gpus.amounts import CARD
 from fleetpack.gpus.cards import fill
 from fleetpack.model.consolidations import (
@@ -232,7 +233,8 @@ class Results:
     def _usage(self, index: int, role: Role | None, cards: Sequence[int] | None) -> NodeUsage:
         node = self._fleet.nodes[index]
         before = _in_use(node.cards)
-        busy = node.in_use or not node.modelled or bool(node.gpus and workload_pods(node))
+        busy = node.use is GpuUse.IN_USE or not node.modelled
+        busy = busy or bool(node.gpus and workload_pods(node))
         role = role or ("kept" if busy else "empty")
         return NodeUsage(node.node.name, role, before, before if cards is None else _in_use(cards))
 

@@ -38,7 +38,11 @@ def survey(fleet: Fleet, inspector: Inspector, rules: PoolRules, awaited: dict[s
     for index in pool.nodes:
         node = fleet.nodes[index]
         excluded = exclusion(node, rules)
-        blockers = [excluded] if excluded else list(rule_set(rules).why_no_candidate(node, rules))
+        blockers = (
+            [excluded]
+            if excluded
+            else list(rule_set(rules).why_no_candidate(node, rules, fleet.snapshot.time))
+        )
         blockers = [blocker for blocker in blockers if blocker.cause not in rules.waived]
         pool.has_candidate = pool.has_candidate or not blockers
         # Where an option would make it a candidate, people need to know what else holds it.
