@@ -7,8 +7,8 @@ with Sandbox() as sandbox:
 """
 
 import subprocess
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -16,6 +16,7 @@ import msgspec
 
 from fleetpack.sandbox import loader
 from fleetpack.sandbox.api import Json
+from fleetpack.sandbox.autoscaler import Autoscaler, InstanceType
 from fleetpack.sandbox.binaries import binary
 from fleetpack.sandbox.control_plane import API_SERVER, SCHEDULER, ControlPlane
 from fleetpack.sandbox.errors import SandboxError
@@ -24,9 +25,11 @@ from fleetpack.sandbox.kai.queues import DEFAULT_PARENT, UNLIMITED, Queue, Queue
 from fleetpack.sandbox.kai.real import RealKai, chosen_assets
 from fleetpack.sandbox.kai.scheduler import Kai
 from fleetpack.sandbox.kubelet import Kubelet
+from fleetpack.sandbox.machines import Machines
 from fleetpack.sandbox.mirror import Mirror
 from fleetpack.sandbox.processes import retry_if_port_taken
 from fleetpack.sandbox.reset import Baseline
+from fleetpack.sandbox.stand_in import StandIn
 from fleetpack.sandbox.waiting import wait_until
 
 
@@ -116,6 +119,16 @@ class Sandbox:
         parent = None if name == parent else parent
         self.kai.set_queue(Queue(name, parent, gpu_quota, gpu_limit))
 
+    def booting_nodes(self, seconds: float) -> AbstractContextManager[None]:
+        """Within the block, each node that an autoscaler creates is Ready after so long."""
+        return _running(Machines(self.api, self._pods, self._nodes, seconds))
+
+    def autoscaling(
+        self, types: Sequence[InstanceType], *, empty_seconds: float = 60
+    ) -> AbstractContextManager[None]:
+        """Within the block, the stand-in autoscaler runs. Its nodes need `booting_nodes`."""
+        return _running(Autoscaler(self.api, self._pods, self._nodes, types, empty_seconds))
+
     def stop_schedulers(self) -> None:
         """Until `start_schedulers`, no pod is bound or marked as unschedulable."""
         self.control_plane.processes.pause(SCHEDULER)
@@ -173,3 +186,13 @@ class Sandbox:
             command = " ".join(map(str, arguments))
             raise SandboxError(f"kubectl {command}: {result.stderr.strip() or result.stdout}")
         return result.stdout
+
+
+@contextmanager
+def _running(stand_in: StandIn) -> Iterator[None]:
+    stand_in.start()
+    try:
+        yield
+    finally:
+        stand_in.pause()  # waits for a write that is under way
+        stand_in.stop()
