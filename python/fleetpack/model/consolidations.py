@@ -126,6 +126,7 @@ class NodeUsage(Record, frozen=True):
     role: Literal["drain", "later", "kept", "empty"]
     before: tuple[int, ...]
     after: tuple[int, ...]
+    known: bool = True  # if not, its use can't be read, and the two figures above mean nothing
 
 
 class Consolidation(Record, frozen=True, kw_only=True):
@@ -183,6 +184,7 @@ class Impact(Record, frozen=True):
     services_down: int = 0  # the workloads that are left without a Ready pod for a while
     surges: int = 0  # restarts whose replacement starts first
     opened_nodes: int = 0
+    workloads_down: tuple[str, ...] = ()  # those that `services_down` counts
 
 
 def impact_of(drains: Iterable[Drain], rooms: Iterable[Room] = ()) -> Impact:
@@ -194,6 +196,7 @@ def impact_of(drains: Iterable[Drain], rooms: Iterable[Room] = ()) -> Impact:
     prices = [Decimal(drain.cost_per_hour) for drain in emptied if drain.cost_per_hour]
     opened = [node for drain in drains for node in drain.opens]
     costs = [Decimal(node.cost_per_hour) for node in opened if node.cost_per_hour]
+    down = {move.workload for move in returning if move.causes_downtime}
     return Impact(
         nodes=len(emptied),
         gpus=max(sum(drain.gpus for drain in emptied) - sum(node.gpus for node in opened), 0),
@@ -202,7 +205,8 @@ def impact_of(drains: Iterable[Drain], rooms: Iterable[Room] = ()) -> Impact:
         namespaces=tuple(sorted({move.pod.partition("/")[0] for move in returning})),
         savings_per_day=24 * max(sum(prices, Decimal(0)) - sum(costs), Decimal(0)),
         priced_nodes=len(prices),
-        services_down=len({move.workload for move in returning if move.causes_downtime}),
+        services_down=len(down),
+        workloads_down=tuple(sorted(down)),
         surges=sum(move.method == "surge" for move in returning),
         opened_nodes=len(opened),
     )

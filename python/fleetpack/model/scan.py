@@ -1,5 +1,7 @@
 """What `scan` finds. Its JSON is a plan's, for the policies that it proposes, with more fields."""
 
+from decimal import Decimal
+
 from fleetpack.model.consolidations import Impact
 from fleetpack.model.plan import Plan
 from fleetpack.model.rules import Sharing
@@ -9,6 +11,7 @@ from fleetpack.support.records import Record
 class Resident(Record, frozen=True):
     pod: str
     gpu_milli: int
+    workload: str = ""
 
 
 class ScannedPool(Record, frozen=True, kw_only=True):
@@ -20,7 +23,7 @@ class ScannedPool(Record, frozen=True, kw_only=True):
 
 
 class Capacity(Record, frozen=True, kw_only=True):
-    """The last three add up to `gpus`."""
+    """The cluster's GPUs. The three amounts in thousandths add up to `gpus`."""
 
     nodes: int
     gpus: int
@@ -28,6 +31,10 @@ class Capacity(Record, frozen=True, kw_only=True):
     stranded_milli: int  # idle, on nodes that are in use
     empty_milli: int
     unknown_nodes: tuple[str, ...]  # their use can't be read, so the figures leave them out
+    broken_nodes: tuple[str, ...] = ()  # they have GPUs but offer none, and are left out too
+    empty_nodes: tuple[str, ...] = ()
+    empty_cost_per_day: Decimal = Decimal(0)  # of the empty nodes that have a price
+    priced_empty_nodes: int = 0
 
 
 class Scan(Plan, frozen=True, kw_only=True):

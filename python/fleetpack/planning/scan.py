@@ -15,8 +15,9 @@ from fleetpack.model.consolidations import (
     whole_impact,
 )
 from fleetpack.model.desired import Desired
-from fleetpack.model.scan import Capacity, Resident, Scan, ScannedPool
+from fleetpack.model.scan import Resident, Scan, ScannedPool
 from fleetpack.model.snapshot import Snapshot
+from fleetpack.planning.capacity import count_capacity
 from fleetpack.planning.moves.holds import rank_blockers
 from fleetpack.planning.moves.planner import best_attempt
 from fleetpack.planning.planner import PassPlan, plan_pass
@@ -38,7 +39,7 @@ def scan(pools: Sequence[FoundPool], desired: Desired, fleet: Fleet, effort: flo
     return Scan(
         **structs.asdict(structs.replace(plan, holds=_ranked(holds, safe, bolder))),
         pools=tuple(map(_described, pools)),
-        capacity=_capacity(plan.consolidations, pools),
+        capacity=count_capacity(plan.consolidations, pools, fleet, planned.prices),
         without_downtime=safe,
         with_downtime=bolder,
     )
@@ -91,7 +92,9 @@ def _ranked(
 def _described(pool: FoundPool) -> ScannedPool:
     pods = {
         node.node.name: tuple(
-            Resident(info.pod.key, to_milli(info.piece * info.footprint.gpu.count))
+            Resident(
+                info.pod.key, to_milli(info.piece * info.footprint.gpu.count), info.pod.workload
+            )
             for info in node.pod_infos
         )
         for node in pool.nodes
@@ -102,20 +105,4 @@ def _described(pool: FoundPool) -> ScannedPool:
         instance_types=tuple(pool.instance_types),
         sharing=tuple(pool.sharing),
         pods=pods,
-    )
-
-
-def _capacity(plans: Sequence[Consolidation], pools: Sequence[FoundPool]) -> Capacity:
-    unknown = {
-        node.node.name for pool in pools for node in pool.nodes if not (node.modelled and node.gpus)
-    }
-    nodes = [n for plan in plans for n in plan.nodes if n.before and n.node not in unknown]
-    cards = [(node.role == "empty", used) for node in nodes for used in node.before]
-    return Capacity(
-        nodes=len(nodes),
-        gpus=len(cards),
-        used_milli=sum(min(used, 1000) for _, used in cards),
-        stranded_milli=sum(max(1000 - used, 0) for empty, used in cards if not empty),
-        empty_milli=sum(max(1000 - used, 0) for empty, used in cards if empty),
-        unknown_nodes=tuple(sorted(unknown)),
     )

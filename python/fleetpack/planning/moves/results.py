@@ -236,7 +236,8 @@ class Results:
         busy = node.use is GpuUse.IN_USE or not node.modelled
         busy = busy or bool(node.gpus and workload_pods(node))
         role = role or ("kept" if busy else "empty")
-        return NodeUsage(node.node.name, role, before, before if cards is None else _in_use(cards))
+        after = before if cards is None else _in_use(cards)
+        return NodeUsage(node.node.name, role, before, after, known=node.modelled)
 
     def _final_cards(self, drains: Mapping[str, Drain]) -> dict[int, list[int]]:
         """The free room on the cards of the nodes that the plan changes."""
