@@ -1,14 +1,11 @@
-# Packs the fractional-GPU pods of one pool onto fewer nodes.
+# Packs the fractional-GPU pods of one pool onto fewer nodes, with no service down.
 apiVersion: rightsizing.kubex.ai/v1alpha1
 kind: GpuConsolidationPolicy
 metadata:
   name: pool-a
-  annotations:
-    # Drain a node only if every pod on it really fits elsewhere. This is the default.
-    fleetpack.dev/strategy: first-fit
-    # Nodes to drain in one pass: a count, or a share of the pool such as "10%".
-    fleetpack.dev/max-nodes: "1"
-    # fleetpack.dev/window: Mon-Fri 22:00-06:00 Europe/Berlin
+  # annotations:
+  #   fleetpack.dev/max-nodes: "10%"   # of the pool in one pass, in place of one node
+  #   fleetpack.dev/window: Mon-Fri 22:00-06:00 Europe/Berlin
 spec:
   experimental:
     gpuKaiContract: v1alpha1-2026-07

@@ -33,10 +33,14 @@ def test_any_sign_of_a_gpu_keeps_a_node_from_being_empty(sign):
 
 
 def test_a_node_is_empty_without_a_workload_on_its_gpus():
-    leaving = pod("old", "n", 0.5, metadata={"deletionTimestamp": "2026-06-01T12:00:00Z"})
     others = [pod("web", "n"), pod("agent", "n", gpus=1, owner="DaemonSet"), reservation("n")]
     network = pod("net", "n", **asking("nvidia.com/hostdev"))
-    assert use_of(snapshot(node("n", 4), leaving, network, *others), "n") is GpuUse.EMPTY
+    assert use_of(snapshot(node("n", 4), network, *others), "n") is GpuUse.EMPTY
+
+
+def test_a_terminating_pod_keeps_its_node_in_use():
+    leaving = pod("old", "n", 0.5, metadata={"deletionTimestamp": "2026-06-01T12:00:00Z"})
+    assert use_of(snapshot(node("n", 4), leaving), "n") is GpuUse.IN_USE
 
 
 def test_a_node_without_gpus_is_not_called_empty():

@@ -29,7 +29,9 @@ def complaints(manifest, **metadata):
 def test_the_defaults_are_the_documented_ones():
     found = rules()
     assert (found.threshold_percent, found.requeue_after) == (75, timedelta(minutes=1))
-    assert (found.strategy, found.max_nodes) == ("first-fit", Limit(1))
+    assert (found.strategy, found.max_nodes) == ("optimal", Limit(1))
+    assert (found.downtime, found.surge, found.steer) == ("never", "needed", True)
+    assert found.min_ready == timedelta(seconds=30)
     assert (found.cooldown, found.hold_drained) == (timedelta(minutes=10), None)
     assert (found.evict_ownerless, found.whole_gpu_nodes, found.window) == (False, False, None)
 
@@ -37,7 +39,12 @@ def test_the_defaults_are_the_documented_ones():
 @pytest.mark.parametrize(
     ("options", "field", "expected"),
     [
-        ({"strategy": "optimal"}, "strategy", "optimal"),
+        ({"strategy": "first-fit"}, "strategy", "first-fit"),
+        ({"strategy": "gpu-only"}, "downtime", "allow"),
+        ({"strategy": "gpu-only"}, "surge", "never"),
+        ({"strategy": "gpu-only"}, "steer", False),
+        ({"strategy": "gpu-only", "downtime": "never"}, "downtime", "never"),
+        ({"min-ready": "2m"}, "min_ready", timedelta(minutes=2)),
         ({"strategy": "gpu-only"}, "evict_ownerless", True),
         ({"strategy": "gpu-only", "ownerless-pods": "block"}, "evict_ownerless", False),
         ({"ownerless-pods": "evict"}, "evict_ownerless", True),

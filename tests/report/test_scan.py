@@ -20,6 +20,7 @@ from tests.support.commands import run
 from tests.support.objects import node, pod, snapshot
 
 PRICES = ",".join(f"{pool.instance_type}={pool.price}" for pool in POOLS.values() if pool.cards)
+ALLOW = "fleetpack.dev/downtime: allow"
 KARPENTER, PRODUCT = "karpenter.sh/nodepool", "nvidia.com/gpu.product"
 SLICED = {
     "nvidia.com/gpu.sharing-strategy": "time-slicing",
@@ -63,13 +64,18 @@ def test_the_written_policies_are_valid_and_plan_what_the_scan_said(cluster, tmp
     assert (Decimal(freed["savingsPerDay"]), freed["servicesDown"]) == (daily, 0)
 
     for path in tmp_path.iterdir():
-        path.write_text(path.read_text().replace("downtime: never", "downtime: allow"))
+        path.write_text(path.read_text().replace("annotations:\n", f"annotations:\n    {ALLOW}\n"))
     bolder = drains(run("plan", tmp_path, *source).json())
     assert scan["withDowntime"]["gpus"] == sum(drain["gpus"] for drain in bolder) > freed["gpus"]
 
 
 def test_explain_names_the_nodes_that_plan_names(cluster, tmp_path):
-    options = {"strategy": "optimal", "max-nodes": "100%", "whole-gpu-nodes": "true"}
+    options = {
+        "steer": "false",
+        "downtime": "allow",
+        "max-nodes": "100%",
+        "whole-gpu-nodes": "true",
+    }
     policy = tmp_path / "policy.json"
     policy.write_text(json.dumps(make_cluster.policy("h100", options)))
     plan = run("plan", policy, "--snapshot", cluster, "-o", "json").json()
@@ -93,14 +99,8 @@ def test_only_safe_options_are_on_and_each_riskier_one_is_a_valid_line(cluster, 
     text = path.read_text()
     options = yaml.safe_load(text)["metadata"]["annotations"]
     assert {key.partition("/")[2]: value for key, value in options.items()} == {
-        "strategy": "optimal",
         "whole-gpu-nodes": "true",
         "idle-gpu-nodes": "true",
-        "sharing": "kai",
-        "steer": "true",
-        "surge": "needed",
-        "downtime": "never",
-        "disposable-volumes": "sidecars",
     }
     assert (
         yaml.safe_load((tmp_path / "v100-hami-policy.yaml").read_text())["metadata"]["annotations"][
@@ -109,12 +109,44 @@ def test_only_safe_options_are_on_and_each_riskier_one_is_a_valid_line(cluster, 
         == "hami"
     )
     suggested = re.findall(r"# (fleetpack\.dev/[\w-]+): (.*)", text.replace("PRICE", "1.5"))
-    assert ("fleetpack.dev/disposable-volumes", "sidecars,hf-cache") in suggested
+    assert ("fleetpack.dev/downtime", "allow") in suggested
     for key, value in suggested:
         document = yaml.safe_load(text)
         document["metadata"]["annotations"][key] = yaml.safe_load(value)
         path.write_text(json.dumps(document))
         run("validate", path)
+
+
+def written(tmp_path, *items, prices=()):
+    """The scan's JSON, and the text and the options of the one policy that it writes."""
+    command = ("scan", "--snapshot", dump(tmp_path, *items), "--write", tmp_path / "out", *prices)
+    found = run(*command, "-o", "json").json()
+    [text] = (path.read_text() for path in (tmp_path / "out").iterdir())
+    options = yaml.safe_load(text)["metadata"]["annotations"]
+    return found, text, {key.partition("/")[2]: value for key, value in options.items()}
+
+
+@pytest.mark.parametrize(("method", "freed"), [("time-slicing", 0), ("mps", 1)])
+def test_slices_without_memory_of_their_own_stay_out_of_the_headline(tmp_path, method, freed):
+    labels = SLICED | {"nvidia.com/gpu.sharing-strategy": method}
+    nodes = (node(name, 4, labels=labels) for name in "ab")
+    pods = (pod(f"on-{name}", name, gpus=1) for name in "ab")
+    consent = {"fleetpack.dev/downtime": "allow"}
+    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "team"}}
+    namespace["metadata"]["annotations"] = consent
+    found, text, options = written(tmp_path, *nodes, *pods, namespace)
+    assert found["withoutDowntime"]["gpus"] == freed
+    assert options.get("sharing") == ("time-slicing" if freed else None)
+    assert ("# fleetpack.dev/sharing: kai,time-slicing" in text) == (not freed)
+    assert ("run out of its memory" in " ".join(text.replace("#", "").split())) == (not freed)
+
+
+def test_every_price_is_kept_and_sizes_of_machine_stay_in_one_pool(tmp_path):
+    typed = {name: {"node.kubernetes.io/instance-type": name} for name in "bc"}
+    nodes = (labelled(name, karpenter="x", extra=labels) for name, labels in typed.items())
+    prices = ("--cost-per-hour", "a=4,b=8,b/spot=3")
+    _, _, options = written(tmp_path, *nodes, pod("p", "b", 0.5), prices=prices)
+    assert options["cost-per-hour"] == "a=4,b=8,b/spot=3"
 
 
 def test_it_fits_one_screen_and_ranks_the_blockers(cluster):

@@ -1,13 +1,14 @@
 """A snapshot, read once for everything that fits pods to nodes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from contextlib import suppress
 from functools import cached_property
 
 from msgspec.structs import replace
 
 from fleetpack.fleet.footprints import Footprint, Footprints, PodInfo
+from fleetpack.fleet.grades import Grade, grade_of
 from fleetpack.fleet.node_sets import NodeSets, members
 from fleetpack.fleet.occupancy import Occupancy, occupancy_of
 from fleetpack.fleet.pod_index import Residents
@@ -28,7 +29,11 @@ from fleetpack.model.snapshot import Snapshot
 
 
 class Fleet:
-    """Nodes are numbered in name order, so a plan doesn't depend on the order of the input."""
+    """The nodes of a snapshot with their pods, and the sets of nodes that suit a pod.
+
+    Nodes are numbered in name order, so that a plan doesn't depend on the order of the input. A
+    set of nodes is an integer with one bit for each number: see `NodeSets`.
+    """
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
@@ -40,20 +45,46 @@ class Fleet:
         self._reaches: dict[str, int] = {}
         self._serving: dict[GpuDemand, int] = {}
         self._equals: dict[tuple[Profile | None, GpuDemand], int] = {}
+        self._graded: dict[Hashable, int] = {}
 
     @cached_property
     def nodes(self) -> list[Occupancy]:
+        """Return each node with its pods and its free room, by the node's number."""
         return [self._occupy(name) for name in self.names]
 
     @cached_property
+    def grades(self) -> list[Grade]:
+        """Return the facts by which each node is compared with others, by the node's number."""
+        return [grade_of(node) for node in self.nodes]
+
+    @cached_property
+    def by_grade(self) -> dict[Grade, int]:
+        """Return the set of nodes of each grade."""
+        alike = defaultdict(list)
+        for index, grade in enumerate(self.grades):
+            alike[grade].append(index)
+        return {grade: self.sets.of(indexes) for grade, indexes in alike.items()}
+
+    @cached_property
+    def has_spot_nodes(self) -> bool:
+        return any(grade.capacity_type == "spot" for grade in self.by_grade)
+
+    def graded(self, question: Hashable, passes: Callable[[Grade], bool]) -> int:
+        """Return the set of nodes whose grade passes a test, and remember it under `question`."""
+        if question not in self._graded:
+            self._graded[question] = sum(nodes for g, nodes in self.by_grade.items() if passes(g))
+        return self._graded[question]
+
+    @cached_property
     def residents(self) -> Residents:
+        """Return the pods of every node, indexed for rules between pods such as affinity."""
         return Residents({name: tuple(self.snapshot.pods_on(name)) for name in self.names})
 
     def updated(self, snapshot: Snapshot, changed: Collection[str]) -> "Fleet":
-        """This fleet, or one in its place, with only the nodes that have `changed` read again.
+        """Bring the fleet up to date with a newer snapshot, reading only the `changed` nodes again.
 
-        A node that has gone keeps its number, as one that is not running. Only a new node makes a
-        new fleet, since all are then numbered again.
+        Use the returned fleet in place of this one. A node that has gone keeps its number, and
+        counts as not running. A new node makes a new fleet, since all nodes are then renumbered.
         """
         if any(name in snapshot.nodes_by_name and name not in self.index for name in changed):
             return self._renumbered(snapshot, changed)
@@ -69,6 +100,9 @@ class Fleet:
             residents.update(name, () if gone else snapshot.pods_on(name))
             if gone:
                 del self.index[name]
+            if "grades" in vars(self) and (grade := grade_of(nodes[index])) != self.grades[index]:
+                self.grades[index], self._graded = grade, {}
+                stale += ["by_grade", "has_spot_nodes"]
             if nodes[index].layout.profile != old.layout.profile:
                 stale += ["_profiles", "_not_plain"]
                 self._serving, self._equals = {}, {}
@@ -93,23 +127,23 @@ class Fleet:
 
     @cached_property
     def running(self) -> int:
-        """The nodes that are healthy and not on their way out."""
+        """Return the set of nodes that are Ready, under no pressure, and not on their way out."""
         return self.sets.of(i for i, n in enumerate(self.nodes) if n.healthy and not n.leaving)
 
     @cached_property
     def known(self) -> int:
-        """The nodes whose free room we can tell."""
+        """Return the set of nodes whose free room is known."""
         return self.sets.of(i for i, n in enumerate(self.nodes) if n.modelled and not n.overfull)
 
     def packed(self, sharing: Collection[Sharing]) -> int:
-        """The nodes of those ways of sharing, and those without GPUs."""
+        """Return the set of nodes that share GPUs in one of those ways, or have no GPUs."""
         others = self._profiled(lambda profile: unlisted(profile, sharing) is not None)
         if "kai" not in sharing:
             others &= self.sets.of(i for i, node in enumerate(self.nodes) if node.gpus)
         return self.sets.all & ~others
 
     def serving(self, demand: GpuDemand) -> int:
-        """The nodes whose cards are of a kind that the demand can be met from."""
+        """Return the set of nodes whose kind of card or slice can meet the demand, room apart."""
         if not (demand.count or demand.needs):
             return self.sets.all
         if demand not in self._serving:
@@ -117,7 +151,7 @@ class Fleet:
         return self._serving[demand]
 
     def equal_to(self, info: PodInfo) -> int:
-        """Those of the serving nodes that a move may go to: their cards are no smaller."""
+        """Return the set of nodes whose cards suit the pod, and are no smaller than its own."""
         source, demand = key = self.leaving_from(info), info.footprint.gpu
         if key not in self._equals:
             nodes = self.serving(demand)
@@ -127,12 +161,12 @@ class Fleet:
         return self._equals[key]
 
     def leaving_from(self, info: PodInfo) -> Profile | None:
-        """Its present cards, if their size matters: MiB are the same on any card."""
+        """Return the pod's present cards, or None if it asks in MiB, which any card can give."""
         demand, home = info.footprint.gpu, self.index.get(info.pod.spec.node_name)
         return self.nodes[home].layout.profile if demand.share and home is not None else None
 
     def strays(self, info: PodInfo) -> int:
-        """The nodes that the pod's scheduler may choose, though they offer something else.
+        """Return the set of nodes that the pod's scheduler may choose, but with other GPUs.
 
         A whole card, a time slice and a MIG instance may all be called nvidia.com/gpu.
         """
@@ -145,7 +179,7 @@ class Fleet:
         return others and self.sets.of(i for i in members(others) if _offers(self.nodes[i], wanted))
 
     def downgrade(self, info: PodInfo, index: int) -> Obstacle | None:
-        """What is wrong with that node's GPUs as a new place for the pod."""
+        """Return an obstacle if that node's cards are smaller than the pod's, or unlike them."""
         if self.equal_to(info) >> index & 1:
             return None
         pod, source, target = info.pod, self.leaving_from(info), self.nodes[index]
@@ -157,7 +191,7 @@ class Fleet:
         return Obstacle(Reason.WOULD_CHANGE_CARD, message, pod.key)
 
     def waiting(self, pod: Pod) -> Footprint:
-        """A pending pod's footprint, as the first way of sharing that suits it would read it.
+        """Return a Pending pod's footprint, as the first way of sharing that suits it reads it.
 
         Raises UnreadableError.
         """
@@ -186,20 +220,21 @@ class Fleet:
     def _not_plain(self) -> int:
         return self._profiled(lambda profile: profile.way != "kai")
 
-    def _profiled(self, holds: Callable[[Profile], bool]) -> int:
-        return sum(nodes for profile, nodes in self._profiles.items() if holds(profile))
+    def _profiled(self, passes: Callable[[Profile], bool]) -> int:
+        return sum(nodes for profile, nodes in self._profiles.items() if passes(profile))
 
     def suiting(self, pod: Pod) -> int:
-        """The nodes that the pod's selectors, tolerations, shard and volumes allow."""
+        """Return the set of nodes that a pod's selectors, tolerations, shard and volumes allow."""
         nodes = self.sets.selected(pod.spec) & self.sets.tolerated(pod.spec.tolerations)
         nodes &= self.in_shard(pod)
         return nodes & self.reaching_volumes(pod) if pod.spec.volumes else nodes
 
     def shard(self, pod: Pod) -> str | None:
-        """None if every node is the same to the pod's scheduler."""
+        """Return the KAI node pool that the pod is confined to, or None if it is not confined."""
         return shard_of(self.snapshot, pod) if self._sharded else None
 
     def in_shard(self, pod: Pod) -> int:
+        """Return the set of nodes in the pod's KAI node pool, or all for a pod without one."""
         shard = self.shard(pod)
         if shard:
             return self.sets.of(self.sets.by_value(NODE_POOL_LABEL).get(shard, ()))
@@ -210,6 +245,7 @@ class Fleet:
         return self.sets.labelled(NODE_POOL_LABEL)
 
     def reaching_volumes(self, pod: Pod) -> int:
+        """Return the set of nodes that can mount all the pod's PersistentVolumes."""
         nodes = self.sets.all
         for _, volume in self.storage.volumes(pod):
             if volume is None:
@@ -224,6 +260,7 @@ class Fleet:
 
 
 def _vacated(node: Occupancy) -> Occupancy:
+    """Return what stands in for a deleted node: it has no pods, and is not Ready."""
     bare = Node(Metadata(name=node.node.name))
     return replace(node, node=bare, pod_infos=[], ports=[], in_use=False)
 

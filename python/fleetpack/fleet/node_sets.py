@@ -17,11 +17,13 @@ _TaintKey = tuple[str, str, str] | None  # None stands for a cordon
 
 
 def members(bits: int) -> Iterator[int]:
-    """The numbers in a set of nodes, or of one node's cards."""
+    """Yield the numbers in a set of nodes, or in a set of one node's cards."""
     return (index for index, bit in enumerate(bin(bits)[:1:-1]) if bit == "1")
 
 
 class NodeSets:
+    """Answers which nodes meet a selector or admit a pod, and remembers each answer."""
+
     def __init__(self, nodes: Sequence[Node]) -> None:
         self._nodes = list(nodes)
         self._bytes = len(nodes) // 8 + 1
@@ -33,19 +35,20 @@ class NodeSets:
         self._tolerated: dict[bytes, int] = {}
 
     def replace(self, index: int, node: Node) -> None:
-        """Keeps what is known of the other nodes."""
+        """Put a newer copy of one node in its place, and keep what is known of the others."""
         old, self._nodes[index] = self._nodes[index], node
         before, after = old.metadata.labels, node.metadata.labels
         for key in {key for key, _ in before.items() ^ after.items()} & self._by_label.keys():
             self._relabel(index, key, before.get(key), after)
         if old.spec != node.spec:
-            for taint, nodes in self._holders.items():
-                self._holders[taint] = nodes & ~(1 << index)
+            for taint, nodes in self._tainted.items():
+                self._tainted[taint] = nodes & ~(1 << index)
             for taint in _taints_of(node):
-                self._holders[taint] = self._holders.get(taint, 0) | 1 << index
+                self._tainted[taint] = self._tainted.get(taint, 0) | 1 << index
             self._tolerated.clear()
 
     def of(self, indexes: Iterable[int]) -> int:
+        """Return the set of the nodes with those numbers."""
         bits = bytearray(self._bytes)
         for index in indexes:
             bits[index >> 3] |= 1 << (index & 7)
@@ -55,7 +58,7 @@ class NodeSets:
         return nodes.to_bytes(self._bytes, "little")
 
     def by_value(self, key: str) -> Mapping[str, list[int]]:
-        """The nodes that have each value of a label."""
+        """Return the numbers of the nodes that have each value of a label."""
         if key not in self._by_label:
             values = defaultdict(list)
             for index, node in enumerate(self._nodes):
@@ -65,7 +68,7 @@ class NodeSets:
         return self._by_label[key]
 
     def domains(self, topology_key: str | None) -> list[int | None]:
-        """The number of each node's domain. Without a key, each node is one."""
+        """Return the number of each node's topology domain. With no key, each node is a domain."""
         if topology_key not in self._domains:
             found: list[int | None] = list(range(len(self._nodes)))
             if topology_key is not None:
@@ -80,14 +83,14 @@ class NodeSets:
         return self._requiring(Requirement(key, "Exists"))
 
     def pool(self, selector: LabelSelector) -> int:
-        """A policy's selector, whose values may hold wildcards."""
+        """Return the set of nodes that a policy's selector matches, wildcards included."""
         nodes = self._with_labels(selector.match_labels)
         for expression in selector.match_expressions:
             nodes &= self._meeting(expression, self.by_value(expression.key), wildcards=True)
         return nodes
 
     def selected(self, spec: PodSpec) -> int:
-        """By a pod's node selector and required node affinity."""
+        """Return the set of nodes that a pod's node selector and required node affinity allow."""
         affinity = spec.affinity and spec.affinity.node_affinity
         required = affinity.required if affinity else None
         key = encode((spec.node_selector, required))
@@ -104,7 +107,7 @@ class NodeSets:
         return nodes
 
     def tolerated(self, tolerations: Sequence[Toleration], *, cordons: bool = True) -> int:
-        """The nodes whose taints, and unless told otherwise whose cordons, let such a pod in."""
+        """Return the set of nodes whose taints, and by default cordons, let such a pod in."""
         key = encode((tolerations, cordons))
         if key not in self._tolerated:
             nodes = self.all
@@ -118,20 +121,20 @@ class NodeSets:
 
     @property
     def cordoned(self) -> int:
-        return self._holders.get(None, 0)
+        return self._tainted.get(None, 0)
 
     @property
     def taints(self) -> list[tuple[Taint, int]]:
-        """Each with the nodes that have it."""
-        return [(Taint(*key), nodes) for key, nodes in self._holders.items() if key and nodes]
+        """Return each taint of the fleet, with the set of nodes that have it."""
+        return [(Taint(*key), nodes) for key, nodes in self._tainted.items() if key and nodes]
 
     @cached_property
-    def _holders(self) -> dict[_TaintKey, int]:
-        holders = defaultdict(list)
+    def _tainted(self) -> dict[_TaintKey, int]:
+        tainted = defaultdict(list)
         for index, node in enumerate(self._nodes):
             for taint in _taints_of(node):
-                holders[taint].append(index)
-        return {taint: self.of(indexes) for taint, indexes in holders.items()}
+                tainted[taint].append(index)
+        return {taint: self.of(indexes) for taint, indexes in tainted.items()}
 
     @cached_property
     def _by_name(self) -> Mapping[str, list[int]]:
@@ -175,7 +178,7 @@ class NodeSets:
     def _meeting(
         self, requirement: Requirement, by_value: Mapping[str, list[int]], wildcards: bool = False
     ) -> int:
-        """Finds the values that are judged unlike a missing label."""
+        """Return the set of nodes that meet one requirement, judging each label value once."""
         if_missing = requirement.matches({})
         if requirement.operator in ("In", "NotIn") and not wildcards:
             values: Iterable[str] = requirement.values

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from fleetpack.fleet.occupancy import GpuUse, Occupancy
 from fleetpack.gpus.ways import ways_of
-from fleetpack.model.rules import Sharing
+from fleetpack.model.rules import Sharing, price_key
 from fleetpack.model.selectors import LabelSelector, Requirement
 
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
@@ -34,7 +34,6 @@ _MODEL_LABELS = (
     "amd.com/gpu.product-name",
     "karpenter.k8s.aws/instance-gpu-name",
     "k8s.amazonaws.com/accelerator",
-    INSTANCE_TYPE,
 )
 _SHARING_LABELS = (
     "nvidia.com/gpu.sharing-strategy",
@@ -45,18 +44,21 @@ _SHARING_LABELS = (
 )
 _LONGEST_NAME = 56  # leaves room for a number, within a label's 63
 
-_Marks = tuple[tuple[str, str], ...]
+_Labels = tuple[tuple[str, str], ...]  # keys and values
 
 
 @dataclass(frozen=True)
 class FoundPool:
+    """Interchangeable GPU nodes, with a name and a selector for their policy."""
+
     name: str
     selector: LabelSelector
     nodes: Sequence[Occupancy]
 
     @property
     def models(self) -> list[str]:
-        labelled = {value for node in self.nodes for _, value in _first(node, _MODEL_LABELS)}
+        keys = (*_MODEL_LABELS, INSTANCE_TYPE)
+        labelled = {value for node in self.nodes for _, value in _first(node, keys)}
         return sorted(labelled or {node.model for node in self.nodes if node.model})
 
     @property
@@ -67,10 +69,16 @@ class FoundPool:
     def instance_types(self) -> list[str]:
         return sorted({value for node in self.nodes for _, value in _first(node, [INSTANCE_TYPE])})
 
+    @property
+    def price_keys(self) -> list[str]:
+        """Return the names under which `cost-per-hour` would list the nodes' prices."""
+        return sorted({price_key(node.node) for node in self.nodes} - {""})
+
 
 def find_pools(nodes: Iterable[Occupancy]) -> list[FoundPool]:
+    """Group the GPU nodes by their pool label, then by model and way of sharing."""
     nodes = list(nodes)
-    by_label: dict[_Marks, list[Occupancy]] = defaultdict(list)
+    by_label: dict[_Labels, list[Occupancy]] = defaultdict(list)
     for node in nodes:
         by_label[_first(node, POOL_LABELS)].append(node)
     groups = dict(group for marks, members in by_label.items() for group in _split(marks, members))
@@ -82,17 +90,23 @@ def find_pools(nodes: Iterable[Occupancy]) -> list[FoundPool]:
     return pools
 
 
-def _first(node: Occupancy, keys: Iterable[str]) -> _Marks:
+def _first(node: Occupancy, keys: Iterable[str]) -> _Labels:
+    """Return the first of those labels that the node has, with its value, or nothing."""
     labels = node.node.metadata.labels
     return next((((key, labels[key]),) for key in keys if key in labels), ())
 
 
-def _split(pool: _Marks, nodes: Sequence[Occupancy]) -> Iterator[tuple[_Marks, list[Occupancy]]]:
-    """By model and way of sharing, but only where the pool's label doesn't say it all."""
-    by_model: dict[_Marks, list[Occupancy]] = defaultdict(list)
+def _split(pool: _Labels, nodes: Sequence[Occupancy]) -> Iterator[tuple[_Labels, list[Occupancy]]]:
+    """Split one pool's nodes by model and way of sharing, and yield each part with its labels.
+
+    Sizes of machine stay together, since an autoscaler mixes them in a pool. The instance type
+    groups only nodes that have neither a pool's label nor a model's.
+    """
+    model_labels = _MODEL_LABELS if pool else (*_MODEL_LABELS, INSTANCE_TYPE)
+    by_model: dict[_Labels, list[Occupancy]] = defaultdict(list)
     for node in nodes:
         if node.use is not GpuUse.NO_GPUS:
-            by_model[_first(node, _MODEL_LABELS)].append(node)
+            by_model[_first(node, model_labels)].append(node)
     for model, members in by_model.items():
         marks = pool if pool and len(members) == len(nodes) else pool + model
         if len({node.way for node in members}) == 1:
@@ -100,14 +114,18 @@ def _split(pool: _Marks, nodes: Sequence[Occupancy]) -> Iterator[tuple[_Marks, l
             continue
         labels = [node.node.metadata.labels for node in members]
         keys = [key for key in _SHARING_LABELS if len({each.get(key) for each in labels}) > 1]
-        by_way: dict[_Marks, list[Occupancy]] = defaultdict(list)
+        by_way: dict[_Labels, list[Occupancy]] = defaultdict(list)
         for node, each in zip(members, labels, strict=True):
             by_way[marks + tuple((key, each[key]) for key in keys if key in each)].append(node)
         yield from by_way.items()
 
 
-def _selector(marks: _Marks, groups: Mapping[_Marks, Sequence[Occupancy]]) -> LabelSelector:
-    """Another pool's node that has these labels too is told apart by one that ours all lack."""
+def _selector(marks: _Labels, groups: Mapping[_Labels, Sequence[Occupancy]]) -> LabelSelector:
+    """Return a selector for the group with these labels that matches no other group's node.
+
+    Where another group's node has these labels too, the selector also requires the absence of a
+    label that only the other group has.
+    """
     wanted = dict(marks)
     ours = {key for node in groups[marks] for key in node.node.metadata.labels}
     absent = set()
@@ -118,7 +136,7 @@ def _selector(marks: _Marks, groups: Mapping[_Marks, Sequence[Occupancy]]) -> La
     return LabelSelector(match_labels=wanted, match_expressions=lacking)
 
 
-def _name(marks: _Marks) -> str:
+def _name(marks: _Labels) -> str:
     words = "-".join(value.lower().removeprefix("nvidia-") for _, value in marks)
     return re.sub(r"[^a-z0-9]+", "-", words)[:_LONGEST_NAME].strip("-") or "gpu"
 

@@ -11,7 +11,7 @@ from fleetpack.fleet.fleet import Fleet
 from fleetpack.kinds.registry import KINDS
 from fleetpack.manifests.loader import load_tree
 from fleetpack.model.resources import NODES, PODS
-from fleetpack.model.rules import ANY_INSTANCE_TYPE
+from fleetpack.model.rules import ANY_INSTANCE_TYPE, SPOT_SUFFIX
 from fleetpack.model.scan import Scan
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.needs import needs
@@ -86,8 +86,9 @@ def _file_name(pool: FoundPool) -> str:
 
 def _unused_prices(prices: Mapping[str, Decimal], pools: Sequence[FoundPool]) -> Iterator[Problem]:
     found = {kind for pool in pools for kind in pool.instance_types}
-    for kind in sorted(prices.keys() - found - {ANY_INSTANCE_TYPE}):
-        message = f'--cost-per-hour: no GPU node is a "{kind}"{did_you_mean(kind, found)}'
+    priced = {name.removesuffix(SPOT_SUFFIX) for name in prices}
+    for kind in sorted(priced - found - {ANY_INSTANCE_TYPE}):
+        message = f'--cost-per-hour: no GPU node is a "{kind}" now{did_you_mean(kind, found)}'
         yield Problem(message=message, severity="warning")
 
 

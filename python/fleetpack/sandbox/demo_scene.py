@@ -6,14 +6,12 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import git
-import yaml
 
 from fleetpack.sandbox.api import Json
 from fleetpack.sandbox.cluster import Sandbox
 from fleetpack.sandbox.fleet import POOL_LABEL, Place
 from fleetpack.sandbox.kubelet import READY_DELAY, is_ready
 from fleetpack.sandbox.mirror import Mirror
-from fleetpack.support.documents.writing import to_yaml
 from fleetpack.support.files import MANIFESTS
 
 ONLY_REPLICA = "ocr"
@@ -33,7 +31,6 @@ _WORKLOADS: list[tuple[str, str, str, list[Place]]] = [
     ("speech", "transcriber", "0.3", [("gpu-3", 1), ("gpu-5", 0)]),
     ("vision", ONLY_REPLICA, "0.15", [("gpu-6", 1)]),
 ]
-_OPTIONS = {"fleetpack.dev/surge": "needed", "fleetpack.dev/steer": "true"}
 _AUTHOR = git.Actor("fleetpack demo", "demo@fleetpack.invalid")
 
 
@@ -110,10 +107,6 @@ def wait_until_whole(sandbox: Sandbox) -> int:
 
 def make_repository(folder: Path) -> git.Repo:
     shutil.copytree(MANIFESTS / "examples", folder)
-    path = folder / "gpuconsolidationpolicy.yaml"
-    policy = yaml.safe_load(path.read_bytes())
-    policy["metadata"]["annotations"] |= _OPTIONS
-    path.write_text(to_yaml([policy]))
     repository = git.Repo.init(folder, initial_branch="main")
     repository.index.add([path.name for path in folder.glob("*.yaml")])
     repository.index.commit(

@@ -1,0 +1,83 @@
+"""What makes one node a worse place than another, apart from its cards' size and its free room."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from fleetpack.fleet.health import trouble
+from fleetpack.fleet.occupancy import Occupancy
+from fleetpack.model.capacity_types import CapacityType, capacity_type, instance_type
+
+Version = tuple[int, ...]  # empty if no label gives it
+
+# In each list, the first labels that a node has count. GPU Feature Discovery renamed its labels.
+_CUDA = (
+    ("nvidia.com/cuda.runtime-version.major", "nvidia.com/cuda.runtime-version.minor"),
+    ("nvidia.com/cuda.runtime.major", "nvidia.com/cuda.runtime.minor"),
+)
+_DRIVER_BRANCH = (("nvidia.com/cuda.driver-version.major",), ("nvidia.com/cuda.driver.major",))
+_GENERATION = (("nvidia.com/gpu.compute.major",),)
+_GKE_DRIVER = "cloud.google.com/gke-gpu-driver-version"
+
+
+class Grade(NamedTuple):
+    """The facts by which nodes are compared. A fleet has few distinct grades."""
+
+    trouble: str
+    capacity_type: CapacityType
+    cuda: Version  # the newest that the node's driver can run
+    driver_branch: Version
+    generation: Version  # the major number of the cards' compute capability
+    latest_gke_driver: bool
+    # Stands in for the cards where nothing tells their model or size. Otherwise None.
+    instance_type: str | None
+
+    def older_than(self, source: "Grade") -> str:
+        """Return what is older here than on the source, or "" if nothing is.
+
+        An image that was built for the source's CUDA may not start under an older driver. A
+        version that the source states and this node doesn't is no evidence, so it counts as older.
+        """
+        for what, here, there in (
+            ("CUDA version", self.cuda, source.cuda),
+            ("driver", self.driver_branch, source.driver_branch),
+            ("compute capability", self.generation, source.generation),
+        ):
+            if here < there:
+                return f"its {what} is {_written(here)}, and the pod has {_written(there)} now"
+        if source.latest_gke_driver and not self.latest_gke_driver and not source.driver_branch:
+            return "the pod has GKE's latest driver now, and this node does not"
+        return ""
+
+    def may_have_other_cards(self, source: "Grade") -> bool:
+        """Return whether the source's cards are unknown, and this is another type of machine."""
+        return source.instance_type is not None and self.instance_type != source.instance_type
+
+
+def grade_of(occupancy: Occupancy) -> Grade:
+    """Return the node's grade, from its labels, taints and conditions."""
+    labels, cards = occupancy.node.metadata.labels, occupancy.layout.profile
+    return Grade(
+        trouble=trouble(occupancy.node),
+        capacity_type=capacity_type(labels),
+        cuda=_version(labels, _CUDA),
+        driver_branch=_version(labels, _DRIVER_BRANCH),
+        generation=_version(labels, _GENERATION),
+        latest_gke_driver=labels.get(_GKE_DRIVER) == "latest",
+        instance_type=None if cards.model or cards.largest else instance_type(labels),
+    )
+
+
+def _version(labels: Mapping[str, str], spellings: tuple[tuple[str, ...], ...]) -> Version:
+    for keys in spellings:
+        parts = [labels.get(key, "") for key in keys]
+        if _is_number(parts[0]):
+            return tuple(int(part) if _is_number(part) else 0 for part in parts)
+    return ()
+
+
+def _is_number(text: str) -> bool:
+    return text.isascii() and text.isdigit() and len(text) < 10
+
+
+def _written(version: Version) -> str:
+    return ".".join(map(str, version)) or "unknown"
