@@ -20,10 +20,10 @@ from fleetpack.cluster.errors import (
     UnavailableError,
     error_from_reply,
 )
-from fleetpack.cluster.proxies import proxy_for
 from fleetpack.support.backoff import Backoff, retry
 from fleetpack.support.errors import UsageError
 from fleetpack.support.network import is_loopback, like_other_clients, require_encryption
+from fleetpack.support.proxies import proxy_for
 from fleetpack.support.redaction import register_secret
 
 log = logging.getLogger(__name__)

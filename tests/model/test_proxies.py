@@ -2,8 +2,8 @@
 
 import pytest
 
-from fleetpack.cluster.proxies import proxy_for
 from fleetpack.support.errors import UsageError
+from fleetpack.support.proxies import proxy_for
 
 
 @pytest.mark.parametrize(
