@@ -13,14 +13,13 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import httpx
-
 from benchmarks.chaos.judge import Change, Judge, Terms, Violation, is_evicted
 from benchmarks.chaos.runners import Runner
 from benchmarks.chaos.world import World
 from fleetpack.sandbox.api import Api
 from fleetpack.sandbox.cluster import Sandbox
 from fleetpack.sandbox.kubelet import IMAGE_MISSING
+from fleetpack.support.http import HttpError
 from tests.support.objects import POOL_LABEL, policy
 from tests.support.proxy import Proxy
 from tests.support.repos import GitRepo
@@ -77,7 +76,7 @@ class Record:
         return list(self._changes)
 
     def _follow(self, kind: str, since: str) -> None:
-        with suppress(httpx.HTTPError, RuntimeError):  # if early, `close` will miss the last object
+        with suppress(HttpError):  # if early, `close` will miss the last object
             while not (self._closed or self._failure):
                 for event in self._api.watch(kind, since):
                     item = event["object"]

@@ -9,11 +9,11 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from urllib3.util import create_urllib3_context
 
-from fleetpack.cluster import transport
 from fleetpack.cluster.credentials import Credentials
 from fleetpack.cluster.errors import ClusterError
 from fleetpack.cluster.transport import Request, Transport
 from fleetpack.sandbox.certificates import Authority, KeyPair
+from fleetpack.support import http
 from tests.support.serving import LoopbackServer, QuietHandler
 
 PEM = serialization.Encoding.PEM
@@ -59,14 +59,14 @@ def get(tmp_path, monkeypatch):
         credentials = Credentials(server=server.url, authorization=lambda: None, **usual | changes)
         return Transport(lambda: credentials, 30).send(Request("GET", "/", "ask", retry=False))
 
-    monkeypatch.setattr(transport, "create_urllib3_context", strict_context)
+    monkeypatch.setattr(http, "create_urllib3_context", strict_context)
     with LoopbackServer(Empty, KeyPair(served, served)) as server:
         yield ask
 
 
 def test_an_authority_without_key_identifiers_is_accepted(get, monkeypatch):
     assert get() == b""
-    monkeypatch.setattr(transport, "like_other_clients", lambda context: context)
+    monkeypatch.setattr(http, "tls_context", lambda verify: http.create_urllib3_context())
     with pytest.raises(ClusterError, match="failed the TLS check"):
         get()
 

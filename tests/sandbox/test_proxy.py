@@ -1,8 +1,8 @@
-import httpx
 import pytest
 
 from fleetpack.sandbox.api import Api
 from fleetpack.sandbox.errors import ApiError
+from fleetpack.support.http import HttpError, TimedOutError
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def test_a_fault_hits_only_the_chosen_requests(proxy, client):
 def test_a_dropped_request_takes_effect_only_if_it_was_forwarded(sandbox, proxy, client, forwarded):
     proxy.on("POST").drop(after_forwarding=forwarded)
 
-    with pytest.raises(httpx.TransportError):
+    with pytest.raises(HttpError):
         client.create(config_map("maybe"))
 
     assert bool(sandbox.api.find("ConfigMap", "maybe")) == forwarded
@@ -54,8 +54,8 @@ def test_callbacks_run_either_side_of_the_write(sandbox, proxy, client):
 def test_a_hung_request_gets_no_answer(proxy, client):
     proxy.on("GET", "/version").hang()
 
-    with pytest.raises(httpx.ReadTimeout):
-        client._http.get("/version", timeout=httpx.Timeout(30, read=0.1))
+    with pytest.raises(TimedOutError):
+        client.request("GET", "/version", timeout=2)
 
 
 def test_watches_stream_through_until_they_are_cut(sandbox, proxy, client):
@@ -69,7 +69,7 @@ def test_watches_stream_through_until_they_are_cut(sandbox, proxy, client):
 
     proxy.cut_watches()
 
-    with pytest.raises(httpx.TransportError):
+    with pytest.raises(HttpError):
         next(added)
 
 

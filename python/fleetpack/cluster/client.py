@@ -12,11 +12,12 @@ from fleetpack.cluster.errors import ClusterError, ExpiredError, NotFoundError, 
 from fleetpack.cluster.transport import Request, Transport
 from fleetpack.model.names import FIELD_MANAGER
 from fleetpack.model.resources import PODS, Resource
+from fleetpack.support.backoff import retrying
 from fleetpack.support.fields import Json, lookup
 
 T = TypeVar("T")
 
-_LIST_RESTARTS = 3
+_LIST_ATTEMPTS = 4
 _WRITTEN_BY_US = {"fieldManager": FIELD_MANAGER}
 
 
@@ -98,12 +99,8 @@ class Cluster:
 
     def list(self, target: Target, struct: type[T], **query: str) -> Listing[T]:
         """The whole list, or an error. `query` takes labelSelector and fieldSelector."""
-        for _ in range(_LIST_RESTARTS):
-            try:
-                return self._list_pages(target, struct, query)
-            except ExpiredError:
-                continue  # pages from two moments must not be mixed
-        return self._list_pages(target, struct, query)
+        # A list whose continue token expires starts over: pages of two moments must not be mixed.
+        return retrying(ExpiredError, _LIST_ATTEMPTS)(self._list_pages, target, struct, query)
 
     def watch(
         self, target: Target, struct: type[T], since: str, seconds: int, **query: str

@@ -1,7 +1,6 @@
 """Versioned JSON records in ConfigMaps: fleetpack's only database."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
@@ -10,6 +9,7 @@ from fleetpack.cluster.client import Cluster, Target
 from fleetpack.cluster.errors import ConflictError, NotFoundError, UnavailableError
 from fleetpack.model.objects import Metadata, Wire
 from fleetpack.model.resources import CONFIG_MAPS
+from fleetpack.support.backoff import retrying
 from fleetpack.support.errors import FleetpackError
 from fleetpack.support.records import DamagedRecordError, Record, read_versioned
 
@@ -28,10 +28,10 @@ class ConfigMap(Wire):
 
 def retry_on_conflict(what: str, attempt: Callable[[], T]) -> T:
     """`attempt` reads afresh, then writes with a precondition. `what` is like `the node a`."""
-    for _ in range(_CONFLICT_ATTEMPTS):
-        with suppress(ConflictError):
-            return attempt()
-    raise ConflictError(f"cannot update {what}: it keeps changing", 409)
+    try:
+        return retrying(ConflictError, _CONFLICT_ATTEMPTS)(attempt)
+    except ConflictError as error:
+        raise ConflictError(f"cannot update {what}: it keeps changing", 409) from error
 
 
 def get_config_map(cluster: Cluster, namespace: str, name: str) -> ConfigMap | None:

@@ -1,4 +1,4 @@
-"""HTTP to the API server: raw bodies, a time-out on every call, and bounded retries."""
+"""Sends requests to the API server, with current credentials, a time-out and bounded retries."""
 
 import logging
 import ssl
@@ -9,10 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from urllib.parse import urlencode, urlsplit
 
-import urllib3
-from urllib3.util import create_urllib3_context
+import tenacity
+from urllib3 import BaseHTTPResponse, HTTPHeaderDict
 
-from fleetpack._core import __version__
 from fleetpack.cluster.credentials import Credentials
 from fleetpack.cluster.errors import (
     ClusterError,
@@ -20,19 +19,18 @@ from fleetpack.cluster.errors import (
     UnavailableError,
     error_from_reply,
 )
-from fleetpack.support.backoff import Backoff, retry
+from fleetpack.support import http
+from fleetpack.support.backoff import Backoff, retrying
 from fleetpack.support.errors import UsageError
-from fleetpack.support.network import is_loopback, like_other_clients, require_encryption
+from fleetpack.support.network import is_loopback, require_encryption
 from fleetpack.support.proxies import proxy_for
 from fleetpack.support.redaction import register_secret
 
 log = logging.getLogger(__name__)
 
-CONNECTIONS = 16
-_BACKGROUND_CONNECTIONS = 16  # for the Lease and for watches, beside a full set of reads
+CONNECTIONS = 16  # how many requests a caller may make side by side
 _ATTEMPTS = 6
 _BACKOFF = Backoff(0.2)
-_CONNECT_TIMEOUT = 10.0
 
 
 @dataclass(frozen=True)
@@ -49,85 +47,80 @@ class Request:
 
 
 class Transport:
+    """The connection to one API server. Threads may share a transport."""
+
     def __init__(self, load_credentials: Callable[[], Credentials], timeout: float) -> None:
         self._load_credentials = load_credentials
         self._timeout = timeout
         self._lock = threading.Lock()
         self._credentials = load_credentials()
-        self._pools: dict[str, urllib3.PoolManager] = {}  # one, by its issued identity
+        self._clients: dict[str, http.HttpClient] = {}  # one, by the certificate that it presents
 
     @property
     def server(self) -> str:
         return self._credentials.server
 
     def send(self, request: Request, before_attempt: Callable[[], None] | None = None) -> bytes:
+        """Send `request`, and return the body of its answer. Raises ClusterError.
+
+        `before_attempt` runs before every try, so that a run that has lost the Lease while it
+        waited writes nothing more. A request without `retry` reaches the cluster at most once:
+        it is sent again only after a 401, which means that the cluster did not look at it.
+        """
+
         def once() -> bytes:
             if before_attempt:
                 before_attempt()
             with self._open(request) as response:
                 return response.read()
 
-        def wait(error: UnavailableError, failures: int) -> float | None:
-            if not request.retry or failures == _ATTEMPTS:
-                return None
-            log.debug("%s; trying again", error)
-            return min(max(_BACKOFF.after(failures), error.retry_after or 0), _BACKOFF.longest)
-
+        attempts = _ATTEMPTS if request.retry else 1
+        persist = retrying(UnavailableError, attempts, _BACKOFF)
+        persist.before_sleep = tenacity.before_sleep_log(log, logging.DEBUG)
         used = self._credentials
         try:
-            return retry(once, UnavailableError, wait)
+            return persist(once)
         except UnauthorizedError:
             self._reload(used)  # the token may have been rotated
-            return retry(once, UnavailableError, wait)
+            return persist(once)
 
     def stream_lines(self, request: Request) -> Iterator[bytes]:
+        """Send `request` once, and yield the lines of its answer as they come."""
         with self._open(request) as response:
-            pending = b""
-            for chunk in response.stream():
-                *lines, pending = (pending + chunk).split(b"\n")
-                yield from filter(None, lines)
+            yield from http.lines(response)
 
     def _reload(self, rejected: Credentials) -> None:
         with self._lock:
             if self._credentials is rejected:  # or another thread has done it
-                self._credentials, self._pools = self._load_credentials(), {}
+                self._credentials, self._clients = self._load_credentials(), {}
 
-    def _pool(self) -> urllib3.PoolManager:
+    def _client(self) -> http.HttpClient:
         with self._lock:
-            identity = self._credentials.issued_identity()
-            if identity not in self._pools:
-                self._pools = {identity: _connection_pool(self._credentials, identity)}
-            return self._pools[identity]
+            credentials = self._credentials
+            identity = credentials.issued_identity()
+            if identity not in self._clients:
+                tls = _tls_context(credentials, identity)
+                proxy = proxy_for(credentials.server, credentials.proxy)
+                self._clients = {identity: http.HttpClient(tls, proxy, credentials.tls_server_name)}
+            return self._clients[identity]
 
     @contextmanager
-    def _open(self, request: Request) -> Iterator[urllib3.BaseHTTPResponse]:
+    def _open(self, request: Request) -> Iterator[BaseHTTPResponse]:
         timeout = request.timeout or self._timeout
         query = f"?{urlencode(request.query)}" if request.query else ""
+        url = self.server.rstrip("/") + request.path + query
         try:
-            response = self._pool().request(
-                request.method,
-                self.server.rstrip("/") + request.path + query,
-                body=request.body,
-                headers=self._headers(request),
-                timeout=urllib3.Timeout(connect=min(timeout, _CONNECT_TIMEOUT), read=timeout),
-                retries=False,
-                preload_content=False,
-            )
-            try:
+            with self._client().stream(
+                request.method, url, self._headers(request), request.body, timeout=timeout
+            ) as response:
                 if response.status >= 300:
                     raise _refusal(request, response)
                 yield response
-            finally:
-                # A fully read reply has returned its connection; any other must not be reused.
-                response.close()
-                response.release_conn()
-        except urllib3.exceptions.HTTPError as error:
+        except http.HttpError as error:
             raise _no_answer(f"cannot {request.action}: {self.server}", error, timeout) from error
 
-    def _headers(self, request: Request) -> urllib3.HTTPHeaderDict:
-        headers = urllib3.HTTPHeaderDict(self._credentials.impersonation)
-        headers["Accept"] = "application/json"
-        headers["User-Agent"] = f"fleetpack/{__version__}"
+    def _headers(self, request: Request) -> HTTPHeaderDict:
+        headers = HTTPHeaderDict(self._credentials.impersonation)
         if request.large and self._credentials.compress:
             headers["Accept-Encoding"] = "gzip"
         if request.body is not None:
@@ -150,23 +143,8 @@ def _require_encryption(credentials: Credentials) -> None:
         require_encryption(proxy if "://" in proxy else f"http://{proxy}", "the cluster's token")
 
 
-def _connection_pool(credentials: Credentials, identity: str) -> urllib3.PoolManager:
-    options = {
-        "maxsize": CONNECTIONS + _BACKGROUND_CONNECTIONS,
-        "cert_reqs": "CERT_REQUIRED" if credentials.verify else "CERT_NONE",
-        "ssl_context": _tls_context(credentials, identity),
-        "server_hostname": credentials.tls_server_name,
-    }
-    if not credentials.verify:
-        urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
-    if proxy := proxy_for(credentials.server, credentials.proxy):
-        return urllib3.proxy_from_url(proxy.url, proxy_headers=proxy.headers, **options)
-    return urllib3.PoolManager(**options)  # type: ignore[arg-type]
-
-
 def _tls_context(credentials: Credentials, identity: str) -> ssl.SSLContext:
-    mode = ssl.CERT_REQUIRED if credentials.verify else ssl.CERT_NONE
-    context = like_other_clients(create_urllib3_context(cert_reqs=mode))
+    context = http.tls_context(verify=credentials.verify)
     try:
         if credentials.ca_file:
             context.load_verify_locations(credentials.ca_file)
@@ -184,7 +162,7 @@ def _tls_context(credentials: Credentials, identity: str) -> ssl.SSLContext:
     return context
 
 
-def _refusal(request: Request, response: urllib3.BaseHTTPResponse) -> ClusterError:
+def _refusal(request: Request, response: BaseHTTPResponse) -> ClusterError:
     error = error_from_reply(request.action, response.status, response.read())
     retry_after = response.headers.get("Retry-After", "")
     if isinstance(error, UnavailableError) and retry_after.isdecimal():
@@ -192,9 +170,9 @@ def _refusal(request: Request, response: urllib3.BaseHTTPResponse) -> ClusterErr
     return error
 
 
-def _no_answer(prefix: str, error: urllib3.exceptions.HTTPError, timeout: float) -> ClusterError:
-    if isinstance(error, urllib3.exceptions.SSLError) and "CERTIFICATE" in str(error):
+def _no_answer(prefix: str, error: http.HttpError, timeout: float) -> ClusterError:
+    if isinstance(error, http.UntrustedCertificateError):
         return ClusterError(f"{prefix} failed the TLS check: {error}")
-    if isinstance(error, urllib3.exceptions.ReadTimeoutError):
+    if isinstance(error, http.TimedOutError):
         return UnavailableError(f"{prefix} did not answer within {timeout:g} s")
-    return UnavailableError(f"{prefix} is unreachable: {error.__cause__ or error}")
+    return UnavailableError(f"{prefix} is unreachable: {error}")

@@ -2,13 +2,13 @@
 
 import os
 import re
-import time
 from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from fleetpack.forges.forge import Forge
 from fleetpack.forges.github import Gitea, GitHub
 from fleetpack.forges.gitlab import GitLab
+from fleetpack.support.backoff import pause
 from fleetpack.support.ci import ci_job_for
 from fleetpack.support.errors import UsageError
 from fleetpack.support.repository_url import RepositoryUrl
@@ -32,7 +32,7 @@ def connect(
     api_url: str | None = None,
     token: Token | None = None,
     timeout: float = 30,
-    sleep: Callable[[float], None] = time.sleep,
+    sleep: Callable[[float], None] = pause,
 ) -> Forge:
     """What is not given comes from the URL, the environment and the CI job. Sends nothing."""
     from fleetpack.forges.transport import Transport

@@ -1,7 +1,9 @@
 """HTTP for every host: time-outs, retries, rate limits, paging, and keeping the token at home."""
 
+import json
 import logging
 import os
+import re
 import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -9,9 +11,10 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from typing import Any, TypeVar
+from urllib.parse import parse_qsl, urlencode, urljoin, urlsplit
 
-import httpx
 import msgspec
+from tenacity import RetryCallState
 
 from fleetpack.forges.forge import (
     ForgeAccessError,
@@ -20,9 +23,11 @@ from fleetpack.forges.forge import (
     ForgeUnavailableError,
     UnconfirmedError,
 )
-from fleetpack.support.backoff import Backoff, retry
+from fleetpack.support import http
+from fleetpack.support.backoff import Backoff, pause, retry_after, retrying
 from fleetpack.support.errors import UsageError
-from fleetpack.support.network import is_loopback, like_other_clients, require_encryption
+from fleetpack.support.network import require_encryption
+from fleetpack.support.proxies import proxy_for
 from fleetpack.support.redaction import redact
 from fleetpack.support.tokens import Token
 
@@ -38,8 +43,8 @@ LONGEST_WAIT = 150
 UNSTATED_LIMIT_WAIT = 60
 MOST_PAGES = 500
 MOST_REDIRECTS = 3
-# These fail before anything is sent, so that even a POST can be repeated.
-NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+REDIRECTS = (301, 302, 307, 308)
+_NEXT_LINK = re.compile(r'<([^>]*)>[^,<]*\brel="?next\b')
 REFUSALS: dict[int, tuple[type[ForgeError], str]] = {
     401: (ForgeAccessError, "set FLEETPACK_TOKEN to a valid access token"),
     403: (ForgeAccessError, "the token needs to write to pull requests and commit statuses"),
@@ -49,12 +54,14 @@ REFUSALS: dict[int, tuple[type[ForgeError], str]] = {
 
 
 class _PassingError(ForgeUnavailableError):
-    def __init__(self, problem: str, asked: float | None) -> None:
+    def __init__(self, problem: str, retry_after: float | None) -> None:
         super().__init__(problem)
-        self.asked = asked  # the seconds that the host wants us to wait
+        self.retry_after = retry_after  # the seconds that the host wants us to wait
 
 
 class Transport:
+    """Sends requests to one host's API. Paths are relative to `api_url`."""
+
     def __init__(
         self,
         api_url: str,
@@ -62,114 +69,93 @@ class Transport:
         *,
         job_token: bool = False,
         timeout: float = 30,
-        sleep: Callable[[float], None] = time.sleep,
+        sleep: Callable[[float], None] = pause,
     ) -> None:
         if token:
             require_encryption(api_url, "the token for the host's API")
         self.api_url = api_url
         self._token = token
         self._is_job_token = job_token
+        self._timeout = timeout
         self._sleep = sleep
-        try:
-            self._client = httpx.Client(
-                timeout=timeout,
-                trust_env=not is_loopback(api_url),
-                verify=_trusted_authorities(),
-                headers={"Accept": "application/json", "User-Agent": "fleetpack"},
-            )
-        except (ImportError, ValueError, httpx.InvalidURL):
-            # The cause may quote the proxy's password.
-            message = "cannot use the proxy in ALL_PROXY, HTTPS_PROXY or HTTP_PROXY"
-            raise UsageError(f"{message}: it must be an http or https URL") from None
+        self._client = http.HttpClient(_trusted_authorities(), proxy_for(api_url, or_all=True))
 
     def close(self) -> None:
         self._client.close()
 
     def get(self, path: str, shape: type[T], **query: str | int) -> T:
-        return _decode(self._request("GET", self._url(path, query)), shape)
+        url = self._url(path, query)
+        return _decode(url, self._request("GET", url), shape)
 
     def send(self, method: str, path: str, body: Mapping[str, Any], shape: type[T]) -> T:
-        return _decode(self._request(method, self._url(path, {}), body), shape)
+        url = self._url(path, {})
+        return _decode(url, self._request(method, url, msgspec.json.encode(body)), shape)
 
     def pages(self, path: str, shape: type[list[T]], **query: str | int) -> Iterator[T]:
-        url: httpx.URL | None = self._url(path, query)
-        seen: set[httpx.URL] = set()
-        while url is not None:
-            if url in seen or len(seen) == MOST_PAGES:
-                raise ForgeError(f"the pages of {url.copy_with(query=None)} do not end")
+        """Yield the items of every page of a list."""
+        seen: set[str] = set()
+        while (url := self._url(path, query)) not in seen and len(seen) < MOST_PAGES:
             seen.add(url)
-            response = self._request("GET", url)
-            yield from _decode(response, shape)
-            url = _next_page(url, response)
+            reply = self._request("GET", url)
+            yield from _decode(url, reply, shape)
+            if (next_page := _next_page(reply)) is None:
+                return
+            query |= next_page
+        raise ForgeError(f"the pages of {_without_query(url)} do not end")
 
     def until_confirmed(self, look_then_write: Callable[[], T]) -> T:
-        """Looking again before each repeat keeps a POST that did arrive from being doubled."""
+        """Repeat `look_then_write` while its POST gets no clear answer.
 
-        def wait(_: UnconfirmedError, failures: int) -> float | None:
-            return BACKOFF.after(failures) if failures < POST_ATTEMPTS else None
+        The function looks again before each repeat, so a POST that did arrive is not doubled.
+        """
+        persist = retrying(UnconfirmedError, POST_ATTEMPTS, BACKOFF).copy(sleep=self._sleep)
+        return persist(look_then_write)
 
-        return retry(look_then_write, UnconfirmedError, wait, self._sleep)
+    def _url(self, path: str, query: Mapping[str, str | int]) -> str:
+        return urljoin(f"{self.api_url}/", path) + (f"?{urlencode(query)}" if query else "")
 
-    def _url(self, path: str, query: Mapping[str, str | int]) -> httpx.URL:
-        return httpx.URL(f"{self.api_url}/").join(path).copy_merge_params(query)
+    def _request(self, method: str, url: str, body: bytes | None = None) -> http.Reply:
+        persist = retrying(_PassingError, ATTEMPTS, _wait).copy(sleep=self._sleep)
+        return persist(self._attempt, method, url, body)
 
-    def _request(self, method: str, url: httpx.URL, body: object = None) -> httpx.Response:
-        waited = 0.0
-
-        def wait(error: _PassingError, failures: int) -> float | None:
-            nonlocal waited
-            if error.asked is None:
-                return BACKOFF.after(failures) if failures < ATTEMPTS else None
-            if (waited := waited + error.asked) > LONGEST_WAIT:
-                raise ForgeUnavailableError(
-                    f"{error} (rate limited for another {error.asked:.0f} s)"
-                )
-            if failures == ATTEMPTS:
-                return None
-            log.info("waiting %.0f s, as the host asks: %s", error.asked, error)
-            return error.asked
-
-        return retry(lambda: self._attempt(method, url, body), _PassingError, wait, self._sleep)
-
-    def _attempt(self, method: str, url: httpx.URL, body: object) -> httpx.Response:
+    def _attempt(self, method: str, url: str, body: bytes | None) -> http.Reply:
+        request = f"{method} {_without_query(url)}"
         try:
-            response = self._exchange(method, url, body)
-        except httpx.RequestError as error:
-            problem, asked = _describe_failure(method, url, error), None
-            if "CERTIFICATE_VERIFY_FAILED" in problem:
-                remedy = "for a private certificate authority, set GIT_SSL_CAINFO"
-                raise ForgeAccessError(f"{problem} ({remedy})") from None
-            may_have_acted = not isinstance(error, NOT_SENT)
+            reply = self._exchange(method, url, body)
+        except http.UntrustedCertificateError as error:
+            remedy = "for a private certificate authority, set GIT_SSL_CAINFO"
+            raise ForgeAccessError(f"{request}: {error} ({remedy})") from None
+        except http.HttpError as error:
+            problem, asked = f"{request}: {error}", None
+            may_have_acted = not isinstance(error, http.NotConnectedError)
         else:
-            if response.is_success:
-                return response
-            problem, asked = _describe(response), _rate_limit_wait(response)
-            if asked is None and not _is_transient(response):
-                raise self._refusal(response.status_code, problem)
-            may_have_acted = response.is_server_error
+            if reply.is_success:
+                return reply
+            problem, asked = f"{request}: {_describe(reply)}", _rate_limit_wait(reply)
+            may_have_acted = reply.status >= HTTPStatus.INTERNAL_SERVER_ERROR
+            # GitLab answers 409 while another update of the same commit's statuses is under way.
+            if asked is None and not may_have_acted and reply.status != HTTPStatus.CONFLICT:
+                raise self._refusal(reply.status, problem)
         if method == "POST" and may_have_acted:
             raise UnconfirmedError(problem)
         raise _PassingError(problem, asked)
 
-    def _exchange(self, method: str, url: httpx.URL, body: object) -> httpx.Response:
-        """One request, repeated at once for a rotated token or a renamed repository."""
+    def _exchange(self, method: str, url: str, body: bytes | None) -> http.Reply:
+        """Send one request, and again at once for a rotated token or a renamed repository."""
         for _ in range(MOST_REDIRECTS + 1):
             credentials = self._credentials()
-            response = self._client.request(method, url, json=body, headers=credentials)
-            if response.next_request:
-                target = response.next_request.url
-                if (target.scheme, target.netloc) != (url.scheme, url.netloc):
-                    elsewhere = f"{target.scheme}://{target.netloc.decode()}"
+            headers = credentials | ({"Content-Type": "application/json"} if body else {})
+            reply = self._client.fetch(method, url, headers, body, timeout=self._timeout)
+            if reply.status in REDIRECTS and "location" in reply.headers:
+                url = urljoin(url, reply.headers["location"])
+                if _origin(url) != _origin(self.api_url):
                     raise ForgeError(
-                        f"{self.api_url} redirects to {elsewhere}, where the token is not sent: "
+                        f"{self.api_url} redirects to {_origin(url)}, where the token is not sent: "
                         "if that is right, give it as --api-url"
                     )
-                url = target
-            elif response.status_code != HTTPStatus.UNAUTHORIZED or (
-                credentials == self._credentials()
-            ):
+            elif reply.status != HTTPStatus.UNAUTHORIZED or credentials == self._credentials():
                 break
-        return response
+        return reply
 
     def _credentials(self) -> dict[str, str]:
         if self._token is None:
@@ -190,72 +176,82 @@ class Transport:
         return kind(f"{problem} ({remedy})")
 
 
-def _next_page(url: httpx.URL, response: httpx.Response) -> httpx.URL | None:
-    if page := response.headers.get("x-next-page"):
-        return url.copy_set_param("page", page)
-    if link := response.links.get("next", {}).get("url"):
+def _wait(state: RetryCallState) -> float:
+    """Return the wait that the host asks for, or else the usual one. Raises if it is too long."""
+    if not (asked := retry_after(state)):
+        return BACKOFF(state)
+    error = state.outcome and state.outcome.exception()
+    if state.idle_for + asked > LONGEST_WAIT:
+        raise ForgeUnavailableError(f"{error} (rate limited for another {asked:.0f} s)")
+    if state.attempt_number < ATTEMPTS:
+        log.info("waiting %.0f s, as the host asks: %s", asked, error)
+    return asked
+
+
+def _next_page(reply: http.Reply) -> dict[str, str] | None:
+    """Return what to change in the query for the next page, or None on the last page."""
+    if page := reply.headers.get("x-next-page"):
+        return {"page": page}
+    if link := _NEXT_LINK.search(reply.headers.get("link", "")):
         # Only its query is taken: behind a proxy the link names another host, and may name any.
-        return url.copy_merge_params(httpx.QueryParams(link.partition("?")[2]))
+        return dict(parse_qsl(link[1].partition("?")[2]))
     return None
 
 
-def _is_transient(response: httpx.Response) -> bool:
-    # GitLab answers 409 while another update of the same commit's statuses is under way.
-    return response.is_server_error or response.status_code == HTTPStatus.CONFLICT
+def _origin(url: str) -> str:
+    address = urlsplit(url)
+    usual_port = ":443" if address.scheme == "https" else ":80"
+    return f"{address.scheme}://{address.netloc.lower().removesuffix(usual_port)}"
 
 
-def _rate_limit_wait(response: httpx.Response) -> float | None:
-    headers = response.headers
+def _without_query(url: str) -> str:
+    return url.partition("?")[0]
+
+
+def _rate_limit_wait(reply: http.Reply) -> float | None:
+    """Return the seconds for which the host limits us, or None if the refusal is no rate limit."""
+    headers = reply.headers
     if asked := headers.get("retry-after"):
         with suppress(ValueError):
             if asked.isdecimal():
                 return float(asked)
             return max(parsedate_to_datetime(asked).timestamp() - time.time(), 1)
-    if response.status_code not in (HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS):
+    if reply.status not in (HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS):
         return None
     for prefix in ("x-ratelimit", "ratelimit"):
         reset = headers.get(f"{prefix}-reset", "")
         if headers.get(f"{prefix}-remaining") == "0" and reset.isdecimal():
             return max(int(reset) - time.time(), 0) + 1
     # GitHub also says 403 when it means "slow down".
-    if response.status_code == HTTPStatus.FORBIDDEN and "rate limit" not in response.text.lower():
+    if reply.status == HTTPStatus.FORBIDDEN and b"rate limit" not in reply.body.lower():
         return None
     return UNSTATED_LIMIT_WAIT
 
 
-def _decode(response: httpx.Response, shape: type[T]) -> T:
+def _decode(url: str, reply: http.Reply, shape: type[T]) -> T:
     try:
-        return msgspec.json.decode(response.content, type=shape)
+        return msgspec.json.decode(reply.body, type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise ForgeError(
-            f"{response.url.copy_with(query=None)} did not answer as expected ({error}): "
+            f"{_without_query(url)} did not answer as expected ({error}): "
             "check --forge and --api-url"
         ) from None
 
 
-def _describe(response: httpx.Response) -> str:
+def _describe(reply: http.Reply) -> str:
     try:
-        answer = response.json()
+        answer = json.loads(reply.body)
         parts = [answer.get(key) for key in ("message", "error", "error_description", "errors")]
         detail = "; ".join(str(part) for part in parts if part)
     except (ValueError, AttributeError):
         detail = ""  # a proxy's HTML page says nothing that the status does not
-    detail = "".join(filter(str.isprintable, detail)) or response.reason_phrase
-    request = f"{response.request.method} {response.url.copy_with(query=None)}"
-    return f"{request}: {response.status_code} {redact(detail)[:400]}"
-
-
-def _describe_failure(method: str, url: httpx.URL, error: httpx.RequestError) -> str:
-    return f"{method} {url.copy_with(query=None)}: {str(error) or type(error).__name__}"
+    detail = "".join(filter(str.isprintable, detail or reply.reason))
+    return f"{reply.status} {redact(detail)[:400]}"
 
 
 def _trusted_authorities() -> ssl.SSLContext:
-    """The usual ones, and any that Git has been told to trust for the same host."""
+    """Trust the usual authorities, and any that Git has been told to trust for the same host."""
     try:
-        context = httpx.create_ssl_context()
-        context.load_default_certs()
-        if extra := os.environ.get("GIT_SSL_CAINFO"):
-            context.load_verify_locations(extra)
+        return http.public_tls_context(os.environ.get("GIT_SSL_CAINFO"))
     except OSError as error:
         raise UsageError(f"cannot load GIT_SSL_CAINFO or SSL_CERT_FILE: {error}") from error
-    return like_other_clients(context)

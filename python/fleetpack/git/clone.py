@@ -28,7 +28,7 @@ from fleetpack.git.command import (
     run_git,
 )
 from fleetpack.git.credentials import Credentials
-from fleetpack.support.backoff import Backoff, retry
+from fleetpack.support.backoff import Backoff, retrying
 from fleetpack.support.repository_url import RepositoryUrl
 
 log = logging.getLogger(__name__)
@@ -114,11 +114,8 @@ class Clone:
                 raise result.error(f"read {self.url.address}", remote=True)
             return result
 
-        def wait(error: GitUnreachableError, failures: int) -> float | None:
-            is_quick = not isinstance(error, GitTimeoutError)
-            return BACKOFF.after(failures) if is_quick and failures < ATTEMPTS else None
-
-        return retry(attempt, GitUnreachableError, wait)
+        # A time-out is not repeated: it has already taken all the time that a pass can spare.
+        return retrying(GitUnreachableError, ATTEMPTS, BACKOFF, unless=GitTimeoutError)(attempt)
 
     def fetch(self, *sources: str, depth: int = 1) -> list[str]:
         """Fetch refs or commits, whatever their ancestry, and return their commit ids."""

@@ -4,7 +4,6 @@ import os
 import random
 import re
 import secrets
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -24,7 +23,7 @@ from fleetpack.git.commits import Change
 from fleetpack.git.credentials import Credentials
 from fleetpack.git.history import MergeConflict, Merged
 from fleetpack.git.tree import EMPTY_TREE, GitTree
-from fleetpack.support.backoff import Backoff
+from fleetpack.support.backoff import Backoff, pause
 from fleetpack.support.errors import UsageError
 from fleetpack.support.files import FileTree
 from fleetpack.support.repository_url import RepositoryUrl
@@ -145,7 +144,7 @@ class Repository:
             commit, failure = self._clone.healing(push)
             if failure is None:
                 return commit
-            time.sleep(random.uniform(0, PUSH_BACKOFF.after(attempt)))
+            pause(random.uniform(0, PUSH_BACKOFF.after(attempt)))
             tip = self._fetch_if_present(branch)
             if tip and (arrived := self._arrived(tip, unanswered)):
                 return arrived

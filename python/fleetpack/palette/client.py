@@ -3,8 +3,6 @@
 from contextlib import closing
 from urllib.parse import quote
 
-import httpx
-
 from fleetpack.kinds.lenient import mapping_at, text_at
 from fleetpack.model.edge_hosts import EdgeHost, HostListing
 from fleetpack.palette.replies import PaletteError, read_host, read_page
@@ -38,7 +36,7 @@ def list_hosts(secret_json: bytes, limits: Limits | None = None) -> HostListing:
             return HostListing(tuple(_host(session, items[uid]) for uid in sorted(items)))
     except PaletteError as error:
         return HostListing(failure_reason=error.reason, failure_message=redact(str(error)))
-    except (httpx.InvalidURL, UnicodeError):
+    except UnicodeError:
         message = "No request can be made from hostUrl and Palette's reply: check hostUrl."
         return HostListing(failure_reason="InvalidSecret", failure_message=message)
 

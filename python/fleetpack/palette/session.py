@@ -1,22 +1,25 @@
 """Requests to Palette with a Secret's credentials: paced, retried, and bounded in time and size."""
 
 import json
+import math
 import re
 import ssl
 import threading
 import time
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
-import httpx
+from tenacity import stop_after_attempt, stop_before_delay
 
-from fleetpack.kinds.lenient import integer_at, text_at
+from fleetpack.kinds.lenient import text_at
 from fleetpack.palette.replies import PaletteError
-from fleetpack.support.backoff import Backoff, retry
+from fleetpack.support import http
+from fleetpack.support.backoff import Backoff, retrying
 from fleetpack.support.errors import UsageError
 from fleetpack.support.fields import Json, lookup
-from fleetpack.support.network import is_loopback, like_other_clients, require_encryption
+from fleetpack.support.network import require_encryption
+from fleetpack.support.proxies import proxy_for
 from fleetpack.support.redaction import MASK, register_secret
 
 _LONGEST_QUOTE = 300
@@ -68,7 +71,8 @@ def read_credentials(secret_json: bytes) -> Credentials:
 def _base_url(text: str) -> str:
     try:
         url = urlsplit(text if "://" in text else f"https://{text}")
-        plain = url.hostname and url.port != 0 and not ("@" in url.netloc or url.query)
+        host = (url.hostname or "").encode("idna")  # raises for an empty or overlong label
+        plain = host and url.port != 0 and not ("@" in url.netloc or url.query)
     except ValueError:
         plain = False
     if not plain or url.scheme not in ("http", "https"):
@@ -111,20 +115,15 @@ class _TransientError(PaletteError):
 
 
 class Session:
+    """The requests of one listing, which share a connection and a deadline."""
+
     def __init__(self, credentials: Credentials, limits: Limits) -> None:
         self._credentials, self._limits = credentials, limits
         self._deadline = time.monotonic() + limits.total_timeout
         try:
-            self._client = httpx.Client(
-                base_url=credentials.url,
-                headers={"ApiKey": credentials.api_key, "ProjectUid": credentials.project},
-                verify=_trust(credentials),
-                follow_redirects=False,  # httpx would send the ApiKey header along to any host
-                trust_env=not is_loopback(credentials.url),
-            )
-        except UnicodeError:
-            raise  # a fault of the Secret's
-        except (ImportError, OSError, ValueError):
+            proxy = proxy_for(credentials.url, or_all=True)
+            self._client = http.HttpClient(_trust(credentials), proxy)
+        except (OSError, UsageError):
             message = "Cannot connect with this SSL_CERT_FILE or proxy; SOCKS is not supported."
             raise PaletteError("PaletteUnreachable", message) from None
 
@@ -132,33 +131,35 @@ class Session:
         self._client.close()
 
     def call(self, method: str, path: str, query: Json | None = None, body: Any = None) -> Any:
-        """The reply's JSON. Raises PaletteError."""
-        return retry(
-            lambda: self._call_once(method, path, query, body), _TransientError, self._wait
-        )
-
-    def _wait(self, error: _TransientError, failures: int) -> float | None:
-        pause = max(error.retry_after, Backoff(self._limits.first_backoff).after(failures))
-        in_time = time.monotonic() + pause < self._deadline
-        return pause if in_time and failures < self._limits.attempts else None
+        """Return the reply's JSON, and retry what may pass. Raises PaletteError."""
+        attempts = self._limits.attempts
+        # However long Palette asks us to wait, we either wait that long or give up.
+        backoff = Backoff(self._limits.first_backoff, longest=math.inf)
+        in_time = stop_before_delay(self._deadline - time.monotonic())
+        persist = retrying(_TransientError, attempts, backoff)
+        persist.stop = stop_after_attempt(attempts) | in_time
+        return persist(self._call_once, method, path, query, body)
 
     def _call_once(self, method: str, path: str, query: Json | None, body: Any) -> Any:
         _PACE.wait(self._limits.request_interval)
         timeout = min(self._limits.request_timeout, self._deadline - time.monotonic())
         if timeout <= 0:
             raise _timed_out()
-        deadline = time.monotonic() + timeout
+        credentials = self._credentials
+        headers = {"ApiKey": credentials.api_key, "ProjectUid": credentials.project}
         try:
-            with self._client.stream(
-                method, path, params=query, json=body, timeout=timeout
-            ) as response:
-                content = self._read(response, deadline)
-        except httpx.TimeoutException:
-            raise _timed_out() from None
-        except httpx.HTTPError as error:
-            raise _connection_failure(error) from None
+            response = self._client.fetch(
+                method,
+                credentials.url + path + (f"?{urlencode(query)}" if query else ""),
+                headers | {"Content-Type": "application/json"},
+                None if body is None else json.dumps(body).encode(),
+                timeout=timeout,
+                most_bytes=self._limits.reply_bytes,
+            )
+        except http.HttpError as error:
+            raise _no_answer(error) from None
         try:
-            reply = json.loads(content)
+            reply = json.loads(response.body)
         except (ValueError, RecursionError):
             reply = None
         if not response.is_success:
@@ -167,22 +168,12 @@ class Session:
             raise PaletteError("InvalidReply", "The reply is not JSON: check hostUrl.")
         return reply
 
-    def _read(self, response: httpx.Response, deadline: float) -> bytearray:
-        content = bytearray()
-        for chunk in response.iter_bytes():
-            content += chunk
-            # httpx's time-out is for each read, so a trickle would never trip it.
-            if time.monotonic() > deadline:
-                raise _timed_out()
-            if len(content) > self._limits.reply_bytes:
-                raise PaletteError("InvalidReply", "The reply is too large for a page of hosts.")
-        return content
-
-    def _refusal(self, response: httpx.Response, reply: Any) -> PaletteError:
-        status = response.status_code
+    def _refusal(self, response: http.Reply, reply: Any) -> PaletteError:
+        status = response.status
         answer = f"Palette answered {status}"
         if status == 429 or status >= 500:
-            retry_after = integer_at(dict(response.headers), "retry-after") or 0
+            asked = response.headers.get("retry-after", "")
+            retry_after = float(asked) if asked.isdecimal() else 0
             reason = "RateLimited" if status == 429 else "PaletteUnavailable"
             return _TransientError(reason, f"{answer}.", retry_after)
         if status < 400:
@@ -196,13 +187,15 @@ class Session:
         return PaletteError(reason, f"{answer}: {quote}." if quote else f"{answer}.")
 
 
-def _trust(credentials: Credentials) -> ssl.SSLContext | bool:
+def _trust(credentials: Credentials) -> ssl.SSLContext:
     if not credentials.verify or credentials.url.startswith("http:"):
-        return False
+        return http.tls_context(verify=False)
     if not credentials.authority:
-        return True
+        return http.public_tls_context()
     try:
-        return like_other_clients(ssl.create_default_context(cadata=credentials.authority))
+        context = http.tls_context()
+        context.load_verify_locations(cadata=credentials.authority)
+        return context
     except (ssl.SSLError, ValueError, TypeError):
         raise _invalid("caCert is not a PEM certificate") from None
 
@@ -211,13 +204,17 @@ def _timed_out() -> PaletteError:
     return _TransientError("PaletteUnreachable", "Palette did not answer in time.")
 
 
-def _connection_failure(error: httpx.HTTPError) -> PaletteError:
-    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+def _no_answer(error: http.HttpError) -> PaletteError:
+    if isinstance(error, http.TimedOutError):
+        return _timed_out()
+    if isinstance(error, http.ReplyTooLargeError):
+        return PaletteError("InvalidReply", "The reply is too large for a page of hosts.")
+    if isinstance(error, http.UntrustedCertificateError):
         message = (
             "Palette's certificate is not trusted: check hostUrl, or add caCert to the Secret."
         )
         return PaletteError("UntrustedCertificate", message)
-    if isinstance(error, httpx.ConnectError):
+    if isinstance(error, http.NotConnectedError):
         return _TransientError("PaletteUnreachable", f"Cannot connect to Palette: {error}.")
     # The text of other errors can quote what the server sent.
     return _TransientError("PaletteUnreachable", "The connection to Palette broke off.")

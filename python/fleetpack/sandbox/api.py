@@ -3,15 +3,19 @@
 import builtins
 import ssl
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
-import httpx
 import msgspec
+from urllib3 import BaseHTTPResponse
 
 from fleetpack.sandbox.errors import ApiError
 from fleetpack.sandbox.waiting import wait_until
+from fleetpack.support import http
 
 Json = dict[str, Any]
 
@@ -30,20 +34,14 @@ class Api:
     """Objects are named by kind (`"Pod"`), name and namespace (`default` unless given)."""
 
     def __init__(self, server: str, authority: Path, token: str) -> None:
-        self._http = httpx.Client(
-            base_url=server,
-            verify=ssl.create_default_context(cafile=authority),
-            headers={
-                "Authorization": f"Bearer {token}",
-                "User-Agent": "fleetpack-sandbox",
-                "Accept-Encoding": "identity",
-            },
-            timeout=TIMEOUT,
-            trust_env=False,
-        )
+        self._server = server
+        self._http = http.HttpClient(ssl.create_default_context(cafile=authority))
+        self._headers = {"Authorization": f"Bearer {token}", "User-Agent": "fleetpack-sandbox"}
+        self._is_closed = False
         self._resources: dict[str, _Resource] = {}
 
     def close(self) -> None:
+        self._is_closed = True
         self._http.close()
 
     def get(self, kind: str, name: str, namespace: str | None = None) -> Json:
@@ -53,7 +51,7 @@ class Api:
         try:
             return self.get(kind, name, namespace)
         except ApiError as error:
-            if error.status != httpx.codes.NOT_FOUND:
+            if error.status != HTTPStatus.NOT_FOUND:
                 raise
             return None
 
@@ -74,7 +72,7 @@ class Api:
         try:
             self.create(document)
         except ApiError as error:
-            if error.status != httpx.codes.CONFLICT:
+            if error.status != HTTPStatus.CONFLICT:
                 raise
 
     def patch(
@@ -132,19 +130,16 @@ class Api:
         """Yield the events after resource version `since`, until the server ends the watch."""
         path = self.path(kind)
         params = {"watch": "true", "resourceVersion": since, "allowWatchBookmarks": "true"}
-        timeout = httpx.Timeout(TIMEOUT, read=None)
-        with self._http.stream("GET", path, params=params, timeout=timeout) as response:
-            if response.is_error:
-                raise ApiError(f"watch {path}", response.status_code, response.read().decode())
-            rest = b""
-            for chunk in response.iter_bytes():
-                *lines, rest = (rest + chunk).split(b"\n")
-                yield from map(msgspec.json.decode, lines)
+        with self._send("GET", path, params, timeout=None) as response:
+            if response.status >= HTTPStatus.BAD_REQUEST:
+                raise ApiError(f"watch {path}", response.status, response.read().decode())
+            yield from map(msgspec.json.decode, http.lines(response))
 
     def is_ready(self) -> bool:
         try:
-            return self._http.get("/readyz").is_success
-        except httpx.TransportError:
+            with self._send("GET", "/readyz") as response:
+                return response.status == HTTPStatus.OK
+        except http.HttpError:
             return False
 
     def request(
@@ -155,19 +150,33 @@ class Api:
         *,
         params: Mapping[str, str] | None = None,
         headers: Mapping[str, str] | None = None,
+        timeout: float = TIMEOUT,
     ) -> Json:
-        response = self._http.request(
-            method,
-            path,
-            content=None if body is None else msgspec.json.encode(body),
-            params=params,
-            headers={"Content-Type": "application/json", **(headers or {})},
-        )
-        if response.is_error:
+        """Raises ApiError for a refusal, and `http.HttpError` if no answer comes."""
+        content = None if body is None else msgspec.json.encode(body)
+        headers = {"Content-Type": "application/json", **(headers or {})}
+        with self._send(method, path, params, content, headers, timeout) as response:
+            answer = response.read().decode()
+        if response.status >= HTTPStatus.BAD_REQUEST:
             is_status = response.headers.get("Content-Type") == "application/json"
-            message = response.json().get("message", "") if is_status else response.text
-            raise ApiError(f"{method} {path}", response.status_code, message)
-        return msgspec.json.decode(response.content, type=Json)
+            message = msgspec.json.decode(answer).get("message", "") if is_status else answer
+            raise ApiError(f"{method} {path}", response.status, message)
+        return msgspec.json.decode(answer, type=Json)
+
+    def _send(
+        self,
+        method: str,
+        path: str,
+        params: Mapping[str, str] | None = None,
+        content: bytes | None = None,
+        headers: Mapping[str, str] | None = None,
+        timeout: float | None = TIMEOUT,
+    ) -> AbstractContextManager[BaseHTTPResponse]:
+        if self._is_closed:  # this ends the threads that are still at work
+            raise http.NotConnectedError("the client is closed")
+        url = self._server + path + (f"?{urlencode(params)}" if params else "")
+        headers = {**self._headers, **(headers or {})}
+        return self._http.stream(method, url, headers, content, timeout=timeout)
 
     def path(
         self,

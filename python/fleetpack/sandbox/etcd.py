@@ -3,10 +3,11 @@
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping
 
-import httpx
 import msgspec
 
 from fleetpack.sandbox.api import TIMEOUT, Json
+from fleetpack.sandbox.errors import ApiError
+from fleetpack.support.http import HttpClient, HttpError
 
 PREFIX = "/registry/"
 BATCH = 50  # well within etcd's limits on a transaction
@@ -15,7 +16,7 @@ BATCH = 50  # well within etcd's limits on a transaction
 class Etcd:
     def __init__(self, url: str) -> None:
         self.url = url
-        self._http = httpx.Client(base_url=url, timeout=TIMEOUT, trust_env=False)
+        self._http = HttpClient(tls=None)
 
     def close(self) -> None:
         self._http.close()
@@ -23,7 +24,7 @@ class Etcd:
     def has_member(self, name: str) -> bool:
         try:
             members = self._call("cluster/member/list", {})["members"]
-        except httpx.HTTPError:
+        except (HttpError, ApiError):
             return False
         return any(member.get("name") == name for member in members)
 
@@ -56,8 +57,11 @@ class Etcd:
             self._call("kv/txn", {"success": operations[start : start + BATCH]})
 
     def _call(self, method: str, body: Json) -> Json:
-        answer: Json = self._http.post(f"/v3/{method}", json=body).raise_for_status().json()
-        return answer
+        url = f"{self.url}/v3/{method}"
+        reply = self._http.fetch("POST", url, {}, msgspec.json.encode(body), timeout=TIMEOUT)
+        if not reply.is_success:
+            raise ApiError(f"POST {url}", reply.status, reply.body.decode())
+        return msgspec.json.decode(reply.body, type=Json)
 
 
 def _key(key: str) -> Json:

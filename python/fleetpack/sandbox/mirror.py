@@ -3,10 +3,9 @@
 import threading
 from collections.abc import Callable
 
-import httpx
-
 from fleetpack.sandbox.api import Api, Json
 from fleetpack.sandbox.errors import SandboxError
+from fleetpack.support.http import HttpError
 
 Listener = Callable[[Json | None, Json | None], None]
 """Called with an object before and after a change; `None` means that it did not exist."""
@@ -57,7 +56,7 @@ class Mirror:
         while not self._stopped.is_set():
             try:
                 self._follow(self._relist())
-            except (httpx.HTTPError, SandboxError, RuntimeError):
+            except (HttpError, SandboxError):
                 # The API server is restarting, or the client was closed on the way out.
                 self._stopped.wait(0.2)
 

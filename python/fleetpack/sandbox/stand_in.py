@@ -7,17 +7,17 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-import httpx
+from http import HTTPStatus
 
 from fleetpack.sandbox.errors import ApiError
+from fleetpack.support.http import HttpError
 
 log = logging.getLogger(__name__)
 
 RETRY_DELAY = 0.2
 RESTARTING = (429, 500, 503, 504)  # what an API server answers as it stops and starts
 # The object changed or went away meanwhile; looking again settles it.
-OVERTAKEN = (httpx.codes.NOT_FOUND, httpx.codes.CONFLICT)
+OVERTAKEN = (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)
 
 
 class Pausable(ABC):
@@ -85,7 +85,7 @@ class StandIn(Pausable):
         while (key := self._take()) is not None:
             try:
                 self.work(key)
-            except httpx.TransportError:
+            except HttpError:
                 self.enqueue(key, RETRY_DELAY)
             except Exception as error:
                 passing = isinstance(error, ApiError) and error.status in OVERTAKEN + RESTARTING

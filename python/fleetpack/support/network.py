@@ -1,7 +1,6 @@
-"""The rules that every client shares: which certificates to accept, and where a token may go."""
+"""Where a token may go: the one rule that Git and every HTTP client ask."""
 
 import os
-import ssl
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -10,18 +9,8 @@ from fleetpack.support.errors import UsageError
 ALLOW_HTTP = "FLEETPACK_ALLOW_HTTP"
 
 
-def like_other_clients(context: ssl.SSLContext) -> ssl.SSLContext:
-    """Chains and host names are still verified, but as kubectl and Git verify them.
-
-    From 3.13 on, Python also insists on RFC 5280's form, and so refuses an authority without key
-    identifiers, such as that of an older EKS cluster.
-    """
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    return context
-
-
 def is_loopback(url: str) -> bool:
+    """Return whether `url` names this machine, so that nothing sent there crosses a network."""
     host = urlsplit(url).hostname or ""
     try:
         return ip_address(host).is_loopback

@@ -1,4 +1,4 @@
-"""Which proxy leads to the API server, by kubectl's rules."""
+"""Chooses the proxy that leads to a server. NO_PROXY is read by kubectl's rules."""
 
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
@@ -17,13 +17,18 @@ class Proxy(NamedTuple):
     headers: dict[str, str]
 
 
-def proxy_for(server: str, configured: str | None) -> Proxy | None:
-    """`configured` is the kubeconfig's `proxy-url`, which wins over the environment."""
-    text = configured or _from_environment(server)
+def proxy_for(server: str, configured: str | None = None, *, or_all: bool = False) -> Proxy | None:
+    """Return the proxy through which to reach `server`, or None to connect directly.
+
+    `configured` is a kubeconfig's `proxy-url`, which wins over the environment. With `or_all`,
+    ALL_PROXY serves where no other variable does, as for Git; kubectl ignores that variable.
+    """
+    text = configured or _from_environment(server, or_all)
     if not text:
         return None
-    # It may hold a password, so no message quotes it.
-    problem = "the proxy for the cluster (proxy-url or HTTPS_PROXY) must be an http or https URL"
+    # The URL may hold a password, so no message quotes it.
+    source = "the kubeconfig's proxy-url" if configured else "HTTPS_PROXY, HTTP_PROXY or ALL_PROXY"
+    problem = f"cannot use the proxy in {source}: it must be an http or https URL"
     try:
         url = urlsplit(text if "://" in text else f"http://{text}")
         if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
@@ -35,13 +40,13 @@ def proxy_for(server: str, configured: str | None) -> Proxy | None:
     return Proxy(f"{url.scheme}://{address}", headers)
 
 
-def _from_environment(server: str) -> str | None:
+def _from_environment(server: str, or_all: bool) -> str | None:
     url, proxies = urlsplit(server), getproxies()
     host = url.hostname or ""
     exempt = proxies.get("no", "").split(",")
     if is_loopback(server) or proxy_bypass(url.netloc) or any(_within(host, n) for n in exempt):
         return None
-    return proxies.get(url.scheme)
+    return proxies.get(url.scheme) or (proxies.get("all") if or_all else None)
 
 
 def _within(host: str, network: str) -> bool:
