@@ -17,6 +17,7 @@ DRAINED_TAINTS = (DRAINED_TAINT, PREFIX + "drained")
 JOURNAL_ANNOTATION = PREFIX + "drain-journal"
 
 ANCHOR_LABEL = PREFIX + "anchor"
+PLACEHOLDER_LABEL = PREFIX + "placeholder"
 ANCHOR_IMAGE = "registry.k8s.io/pause:3.10"  # the admission policy lets anchors run no other
 REVISION_LABEL = "pod-template-hash"
 ROLLOUT_REVISION_LABEL = "rollouts-pod-template-hash"  # the same, for an Argo Rollout's pod
@@ -42,6 +43,7 @@ MANIFEST_COPIES = frozenset(
     }
 )
 
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 AUTOSCALER_STATUS = "cluster-autoscaler-status"  # its ConfigMap in kube-system
 GPU_RESOURCE = "nvidia.com/gpu"
 POD_GROUP_ANNOTATION = "pod-group-name"  # KAI's

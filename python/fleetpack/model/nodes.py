@@ -1,6 +1,7 @@
 """Nodes, their taints, and the tolerations that cover them."""
 
 from collections.abc import Iterable
+from datetime import datetime
 
 from msgspec import field
 
@@ -48,10 +49,14 @@ class NodeSpec(Wire):
     taints: tuple[Taint, ...] = ()
 
 
+class NodeCondition(StatusCondition):
+    last_transition_time: datetime | None = None
+
+
 class NodeStatus(Wire):
     capacity: ResourceList = {}
     allocatable: ResourceList = {}
-    conditions: tuple[StatusCondition, ...] = ()
+    conditions: tuple[NodeCondition, ...] = ()
 
 
 class Node(Wire):
@@ -67,6 +72,12 @@ class Node(Wire):
     def readiness(self) -> str:
         """The Ready condition: "True", "False" or "Unknown"."""
         return condition_status(self.status.conditions, "Ready")
+
+    @property
+    def ready_since(self) -> datetime | None:
+        """Return when the node last became Ready, or None if it is not Ready or doesn't say."""
+        ready = (c for c in self.status.conditions if (c.type, c.status) == ("Ready", "True"))
+        return next((condition.last_transition_time for condition in ready), None)
 
     @property
     def draining_taint(self) -> Taint | None:

@@ -15,6 +15,7 @@ from fleetpack.cluster.capture import capture
 from fleetpack.cluster.client import Cluster
 from fleetpack.cluster.history import load_history, update_history
 from fleetpack.cluster.lease import Lease, LeaseLostError
+from fleetpack.drains.deletion_costs import steer_scale_downs
 from fleetpack.drains.drainer import Drainer
 from fleetpack.drains.powers import denied_powers
 from fleetpack.git.repository import Repository
@@ -201,6 +202,8 @@ class Pass:
             if drained:
                 self.snapshot = capture(self._cluster, needs(), options.namespace)
                 pass_plan = self._replan(self.snapshot)
+            policies, in_force = pass_plan.rules.values(), pass_plan.may_evict
+            steer_scale_downs(self._cluster, self.snapshot, policies, in_force, self._stop)
         self.pass_plan = self._write_statuses(pass_plan) if drained else pass_plan
 
     def _note_denied_powers(self, pass_plan: PassPlan) -> bool:

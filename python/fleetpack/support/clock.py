@@ -39,6 +39,14 @@ def now() -> datetime:
     return datetime.fromtimestamp(_clock.start + (time.time() - _clock.start) * _clock.speed, UTC)
 
 
+def reading_at(real: datetime) -> datetime:
+    """Return what the clock showed at a time that the API server or a scheduler has written."""
+    if _clock.speed == 1:
+        return real
+    start = datetime.fromtimestamp(_clock.start, UTC)
+    return real if real < start else start + (real - start) * _clock.speed
+
+
 def monotonic() -> float:
     """Return a count of the clock's seconds that never goes back, for timers."""
     return time.monotonic() * _clock.speed
