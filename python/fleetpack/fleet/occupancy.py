@@ -9,7 +9,7 @@ from fleetpack.fleet.footprints import Footprints, HostPort, PodInfo
 from fleetpack.fleet.node_sets import members
 from fleetpack.gpus import ways
 from fleetpack.gpus.amounts import CARD, UnreadableError, amount
-from fleetpack.gpus.cards import GpuAllocation, Layout, Site, fill, unreadable
+from fleetpack.gpus.cards import GpuAllocation, Layout, NodeView, fill, unreadable
 from fleetpack.gpus.signs import is_reservation, shows_gpus
 from fleetpack.gpus.tensorfusion import DEFRAG_SOURCE
 from fleetpack.model.consolidations import Obstacle
@@ -44,7 +44,7 @@ class Occupancy(Struct, gc=False):
 
     node: Node
     layout: Layout
-    holdings: Sequence[GpuAllocation]  # of all its pods with a GPU, DaemonSets' too
+    allocations: Sequence[GpuAllocation]  # of all its pods with a GPU, DaemonSets' too
     free: dict[str, int]  # by resource, in the units of `amount`; "pods" counts slots
     pod_infos: list[PodInfo]  # without DaemonSet and reservation pods, which always stay
     ports: list[HostPort]
@@ -214,9 +214,11 @@ def occupancy_of(snapshot: Snapshot, name: str, footprints: Footprints | None = 
         if not (pod.is_daemon or pod.is_anchor):
             pod_infos.append(info)
             in_use = in_use or (footprint.gpu.count > 0 and not pod.terminating)
-    holdings = [GpuAllocation(info.pod, info.footprint.gpu) for info in users]
-    layout = ways.lay_out(Site(node, holdings, reservations, snapshot))
-    occupancy = Occupancy(node, layout, holdings, free, pod_infos, ports, 0, in_use or layout.held)
+    allocations = [GpuAllocation(info.pod, info.footprint.gpu) for info in users]
+    layout = ways.lay_out(NodeView(node, allocations, reservations, snapshot))
+    occupancy = Occupancy(
+        node, layout, allocations, free, pod_infos, ports, 0, in_use or layout.held
+    )
     _take_in(occupancy, users, footprints)
     occupancy.unreadable = problem or occupancy.unreadable
     return occupancy
@@ -235,9 +237,9 @@ def _allocatable(node: Node) -> tuple[dict[str, int], Obstacle | None]:
 def _take_in(occupancy: Occupancy, users: Sequence[PodInfo], footprints: Footprints) -> None:
     """Complete the node and its GPU pods with what its way of sharing has found."""
     layout, free = occupancy.layout, occupancy.free
-    for info, holding in zip(users, occupancy.holdings, strict=True):
-        demand = holding.demand
-        info.piece, info.cards = holding.piece, holding.cards
+    for info, allocation in zip(users, occupancy.allocations, strict=True):
+        demand = allocation.demand
+        info.piece, info.cards = allocation.piece, allocation.cards
         occupancy.fractions += demand.fraction
         if demand is not info.footprint.gpu:
             info.footprint = footprints.restated(info.footprint, demand)

@@ -5,7 +5,7 @@ from fractions import Fraction
 from math import ceil
 
 from fleetpack.gpus import counted
-from fleetpack.gpus.cards import Layout, Site, Slice, UnmodelledError, Way
+from fleetpack.gpus.cards import Layout, NodeView, Slice, UnmodelledError, Way
 from fleetpack.gpus.counted import WHOLE, offered
 from fleetpack.gpus.models import nominal_memory
 from fleetpack.gpus.signs import offers_whole_gpus
@@ -15,15 +15,15 @@ _PARTITIONS = {"": 1, "spx": 1, "dpx": 2, "tpx": 3, "qpx": 4, "cpx": 8}
 _VRAM = re.compile(r"([0-9]{1,4})G")
 
 
-def _recognises(site: Site) -> bool:
-    sizes = site.node.status.allocatable.items()
-    return not offers_whole_gpus(site.node) and any(
+def _recognises(view: NodeView) -> bool:
+    sizes = view.node.status.allocatable.items()
+    return not offers_whole_gpus(view.node) and any(
         _RESOURCE.fullmatch(name) and size != "0" for name, size in sizes
     )
 
 
-def _cards(site: Site) -> Layout:
-    node, labels = site.node, site.node.metadata.labels
+def _cards(view: NodeView) -> Layout:
+    node, labels = view.node, view.node.metadata.labels
     model = labels.get("amd.com/gpu.product-name") or labels.get("amd.com/gpu.device-id", "")
     vram = labels.get("amd.com/gpu.vram", "")
     slices, cards, split = [], Fraction(0), False
@@ -48,6 +48,6 @@ WAY = Way(
     title="AMD's",
     recognises=_recognises,
     cards=_cards,
-    seat=counted.seat,
+    account=counted.account,
     asks=counted.asks,
 )

@@ -107,11 +107,11 @@ class GpuAllocation(Struct, gc=False):
     cards: int = 0  # bit `i` stands for card `i` of `Layout.room`
 
 
-class Site(Struct, gc=False):
+class NodeView(Struct, gc=False):
     """A node, as it is put to the ways of sharing."""
 
     node: Node
-    holdings: Sequence[GpuAllocation]  # one for each pod with any sign of a GPU
+    allocations: Sequence[GpuAllocation]  # one for each pod with any sign of a GPU
     reservations: Sequence[Pod]
     snapshot: Snapshot
 
@@ -158,9 +158,9 @@ class Layout(Struct, gc=False):
     obstacle: Obstacle | None = None  # why its use is unknown
     cards_known: bool = True
 
-    def pin(self, holding: GpuAllocation, why: str) -> frozenset[str]:
+    def pin(self, allocation: GpuAllocation, why: str) -> frozenset[str]:
         """Gives what the pod's demand then needs."""
-        pod = holding.pod
+        pod = allocation.pod
         if not (pod.is_daemon or pod.terminating):  # which no drain moves
             message, cause = f"pod {pod.key} {why}", "pods tied to a card"
             self.pins = (
@@ -203,13 +203,13 @@ def fill(gpus: int, used: int) -> list[int]:
 
 @dataclass(frozen=True, kw_only=True)
 class Way:
-    """A way of sharing. `cards` and `seat` raise UnmodelledError or UnreadableError."""
+    """A way of sharing. `cards` and `account` raise UnmodelledError or UnreadableError."""
 
     name: Sharing
     title: str  # completes "its cards are"
-    recognises: Callable[[Site], bool]
-    cards: Callable[[Site], Layout]
-    seat: Callable[[Site, Layout], None]  # completes the holdings and the layout's room
+    recognises: Callable[[NodeView], bool]
+    cards: Callable[[NodeView], Layout]
+    account: Callable[[NodeView, Layout], None]  # completes the allocations and the layout's room
     # What a pod without a node would ask of such cards, or None if it can't use them.
     asks: Callable[[Pod, Profile, Snapshot], GpuDemand | None]
     needs: tuple[Need, ...] = ()  # what a snapshot must keep

@@ -7,7 +7,7 @@ and each slice's resource is counted exactly beside it.
 from collections.abc import Mapping, Sequence
 
 from fleetpack.gpus.amounts import CARD, UnreadableError, amount, number_at
-from fleetpack.gpus.cards import Layout, Profile, Site, Slice, UnmodelledError, fill
+from fleetpack.gpus.cards import Layout, NodeView, Profile, Slice, UnmodelledError, fill
 from fleetpack.gpus.demand import GpuDemand
 from fleetpack.gpus.kai import MOST_UNITS, describe_sign
 from fleetpack.gpus.signs import (
@@ -92,21 +92,21 @@ def asks(pod: Pod, profile: Profile, snapshot: Snapshot) -> GpuDemand | None:
     )
 
 
-def seat(site: Site, layout: Layout) -> None:
-    left = {each.resource: offered(site.node, each.resource) for each in layout.profile.slices}
+def account(view: NodeView, layout: Layout) -> None:
+    left = {each.resource: offered(view.node, each.resource) for each in layout.profile.slices}
     used = 0
-    if site.reservations:
-        raise UnmodelledError(f"KAI has reserved one through pod {site.reservations[0].key}")
-    for holding in site.holdings:
-        demand = asks(holding.pod, layout.profile, site.snapshot)
+    if view.reservations:
+        raise UnmodelledError(f"KAI has reserved one through pod {view.reservations[0].key}")
+    for allocation in view.allocations:
+        demand = asks(allocation.pod, layout.profile, view.snapshot)
         if demand is None:
-            raise UnmodelledError(describe_sign(holding.pod))
+            raise UnmodelledError(describe_sign(allocation.pod))
         for resource, count in demand.units:
             left[resource] -= count
             if left[resource] < 0:
                 raise UnmodelledError(f"its pods hold more {resource} than is allocatable")
-        holding.demand, holding.cards = demand, 1
-        holding.piece = demand.memory * layout.gpus * CARD // layout.scale
+        allocation.demand, allocation.cards = demand, 1
+        allocation.piece = demand.memory * layout.gpus * CARD // layout.scale
         used += demand.memory
     scale = max(layout.scale, 1)
     layout.room = [(layout.scale - used) * CARD // scale]

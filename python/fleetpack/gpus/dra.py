@@ -16,8 +16,8 @@ from fleetpack.gpus.cards import (
     Card,
     GpuAllocation,
     Layout,
+    NodeView,
     Profile,
-    Site,
     UnmodelledError,
     Way,
     named_layout,
@@ -162,30 +162,30 @@ def _claims_on(snapshot: Snapshot, pools: set[str]) -> list[Object]:
     return sorted({id(claim): claim for claim in claims}.values(), key=lambda claim: claim.ref)
 
 
-def _recognises(site: Site) -> bool:
-    slices = site.snapshot.grouped(SLICES, slice_nodes, site.node.name)
-    if not offers_whole_gpus(site.node):
-        claims = any(each.pod.spec.resource_claims for each in site.holdings)
-        return bool(slices) or claims or _has_unseen_slices(site)
+def _recognises(view: NodeView) -> bool:
+    slices = view.snapshot.grouped(SLICES, slice_nodes, view.node.name)
+    if not offers_whole_gpus(view.node):
+        claims = any(each.pod.spec.resource_claims for each in view.allocations)
+        return bool(slices) or claims or _has_unseen_slices(view)
     # Beside the device plugin, a driver matters only once something has claimed from it.
     pools = {f"{each.spec['driver']}/{lookup(each.spec, 'pool', 'name')}" for each in slices}
-    return bool(pools and _claims_on(site.snapshot, pools))
+    return bool(pools and _claims_on(view.snapshot, pools))
 
 
-def _has_unseen_slices(site: Site) -> bool:
+def _has_unseen_slices(view: NodeView) -> bool:
     """Labels count its cards, yet no device plugin has ever offered them."""
-    node = site.node
+    node = view.node
     return (
-        not site.snapshot.captured(SLICES)
+        not view.snapshot.captured(SLICES)
         and number_at(node.metadata.labels, COUNT_LABEL) > 0
         and not any(map(is_accelerator, node.status.allocatable))
     )
 
 
-def _devices(site: Site) -> dict[str, _Device]:
+def _devices(view: NodeView) -> dict[str, _Device]:
     """By driver, pool and name. Only a pool's newest generation counts."""
     pools: dict[str, list[_Slice]] = {}
-    for item in site.snapshot.grouped(SLICES, slice_nodes, site.node.name):
+    for item in view.snapshot.grouped(SLICES, slice_nodes, view.node.name):
         found = _read(item, _Slice, item.spec)
         pools.setdefault(f"{found.driver}/{found.pool.name}", []).append(found)
     devices: dict[str, _Device] = {}
@@ -199,10 +199,10 @@ def _devices(site: Site) -> dict[str, _Device]:
     return dict(sorted(devices.items()))
 
 
-def _cards(site: Site) -> Layout:
-    if not site.snapshot.captured(SLICES):
+def _cards(view: NodeView) -> Layout:
+    if not view.snapshot.captured(SLICES):
         raise UnmodelledError(_lacking(SLICES))
-    devices = _devices(site)
+    devices = _devices(view)
     if not devices:
         raise UnmodelledError("no ResourceSlice lists a GPU of this node")
     cards, common, physical = [], None, set()
@@ -220,15 +220,15 @@ def _cards(site: Site) -> Layout:
     return layout
 
 
-def _seat(site: Site, layout: Layout) -> None:
-    devices = _devices(site)
-    _require_whole(site, devices)
+def _account(view: NodeView, layout: Layout) -> None:
+    devices = _devices(view)
+    _require_whole(view, devices)
     numbers = {name: number for number, name in enumerate(devices)}
-    claims = _claims_on(site.snapshot, {name.rpartition("/")[0] for name in devices})
+    claims = _claims_on(view.snapshot, {name.rpartition("/")[0] for name in devices})
     taken = {result.id for claim in claims for result in _results(claim)}
     mine = set()
-    for holding in site.holdings:
-        mine |= _hold(site.snapshot, holding, devices, layout)
+    for allocation in view.allocations:
+        mine |= _allocate(view.snapshot, allocation, devices, layout)
     layout.free = [0 if name in taken else CARD for name in devices]
     layout.room = [free * card.open for free, card in zip(layout.free, layout.named, strict=True)]
     for claim in claims:
@@ -243,10 +243,10 @@ def _seat(site: Site, layout: Layout) -> None:
             layout.held = True
 
 
-def _require_whole(site: Site, devices: dict[str, _Device]) -> None:
-    if offers_whole_gpus(site.node):
+def _require_whole(view: NodeView, devices: dict[str, _Device]) -> None:
+    if offers_whole_gpus(view.node):
         raise UnmodelledError("the device plugin hands out the same ones")
-    if not site.snapshot.captured(CLAIMS):
+    if not view.snapshot.captured(CLAIMS):
         raise UnmodelledError(_lacking(CLAIMS))
     for name, device in devices.items():
         if device.allow_multiple_allocations:
@@ -259,11 +259,11 @@ def _lacking(resource: Resource) -> str:
     return f"the snapshot has no {resource.kind}s (it takes the right to list {resource.full_name})"
 
 
-def _hold(
-    snapshot: Snapshot, holding: GpuAllocation, devices: dict[str, _Device], layout: Layout
+def _allocate(
+    snapshot: Snapshot, allocation: GpuAllocation, devices: dict[str, _Device], layout: Layout
 ) -> set[Any]:
-    """Completes the holding, and gives the pod's claims."""
-    pod, refs, names, needs = holding.pod, set(), list(devices), set[str]()
+    """Completes the allocation, and gives the pod's claims."""
+    pod, refs, names, needs = allocation.pod, set(), list(devices), set[str]()
     made = {each.name: each.resource_claim_name for each in pod.status.resource_claim_statuses}
     extended = pod.status.extended_resource_claim_status
     if not (pod.spec.resource_claims or extended):
@@ -281,7 +281,7 @@ def _hold(
         refs.add(claim.ref)
         results = _results(claim)
         held = [result.id for result in results if result.id in devices]
-        holding.cards |= sum(1 << names.index(each) for each in set(held))
+        allocation.cards |= sum(1 << names.index(each) for each in set(held))
         try:
             if len(held) < len(results):
                 raise _PinnedError(
@@ -290,9 +290,9 @@ def _hold(
             needs |= _traits(snapshot, pod, entry, claim, {each: devices[each] for each in held})
         except _PinnedError as error:
             why = why or str(error)
-    count = holding.cards.bit_count()
-    wanted = layout.pin(holding, why) if why else frozenset(needs)
-    holding.demand, holding.piece = GpuDemand(count, CARD, way="dra", needs=wanted), CARD
+    count = allocation.cards.bit_count()
+    wanted = layout.pin(allocation, why) if why else frozenset(needs)
+    allocation.demand, allocation.piece = GpuDemand(count, CARD, way="dra", needs=wanted), CARD
     return refs
 
 
@@ -398,7 +398,7 @@ WAY = Way(
     title="claimed through DRA",
     recognises=_recognises,
     cards=_cards,
-    seat=_seat,
+    account=_account,
     asks=_asks,
     needs=tuple(Need(kind, kept, optional=True, watched=True) for kind, kept in _FIELDS.items()),
 )

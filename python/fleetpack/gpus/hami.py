@@ -6,7 +6,7 @@ import msgspec
 
 from fleetpack.gpus import vgpu
 from fleetpack.gpus.amounts import UnreadableError
-from fleetpack.gpus.cards import Card, Layout, Site, Way, named_layout, reading
+from fleetpack.gpus.cards import Card, Layout, NodeView, Way, named_layout, reading
 from fleetpack.gpus.vgpu import is_true, listed_in, whole_number
 from fleetpack.model.names import GPU_RESOURCE
 from fleetpack.model.pods import Pod
@@ -73,11 +73,11 @@ def _devices(text: str) -> list[_Device]:
     return devices
 
 
-def _cards(site: Site) -> Layout:
-    annotations = site.node.metadata.annotations
+def _cards(view: NodeView) -> Layout:
+    annotations = view.node.metadata.annotations
     cordoned = listed_in(annotations, _CORDON)
     # The annotation outlives the device plugin, without which no pod starts.
-    served = site.node.status.allocatable.get(GPU_RESOURCE, "0") != "0"
+    served = view.node.status.allocatable.get(GPU_RESOURCE, "0") != "0"
     with reading(f"its annotation {REGISTER}"):
         devices = _devices(annotations[REGISTER])
         cards = [
@@ -96,9 +96,9 @@ def _cards(site: Site) -> Layout:
 WAY = Way(
     name="hami",
     title="shared through HAMi",
-    recognises=lambda site: REGISTER in site.node.metadata.annotations,
+    recognises=lambda view: REGISTER in view.node.metadata.annotations,
     cards=_cards,
-    seat=_DIALECT.seat,
+    account=_DIALECT.account,
     asks=_DIALECT.asks,
     needs=(
         Need(NODES, annotations=(REGISTER, _CORDON)),

@@ -15,8 +15,8 @@ from fleetpack.gpus.cards import (
     GpuAllocation,
     Layout,
     Limits,
+    NodeView,
     Profile,
-    Site,
     Way,
     unmodelled,
 )
@@ -61,11 +61,15 @@ def describe_sign(pod: Pod) -> str:
     return f"pod {pod.key} {foreign_sign(pod, demand, devices) or plain}"
 
 
-def mode_limits(room: Sequence[int], holdings: Sequence[GpuAllocation]) -> list[Limits]:
+def mode_limits(room: Sequence[int], allocations: Sequence[GpuAllocation]) -> list[Limits]:
     """Who is in which compute mode. It is left out of fit until some pod uses the second."""
     limits = []
     for card, free in enumerate(room):
-        modes = [holding.demand.second_mode for holding in holdings if holding.cards >> card & 1]
+        modes = [
+            allocation.demand.second_mode
+            for allocation in allocations
+            if allocation.cards >> card & 1
+        ]
         if not modes and free < CARD:
             limits.append(Limits(1, 0, 1, 1))  # reserved, in a mode that we can't see
         else:
@@ -73,8 +77,8 @@ def mode_limits(room: Sequence[int], holdings: Sequence[GpuAllocation]) -> list[
     return limits
 
 
-def _cards(site: Site) -> Layout:
-    node = site.node
+def _cards(view: NodeView) -> Layout:
+    node = view.node
     gpus = amount(GPU_RESOURCE, node.status.allocatable.get(GPU_RESOURCE, "0"))
     if gpus > MOST_UNITS:
         raise UnreadableError(f"{GPU_RESOURCE}: {gpus} is out of range")
@@ -90,61 +94,61 @@ def _profile(product: str, memory: int, ready: bool) -> Profile:
     return Profile("kai", product, size, size, not memory, _READY if ready else frozenset())
 
 
-def _seat(site: Site, layout: Layout) -> None:
-    gpus, holdings, needs = layout.gpus, site.holdings, layout.profile.traits
+def _account(view: NodeView, layout: Layout) -> None:
+    gpus, allocations, needs = layout.gpus, view.allocations, layout.profile.traits
     second_mode = False
-    for holding in holdings:
-        demand = holding.demand
+    for allocation in allocations:
+        demand = allocation.demand
         try:
-            holding.piece = demand.piece(layout.scale)
+            allocation.piece = demand.piece(layout.scale)
         except UnreadableError as error:
-            raise UnreadableError(f"pod {holding.pod.key} ({error})") from error
+            raise UnreadableError(f"pod {allocation.pod.key} ({error})") from error
         second_mode = second_mode or demand.second_mode
         if demand.way is None:
-            layout.obstacle = layout.obstacle or unmodelled(describe_sign(holding.pod))
+            layout.obstacle = layout.obstacle or unmodelled(describe_sign(allocation.pod))
         elif needs and demand.shared:
-            holding.demand = replace(demand, needs=needs)
-    free, packed = _lay_out(gpus, holdings, site.reservations)
+            allocation.demand = replace(demand, needs=needs)
+    free, packed = _lay_out(gpus, allocations, view.reservations)
     layout.free = layout.room = free[:gpus]
     layout.closed = layout.closed or not packed  # the true room is then unknown
     if layout.obstacle:
         return
-    if len(free) > gpus or (holdings and not gpus):
+    if len(free) > gpus or (allocations and not gpus):
         layout.obstacle = unmodelled(f"its pods hold more than its {gpus} allocatable GPUs")
     elif gpus > MOST_CARDS:
         layout.obstacle = unmodelled(f"it has more than {MOST_CARDS} GPUs")
     elif second_mode:
-        layout.limits = mode_limits(layout.room, holdings)
+        layout.limits = mode_limits(layout.room, allocations)
 
 
 def _lay_out(
-    gpus: int, holdings: Sequence[GpuAllocation], reservations: Sequence[Pod]
+    gpus: int, allocations: Sequence[GpuAllocation], reservations: Sequence[Pod]
 ) -> tuple[list[int], bool]:
     """The free room, for more cards than there are if need be, and whether all the shares fit."""
     free: list[int] = []
     groups: dict[str, int] = {}  # KAI's name for a shared card -> its number
     unlabelled: list[GpuAllocation] = []
-    for holding in holdings:
-        demand = holding.demand
+    for allocation in allocations:
+        demand = allocation.demand
         if demand.share == CARD:
             count = min(demand.count, gpus + 1)
-            holding.cards = ((1 << count) - 1) << len(free)
+            allocation.cards = ((1 << count) - 1) << len(free)
             free += [0] * count
             continue
-        names = card_groups(holding.pod)
+        names = card_groups(allocation.pod)
         for name in names:
             card = groups.setdefault(name, len(free))
             if card == len(free):
                 free.append(CARD)
-            free[card] -= holding.piece
-            holding.cards |= 1 << card
+            free[card] -= allocation.piece
+            allocation.cards |= 1 << card
         if len(names) < demand.count:
-            unlabelled.append(holding)
+            unlabelled.append(allocation)
 
     reserved = _reserve(reservations, groups, free)
     free += [CARD] * (gpus - len(free))
-    unlabelled.sort(key=lambda holding: -holding.piece)
-    packed = [_pack(holding, free) for holding in unlabelled]
+    unlabelled.sort(key=lambda allocation: -allocation.piece)
+    packed = [_pack(allocation, free) for allocation in unlabelled]
     for card in reserved:
         # With no sharer it is still held, so it may take a share but not a whole-GPU pod.
         free[card] = min(free[card], CARD - 1)
@@ -163,15 +167,17 @@ def _reserve(reservations: Sequence[Pod], groups: dict[str, int], free: list[int
     return range(first, len(free))
 
 
-def _pack(holding: GpuAllocation, free: list[int]) -> bool:
+def _pack(allocation: GpuAllocation, free: list[int]) -> bool:
     """Takes the tightest cards that fit, or failing that the emptiest. Says whether all fitted."""
-    missing = holding.demand.count - holding.cards.bit_count()
-    others = [card for card in range(len(free)) if not holding.cards >> card & 1]
-    others.sort(key=lambda card: (free[card] < holding.piece, abs(free[card] - holding.piece)))
+    missing = allocation.demand.count - allocation.cards.bit_count()
+    others = [card for card in range(len(free)) if not allocation.cards >> card & 1]
+    others.sort(
+        key=lambda card: (free[card] < allocation.piece, abs(free[card] - allocation.piece))
+    )
     chosen = others[:missing]
     for card in chosen:
-        free[card] -= holding.piece
-        holding.cards |= 1 << card
+        free[card] -= allocation.piece
+        allocation.cards |= 1 << card
     return len(chosen) == missing and all(free[card] >= 0 for card in chosen)
 
 
@@ -183,9 +189,9 @@ def _asks(pod: Pod, profile: Profile, snapshot: Snapshot) -> GpuDemand | None:
 WAY = Way(
     name="kai",
     title="whole, or shared through KAI",
-    recognises=lambda site: True,
+    recognises=lambda view: True,
     cards=_cards,
-    seat=_seat,
+    account=_account,
     asks=_asks,
     needs=(Need(PODS, annotations=(COMPUTE_MODE,)),),
 )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fleetpack.gpus import counted
 from fleetpack.gpus.amounts import number_at
-from fleetpack.gpus.cards import Layout, Site, UnmodelledError, Way
+from fleetpack.gpus.cards import Layout, NodeView, UnmodelledError, Way
 from fleetpack.gpus.counted import SHARED_SUFFIX, WHOLE, offered, replicas
 from fleetpack.gpus.demand import stated_memory
 from fleetpack.gpus.models import PRODUCT_LABEL, mig_slices, nominal_memory, product_of
@@ -41,8 +41,8 @@ def mig_profile(text: str) -> MigProfile | None:
     return MigProfile(int(match[1] or match[2]), int(match[2]), int(match[3])) if match else None
 
 
-def _recognises(site: Site) -> bool:
-    labels, allocatable = site.node.metadata.labels, site.node.status.allocatable
+def _recognises(view: NodeView) -> bool:
+    labels, allocatable = view.node.metadata.labels, view.node.status.allocatable
     return (
         _by_label(labels)
         or "-MIG-" in labels.get(PRODUCT_LABEL, "")
@@ -64,8 +64,8 @@ def _by_label(labels: Mapping[str, str]) -> bool:
     return not discovered and labels.get("nvidia.com/mig.strategy") in ("single", "mixed")
 
 
-def _cards(site: Site) -> Layout:
-    node, labels = site.node, site.node.metadata.labels
+def _cards(view: NodeView) -> Layout:
+    node, labels = view.node, view.node.metadata.labels
     model, _, named = product_of(labels).partition("-MIG-")
     single = named or labels.get(_GKE_SIZE, "")
     if (state := labels.get("nvidia.com/mig.config.state", "success")) != "success":
@@ -91,14 +91,14 @@ def _cards(site: Site) -> Layout:
     if not split:
         raise UnmodelledError("neither its labels nor its resources say into what")
     # Under `single`, the labels count and size instances instead of cards.
-    gpus = ceil(cards) if single else number_at(labels, COUNT_LABEL) or _mixed_cards(site, cards)
+    gpus = ceil(cards) if single else number_at(labels, COUNT_LABEL) or _mixed_cards(view, cards)
     memory = nominal_memory(model) if single else stated_memory(labels)
     return counted.layout("mig", node, gpus, model, memory, slices)
 
 
-def _mixed_cards(site: Site, by_compute: Fraction) -> int:
+def _mixed_cards(view: NodeView, by_compute: Fraction) -> int:
     """Without a count, the fewest cards that could hold the instances."""
-    node = site.node
+    node = view.node
     model, least = product_of(node.metadata.labels), by_compute
     for resource in node.status.allocatable:
         if resource.startswith(PREFIX) and (profile := mig_profile(resource)):
@@ -112,6 +112,6 @@ WAY = Way(
     title="split with MIG",
     recognises=_recognises,
     cards=_cards,
-    seat=counted.seat,
+    account=counted.account,
     asks=counted.asks,
 )

@@ -11,8 +11,8 @@ from fleetpack.gpus.cards import (
     Card,
     GpuAllocation,
     Layout,
+    NodeView,
     Profile,
-    Site,
     UnmodelledError,
     Way,
     named_layout,
@@ -101,21 +101,21 @@ def _annotated(annotations: Mapping[str, str], name: str) -> int:
     return value
 
 
-def _recognises(site: Site) -> bool:
+def _recognises(view: NodeView) -> bool:
     """TensorFusion also lists the cards of nodes that it leaves to the device plugin."""
-    if not site.snapshot.grouped(GPUS, gpu_nodes, site.node.name):
+    if not view.snapshot.grouped(GPUS, gpu_nodes, view.node.name):
         return False
-    return not offers_whole_gpus(site.node) or any(is_worker(each.pod) for each in site.holdings)
+    return not offers_whole_gpus(view.node) or any(is_worker(each.pod) for each in view.allocations)
 
 
-def _sized(site: Site) -> list[tuple[Object, Size]]:
-    gpus = gpu_objects(site.snapshot, site.node.name)
+def _sized(view: NodeView) -> list[tuple[Object, Size]]:
+    gpus = gpu_objects(view.snapshot, view.node.name)
     return [(gpu, size) for gpu in gpus if (size := size_of(gpu)) and size.vram]
 
 
-def _cards(site: Site) -> Layout:
+def _cards(view: NodeView) -> Layout:
     cards, traits = [], []
-    for gpu, size in _sized(site):
+    for gpu, size in _sized(view):
         status = gpu.status
         ours = status.get("usedBy") in (None, "", "tensor-fusion")
         usable = ours and status.get("phase") == "Running" and not status.get("allocatedPartitions")
@@ -143,10 +143,10 @@ def _traits(gpu: Object) -> Iterator[str]:
             yield f"isolation={wanted}"
 
 
-def _seat(site: Site, layout: Layout) -> None:
+def _account(view: NodeView, layout: Layout) -> None:
     numbers = {card.id: number for number, card in enumerate(layout.named)}
-    for holding in site.holdings:
-        pod, names = holding.pod, held_cards(holding.pod)
+    for allocation in view.allocations:
+        pod, names = allocation.pod, held_cards(allocation.pod)
         if not is_worker(pod):
             raise UnmodelledError(describe_sign(pod))
         others = any(not name.startswith(GROUP) for name in device_requests(pod))
@@ -154,10 +154,10 @@ def _seat(site: Site, layout: Layout) -> None:
             raise UnmodelledError(f"the worker {pod.key} also uses a GPU in another way")
         if not names or not set(names) <= numbers.keys():
             raise UnmodelledError(f"pod {pod.key} names no GPU object of the node in {GPU_IDS}")
-        holding.cards = sum(1 << numbers[name] for name in names)
+        allocation.cards = sum(1 << numbers[name] for name in names)
         with reading(f"pod {pod.key}"):
-            _hold(holding, [layout.named[numbers[name]] for name in names], layout)
-    for card, (gpu, _) in zip(layout.named, _sized(site), strict=True):
+            _allocate(allocation, [layout.named[numbers[name]] for name in names], layout)
+    for card, (gpu, _) in zip(layout.named, _sized(view), strict=True):
         if (free := size_of(gpu, "available")) is None:
             raise UnmodelledError(f"the snapshot lacks what is available on GPU {card.id}")
         # The object lags behind the pods, in both directions.
@@ -165,28 +165,28 @@ def _seat(site: Site, layout: Layout) -> None:
         card.used_compute = max(card.used_compute, card.compute - free.milli_tflops)
         card.users = card.users or int(card.used_compute > 0 and not card.second_mode_users)
     layout.tally()
-    described = site.snapshot.find(GPU_NODES, site.node.name)
+    described = view.snapshot.find(GPU_NODES, view.node.name)
     if described and described.metadata.labels.get(_DO_NOT_DISRUPT) == "true":
         message = f"its GPUNode has the label {_DO_NOT_DISRUPT}; remove that to allow a drain"
         layout.pins = (*layout.pins, Obstacle(Reason.PINNED_DEVICE, message))
 
 
-def _hold(holding: GpuAllocation, cards: Sequence[Card], layout: Layout) -> None:
-    pod, annotations = holding.pod, holding.pod.metadata.annotations
+def _allocate(allocation: GpuAllocation, cards: Sequence[Card], layout: Layout) -> None:
+    pod, annotations = allocation.pod, allocation.pod.metadata.annotations
     demand = _demand(pod, len(cards), max(card.compute for card in cards))
     for card in cards:
         memory, compute = demand.memory or card.memory, demand.compute
         card.charge(memory, compute if demand.memory else card.compute, 0, demand.second_mode)
-        holding.piece += card.share(memory, compute) // len(cards)
+        allocation.piece += card.share(memory, compute) // len(cards)
     # Its pool is that of its cards, whether or not it names one.
     needs = demand.needs | {each for each in layout.profile.traits if each.startswith("pool=")}
     if annotations.get(ISOLATION) == "partitioned":
-        needs = layout.pin(holding, "holds a partition of its card, which another may not offer")
+        needs = layout.pin(allocation, "holds a partition of its card, which another may not offer")
     elif annotations.get(f"{GROUP}/gpu-indices"):
-        needs = layout.pin(holding, f"chooses its cards with {GROUP}/gpu-indices; remove that")
+        needs = layout.pin(allocation, f"chooses its cards with {GROUP}/gpu-indices; remove that")
     elif f"{GROUP}/defrag-evicted" in pod.metadata.labels:
-        needs = layout.pin(holding, "is being moved by TensorFusion's defragmenter")
-    holding.demand = msgspec.structs.replace(demand, needs=needs)
+        needs = layout.pin(allocation, "is being moved by TensorFusion's defragmenter")
+    allocation.demand = msgspec.structs.replace(demand, needs=needs)
 
 
 def _demand(pod: Pod, count: int, card_tflops: int) -> GpuDemand:
@@ -233,7 +233,7 @@ WAY = Way(
     title="shared through TensorFusion",
     recognises=_recognises,
     cards=_cards,
-    seat=_seat,
+    account=_account,
     asks=_asks,
     needs=(
         Need(GPUS, tuple(f"status.{name}" for name in _STATUS), (_MISSING_SINCE, _CAPABILITIES)),

@@ -2,7 +2,7 @@
 
 from fleetpack.gpus import counted
 from fleetpack.gpus.amounts import divide_up, number_at
-from fleetpack.gpus.cards import Layout, Site, UnknownWayError, UnmodelledError, Way
+from fleetpack.gpus.cards import Layout, NodeView, UnknownWayError, UnmodelledError, Way
 from fleetpack.gpus.counted import GKE_STRATEGY, SHARED_SUFFIX, WHOLE, offered, replicas
 from fleetpack.gpus.demand import stated_memory
 from fleetpack.gpus.models import PRODUCT_LABEL, product_of
@@ -24,14 +24,14 @@ def _is_labelled(node: Node) -> bool:
     )
 
 
-def _recognises(site: Site) -> bool:
-    node = site.node
+def _recognises(view: NodeView) -> bool:
+    node = view.node
     cards = number_at(node.metadata.labels, COUNT_LABEL)
     return _is_labelled(node) or 0 < cards < number_at(node.status.allocatable, GPU_RESOURCE)
 
 
-def _cards(site: Site) -> Layout:
-    node, labels = site.node, site.node.metadata.labels
+def _cards(view: NodeView) -> Layout:
+    node, labels = view.node, view.node.metadata.labels
     if not _is_labelled(node):
         raise UnknownWayError(
             f"it offers more {GPU_RESOURCE} than it has cards, and no label says how"
@@ -60,6 +60,6 @@ WAY = Way(
     title="time-sliced or shared through MPS",
     recognises=_recognises,
     cards=_cards,
-    seat=counted.seat,
+    account=counted.account,
     asks=counted.asks,
 )

@@ -13,8 +13,8 @@ from fleetpack.gpus.cards import (
     Card,
     GpuAllocation,
     Layout,
+    NodeView,
     Profile,
-    Site,
     UnmodelledError,
     reading,
 )
@@ -106,12 +106,12 @@ class Dialect:
         count = max(request.cards for request in requests)
         return self._demand(pod, count, Take(memory, cores, len(requests)), percent, frozenset())
 
-    def seat(self, site: Site, layout: Layout) -> None:
+    def account(self, view: NodeView, layout: Layout) -> None:
         numbers = {card.id: number for number, card in enumerate(layout.named)}
-        if site.reservations:
-            raise UnmodelledError(f"KAI has reserved one through pod {site.reservations[0].key}")
-        for holding in site.holdings:
-            pod = holding.pod
+        if view.reservations:
+            raise UnmodelledError(f"KAI has reserved one through pod {view.reservations[0].key}")
+        for allocation in view.allocations:
+            pod = allocation.pod
             if not self._explains(pod):
                 raise UnmodelledError(describe_sign(pod))
             with reading(f"pod {pod.key}"):
@@ -123,18 +123,18 @@ class Dialect:
             held = [(layout.named[numbers[name]], take) for name, take in takes.items()]
             for card, take in held:
                 card.charge(*take)
-                holding.cards |= 1 << numbers[card.id]
-            self._restate(holding, held, layout)
+                allocation.cards |= 1 << numbers[card.id]
+            self._restate(allocation, held, layout)
         layout.tally()
 
     def _restate(
-        self, holding: GpuAllocation, held: Sequence[tuple[Card, Take]], layout: Layout
+        self, allocation: GpuAllocation, held: Sequence[tuple[Card, Take]], layout: Layout
     ) -> None:
         """The replacement is taken to need, on as many cards, the most that the pod has of any.
 
         That also covers the defaults and factors of the installation, which we can't see.
         """
-        pod, requests = holding.pod, list(self._requests(holding.pod))
+        pod, requests = allocation.pod, list(self._requests(allocation.pod))
         asked = (Take(request.memory, request.cores, 1) for request in requests)
         most = Take(*map(max, zip(*asked, *(take for _, take in held), strict=True)))
         percent = 0
@@ -142,9 +142,11 @@ class Dialect:
             percent = max(divide_up(100 * take.memory, card.memory) for card, take in held)
             percent = min(max(percent, *(request.percent for request in requests)), 100)
         pin = next((key for key in self.pins if pod.metadata.annotations.get(key)), "")
-        needs = layout.pin(holding, f"chooses its cards with {pin}; remove that") if pin else None
-        holding.demand = self._demand(pod, len(held), most, percent, needs or frozenset())
-        holding.piece = sum(card.share(*take[:2]) for card, take in held) // len(held)
+        needs = (
+            layout.pin(allocation, f"chooses its cards with {pin}; remove that") if pin else None
+        )
+        allocation.demand = self._demand(pod, len(held), most, percent, needs or frozenset())
+        allocation.piece = sum(card.share(*take[:2]) for card, take in held) // len(held)
 
     def _demand(
         self, pod: Pod, count: int, take: Take, percent: int, needs: frozenset[str]

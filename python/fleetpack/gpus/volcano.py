@@ -2,7 +2,7 @@
 
 from fleetpack.gpus import vgpu
 from fleetpack.gpus.amounts import UnreadableError
-from fleetpack.gpus.cards import Card, Layout, Site, Way, named_layout, reading
+from fleetpack.gpus.cards import Card, Layout, NodeView, Way, named_layout, reading
 from fleetpack.gpus.vgpu import is_true, whole_number
 from fleetpack.model.resources import NODES, PODS
 from fleetpack.model.snapshot import Need
@@ -27,11 +27,11 @@ _DIALECT = vgpu.Dialect(
 )
 
 
-def _cards(site: Site) -> Layout:
-    served = site.node.status.allocatable.get(_DIALECT.number, "0") != "0"
+def _cards(view: NodeView) -> Layout:
+    served = view.node.status.allocatable.get(_DIALECT.number, "0") != "0"
     cards, modes = [], set()
     with reading(f"its annotation {REGISTER}"):
-        for entry in filter(None, site.node.metadata.annotations[REGISTER].strip().split(":")):
+        for entry in filter(None, view.node.metadata.annotations[REGISTER].strip().split(":")):
             fields = entry.split(",")
             if len(fields) < 6:
                 raise UnreadableError(f"a card has {len(fields)} fields, not at least 6")
@@ -47,9 +47,9 @@ def _cards(site: Site) -> Layout:
 WAY = Way(
     name="volcano",
     title="shared through Volcano's vGPU",
-    recognises=lambda site: REGISTER in site.node.metadata.annotations,
+    recognises=lambda view: REGISTER in view.node.metadata.annotations,
     cards=_cards,
-    seat=_DIALECT.seat,
+    account=_DIALECT.account,
     asks=_DIALECT.asks,
     needs=(Need(NODES, annotations=(REGISTER,)), Need(PODS, annotations=_DIALECT.pod_annotations)),
 )

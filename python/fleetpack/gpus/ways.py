@@ -6,8 +6,8 @@ from fleetpack.gpus import amd, dra, hami, kai, mig, signs, tensorfusion, time_s
 from fleetpack.gpus.amounts import CARD, UnreadableError, number_at
 from fleetpack.gpus.cards import (
     Layout,
+    NodeView,
     Profile,
-    Site,
     UnknownWayError,
     UnmodelledError,
     Way,
@@ -37,16 +37,16 @@ NEEDS: tuple[Need, ...] = (
 )
 
 
-def lay_out(site: Site, *, seat_plain: bool = True) -> Layout:
-    """Completes the site's holdings. KAI's need no seats for one who only adds them up."""
+def lay_out(view: NodeView, *, place_plain: bool = True) -> Layout:
+    """Completes the view's allocations. KAI's need no seats for one who only adds them up."""
     for way in WAYS.values():
-        if way.recognises(site):
+        if way.recognises(view):
             break
     layout = None
     try:
-        layout = way.cards(site)
-        if seat_plain or way is not kai.WAY:
-            way.seat(site, layout)
+        layout = way.cards(view)
+        if place_plain or way is not kai.WAY:
+            way.account(view, layout)
     except UnknownWayError as error:
         obstacle = unmodelled(str(error))
     except UnmodelledError as error:
@@ -55,24 +55,24 @@ def lay_out(site: Site, *, seat_plain: bool = True) -> Layout:
         obstacle = unreadable(str(error))
     else:
         return layout
-    return _unknown(site, way, layout, obstacle)
+    return _unknown(view, way, layout, obstacle)
 
 
-def _unknown(site: Site, way: Way, layout: Layout | None, obstacle: Obstacle) -> Layout:
+def _unknown(view: NodeView, way: Way, layout: Layout | None, obstacle: Obstacle) -> Layout:
     """With no more than the number of cards, which count as full if anything uses them."""
-    labels = site.node.metadata.labels
+    labels = view.node.metadata.labels
     if layout:
         profile, gpus = layout.profile, layout.gpus
     else:
         profile = Profile(way.name, product_of(labels))
         gpus = min(number_at(labels, signs.COUNT_LABEL), kai.MOST_UNITS)
-    for holding in site.holdings:
-        holding.cards = 0
-        holding.piece = holding.demand.fraction
-        if not holding.demand.fraction:  # gpu-only still adds up KAI's fractions
-            holding.demand = UNEXPLAINED
-    free = fill(gpus, gpus * CARD if site.holdings else 0)
-    known, scale = layout is not None, card_memory(site.node)
+    for allocation in view.allocations:
+        allocation.cards = 0
+        allocation.piece = allocation.demand.fraction
+        if not allocation.demand.fraction:  # gpu-only still adds up KAI's fractions
+            allocation.demand = UNEXPLAINED
+    free = fill(gpus, gpus * CARD if view.allocations else 0)
+    known, scale = layout is not None, card_memory(view.node)
     return Layout(profile, gpus, free, scale=scale, obstacle=obstacle, cards_known=known)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from fleetpack.fleet.footprints import Footprints
 from fleetpack.gpus import mig, ways
 from fleetpack.gpus.amounts import CARD, MIB, UnreadableError, divide_up, number_at
-from fleetpack.gpus.cards import GpuAllocation, Layout, Site
+from fleetpack.gpus.cards import GpuAllocation, Layout, NodeView
 from fleetpack.gpus.counted import SHARED_SUFFIX, WHOLE, replicas, units_of
 from fleetpack.gpus.demand import GpuDemand
 from fleetpack.gpus.kai import describe_sign
@@ -71,8 +71,8 @@ def users_of(node: Node, inputs: StatusInputs) -> Users:
                     demands.append((pod, demand))
             except UnreadableError:
                 unreadable += [pod.key] * uses_gpu(pod)
-    holdings = [GpuAllocation(*each) for each in demands]
-    layout = ways.lay_out(Site(node, holdings, (), inputs.snapshot), seat_plain=False)
+    allocations = [GpuAllocation(*each) for each in demands]
+    layout = ways.lay_out(NodeView(node, allocations, (), inputs.snapshot), place_plain=False)
     way, unexplained = layout.profile.way, ""
     if way in ("kai", "tensorfusion") or (way in ("mig", "time-slicing") and layout.cards_known):
         # NVIDIA's units and KAI's shares add up, even on a node that fit can't describe.
@@ -80,7 +80,7 @@ def users_of(node: Node, inputs: StatusInputs) -> Users:
             demands = [(pod, _in_units(pod, demand)) for pod, demand in demands]
         unexplained = next((describe_sign(pod) for pod, demand in demands if not demand.way), "")
     elif not layout.obstacle:
-        demands = [(holding.pod, holding.demand) for holding in holdings]
+        demands = [(allocation.pod, allocation.demand) for allocation in allocations]
     elif demands or way == "dra":  # where a claim needs no pod
         unexplained = layout.obstacle.message
     return Users(layout, demands, workers, unreadable, unexplained)

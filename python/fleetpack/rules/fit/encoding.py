@@ -150,7 +150,7 @@ class Encoding:
         free, layout = node.free, node.layout
         cards, limits = (layout.room, layout.limits) if node.modelled else ([], ())
         if _SECOND_MODE in self._resources and node.way == "kai":
-            limits = mode_limits(cards, node.holdings)
+            limits = mode_limits(cards, node.allocations)
         return problem.Node(
             cpu=max(free["cpu"], _LEAST_ROOM),
             memory=max(free["memory"], _LEAST_ROOM),
