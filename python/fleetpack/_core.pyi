@@ -1,5 +1,5 @@
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias, final
+from typing import Literal, final
 
 __version__: str
 
@@ -30,23 +30,76 @@ class Quantity:
 def parse_quantities(texts: Iterable[str | int]) -> list[Quantity]: ...
 def parse_millis(texts: Iterable[str | int]) -> list[int]: ...
 
-# `problem` is a `moves.packing.problem.Problem`, and the result has a `Solution`'s fields.
-def solve(
-    problem: object, *, effort: float = 1.0, threads: int | None = None
-) -> dict[str, Any]: ...
+@final
+class Placement:
+    pod: int
+    node: int
+    cards: int  # one bit for each card
 
-# Each result has the fields of a `moves.packing.problem.Room`.
-def make_room(problem: object) -> list[dict[str, Any]]: ...
+@final
+class Misfit:
+    kind: Literal["not-allowed", "closed", "gpu", "cpu", "memory", "slots", "extra", "rule"]
+    index: int  # which resource or which rule, for those two kinds
+    nodes: int  # how many nodes it keeps the pod off
 
-_Load: TypeAlias = tuple[int, int, int, int, int]
-_Landing: TypeAlias = tuple[int, int | None, int, bool, bool, bool]
-_Refusal: TypeAlias = tuple[int, int | None, bool, list[tuple[tuple[str, int], int]]]
+@final
+class Drain:
+    node: int
+    moves: list[Placement]
+    assumed: list[Placement]  # where `gpu-only` takes each fraction to fit
+    stranded: list[int]  # the pods that `gpu-only` evicts though they fit nowhere
 
-# `node` is a `moves.packing.problem.Node`, and `scene` a `moves.landing.scene.Scene`.
+@final
+class Stay:
+    node: int
+    pod: int | None  # the pod that found no room; None if the node stays to receive pods
+    misfits: list[Misfit]
+
+@final
+class Solution:
+    reservations: list[Placement]  # of pending pods
+    drains: list[Drain]
+    stays: list[Stay]
+    bounds: list[int | None]  # for each pool, the GPUs that no plan exceeds
+
+@final
+class Room:
+    pool: int
+    moves: list[Placement]
+    arrivals: list[Placement]  # of pending pods
+
+# `problem`, `shape` and `node` are the structs of those names in `fleetpack.rules.fit.problem`.
+def solve(problem: object, *, effort: float = 1.0, threads: int | None = None) -> Solution: ...
+def make_room(problem: object) -> list[Room]: ...
+def fits(shape: object, node: object) -> bool: ...
+
+@final
+class Landing:
+    pod: int
+    node: int | None  # None if no replacement gets a node
+    cards: int
+    steered: bool
+    surged: bool
+    sampled: bool  # the scheduler looks at only some of the nodes that fit, so `node` is a guess
+
+@final
+class Refusal:
+    kind: Literal["nowhere", "astray", "waits"]
+    pod: int
+    node: int | None  # where the replacement may land; None if it lands nowhere
+    misfits: list[Misfit]
+
+# `size` and `load` are `Load`s, and `scene` is a `Scene`, of `fleetpack.rules.landing.scene`.
 @final
 class Host:
     def __new__(
-        cls, node: object, size: _Load, load: _Load, sharers: int, card: tuple[int, int]
+        cls,
+        node: object,
+        size: object,
+        load: object,
+        sharers: int,
+        card_compute: int,
+        card_slots: int,
     ) -> Host: ...
 
 @final
@@ -60,14 +113,12 @@ class Replay:
     def seat_all(self, pods: Sequence[int]) -> list[int]: ...
     def lift(self, pod: int) -> None: ...
     def place(self, pod: int, node: int) -> bool: ...
-    def misfits(self, pod: int, nodes: Sequence[int]) -> list[tuple[str, int] | None]: ...
-    def route(
-        self, pods: Sequence[int], pinned: bool
-    ) -> tuple[list[_Landing], _Refusal | None]: ...
-    def rivals(self, landing: _Landing, spare: Sequence[int]) -> list[int]: ...
+    def misfit(self, pod: int, node: int) -> Misfit | None: ...
+    def route(self, pods: Sequence[int], pinned: bool) -> list[Landing] | Refusal: ...
+    def rivals(self, landing: Landing, spare: Sequence[int]) -> list[int]: ...
     def promise(self, pods: Sequence[int]) -> None: ...
     def release(self, pods: Sequence[int]) -> None: ...
-    def absorb(self, landings: Sequence[_Landing]) -> int: ...
-    def promises(self) -> list[tuple[int, int, int]] | None: ...
+    def absorb(self, landings: Sequence[Landing]) -> int: ...
+    def promises(self) -> list[Placement] | None: ...
     def by_cards(self, pods: Sequence[int]) -> list[int]: ...
     def follow(self, pods: Sequence[int]) -> bool: ...

@@ -1,19 +1,19 @@
 """The pending pods that lack nothing but contiguous room."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.fleet.footprints import Footprint, PodInfo
 from fleetpack.fleet.node_sets import members
-from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.fleet.queues import Queues
 from fleetpack.gpus.amounts import UnreadableError
 from fleetpack.model import resources
 from fleetpack.model.pods import Pod
 from fleetpack.model.snapshot import Snapshot
+from fleetpack.rules.fit.single import is_large_enough
 from fleetpack.rules.gangs import gang_of
 
 # Schedulers retry within seconds, and KAI may call a pod unschedulable just before it places it.
@@ -103,23 +103,8 @@ class Supply:
         )
         if key not in self._sizes:
             nodes = (self._fleet.nodes[node] for node in members(key[1]))
-            self._sizes[key] = any(_is_large_enough(node, info.footprint) for node in nodes)
+            self._sizes[key] = any(is_large_enough(node, info.footprint) for node in nodes)
         return self._sizes[key]
-
-
-def _is_large_enough(node: Occupancy, wanted: Footprint) -> bool:
-    gpu = wanted.gpu
-    if gpu.count > node.gpus or gpu.memory > node.card_memory:
-        return False
-    room = defaultdict(int, node.free)
-    for info in node.pod_infos:
-        for name, amount in _amounts(info.footprint):
-            room[name] += amount
-    return all(amount <= room[name] for name, amount in _amounts(wanted))
-
-
-def _amounts(footprint: Footprint) -> Iterator[tuple[str, int]]:
-    yield from (("cpu", footprint.cpu), ("memory", footprint.memory), *footprint.extra)
 
 
 def _has_waited(pod: Pod, snapshot: Snapshot) -> bool:

@@ -3,19 +3,48 @@
 use fleetpack_packing::landing::scene::{self, Load, Manner, Scheduler, Spreading};
 use fleetpack_packing::landing::{self, Harm, Objection, Progress};
 use fleetpack_packing::node_set::Cards;
-use fleetpack_packing::problem::{Node, Problem};
+use fleetpack_packing::problem::{Node, Pod, Problem};
 use fleetpack_packing::rules::{Counter, Topology};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::solve::describe;
+use crate::answers::{Misfit, Placement, convert};
 
-type Amounts = (i64, i64, i64, i64, i64);
-/// Pod, node, cards, and whether it is steered, surged and sampled.
-type Landing = (usize, Option<usize>, u64, bool, bool, bool);
-type Misfit = (&'static str, usize);
-/// Pod, the node where it may land, whether it would wait there, and what keeps it off the others.
-type Refusal = (usize, Option<usize>, bool, Vec<(Misfit, usize)>);
+/// Where one replacement lands. See [`landing::Landing`].
+#[pyclass(module = "fleetpack._core", frozen, get_all, from_py_object)]
+#[derive(Clone, Copy)]
+struct Landing {
+    pod: usize,
+    node: Option<usize>,
+    cards: u64,
+    steered: bool,
+    surged: bool,
+    sampled: bool,
+}
+
+/// Why some moves can't be made. See [`Objection`], whose variant `kind` names.
+#[pyclass(module = "fleetpack._core", frozen, get_all)]
+struct Refusal {
+    kind: &'static str,
+    pod: usize,
+    node: Option<usize>,
+    misfits: Vec<Misfit>,
+}
+
+#[derive(IntoPyObject)]
+enum Route {
+    Made(Vec<Landing>),
+    Refused(Refusal),
+}
+
+#[derive(Clone, Copy, FromPyObject)]
+struct Amounts {
+    cpu: i64,
+    memory: i64,
+    gpus: i64,
+    assumed_cpu: i64,
+    assumed_memory: i64,
+}
 
 /// One node, converted once and kept for as long as it doesn't change.
 #[pyclass(module = "fleetpack._core", frozen)]
@@ -29,14 +58,15 @@ impl Host {
         size: Amounts,
         load: Amounts,
         sharers: i64,
-        card: (i64, i64),
+        card_compute: i64,
+        card_slots: i64,
     ) -> Self {
         let host = scene::Host {
             size: to_load(size),
             load: to_load(load),
             sharers,
-            card_compute: card.0,
-            card_slots: card.1,
+            card_compute,
+            card_slots,
         };
         Self(node.into(), host)
     }
@@ -50,14 +80,15 @@ struct Scene {
     profiles: Vec<Profile>,
     peer_groups: Vec<crate::problem::Counter>,
     topologies: Vec<Topology>,
-    terminating: Vec<(usize, usize, u64)>,
+    terminating: Vec<crate::problem::Pod>,
 }
 
 #[derive(FromPyObject)]
 struct ReplayPod {
     shape: usize,
     profile: usize,
-    home: Option<(usize, u64)>,
+    home: Option<usize>,
+    cards: u64,
     manner: String,
     welcome: usize,
     alternatives: usize,
@@ -66,14 +97,34 @@ struct ReplayPod {
 }
 
 #[derive(FromPyObject)]
+struct NamedScheduler {
+    name: String,
+    spreads: bool,
+    spreads_cards: bool,
+}
+
+#[derive(FromPyObject)]
+struct Weighted {
+    what: usize,
+    weight: i64,
+}
+
+#[derive(FromPyObject)]
+struct SoftSpread {
+    group: usize,
+    max_skew: i64,
+    by_hostname: bool,
+}
+
+#[derive(FromPyObject)]
 struct Profile {
-    scheduler: (String, bool, bool),
+    scheduler: NamedScheduler,
     load: Amounts,
     strays: usize,
     soft_taints: Vec<usize>,
-    preferred: Vec<(usize, i64)>,
-    pulls: Vec<(usize, i64)>,
-    spreads: Vec<(usize, i64, bool)>,
+    preferred: Vec<Weighted>,
+    pulls: Vec<Weighted>,
+    spreads: Vec<SoftSpread>,
     spread_over: usize,
     marks: Vec<usize>,
 }
@@ -146,25 +197,26 @@ impl Replay {
         })
     }
 
-    fn misfits(&mut self, pod: usize, nodes: Vec<usize>) -> Vec<Option<Misfit>> {
+    /// The first thing that keeps the pod off the node now.
+    fn misfit(&mut self, pod: usize, node: usize) -> Option<Misfit> {
         let shape = self.scene.replay_pods[pod].shape;
-        self.with(|replay| {
-            let misfit = |node| replay.state().fit(shape, node).err().map(describe);
-            nodes.into_iter().map(misfit).collect()
-        })
+        let misfit = self.with(|replay| replay.state().fit(shape, node).err())?;
+        Some((misfit, 1).into())
     }
 
-    fn route(&mut self, pods: Vec<usize>, pinned: bool) -> (Vec<Landing>, Option<Refusal>) {
-        let refusal = match self.with(|replay| replay.route(&pods, pinned)) {
-            Ok(landings) => return (landings.into_iter().map(from_landing).collect(), None),
-            Err(Objection::Nowhere(pod, misfits)) => {
-                let misfits = misfits.into_iter().map(|(m, nodes)| (describe(m), nodes));
-                (pod, None, false, misfits.collect())
-            }
-            Err(Objection::Astray(pod, node)) => (pod, Some(node), false, Vec::new()),
-            Err(Objection::Waits(pod, node)) => (pod, Some(node), true, Vec::new()),
+    fn route(&mut self, pods: Vec<usize>, pinned: bool) -> Route {
+        let (kind, pod, node, misfits) = match self.with(|replay| replay.route(&pods, pinned)) {
+            Ok(landings) => return Route::Made(landings.into_iter().map(from_landing).collect()),
+            Err(Objection::Nowhere(pod, misfits)) => ("nowhere", pod, None, convert(misfits)),
+            Err(Objection::Astray(pod, node)) => ("astray", pod, Some(node), Vec::new()),
+            Err(Objection::Waits(pod, node)) => ("waits", pod, Some(node), Vec::new()),
         };
-        (Vec::new(), Some(refusal))
+        Route::Refused(Refusal {
+            kind,
+            pod,
+            node,
+            misfits,
+        })
     }
 
     fn rivals(&mut self, landing: Landing, spare: Vec<usize>) -> Vec<usize> {
@@ -188,8 +240,12 @@ impl Replay {
         }
     }
 
-    fn promises(&mut self) -> Option<Vec<(usize, usize, u64)>> {
-        let plain = |(pod, node, cards): (usize, usize, Cards)| (pod, node, cards.0);
+    fn promises(&mut self) -> Option<Vec<Placement>> {
+        let plain = |(pod, node, cards): (usize, usize, Cards)| Placement {
+            pod,
+            node,
+            cards: cards.0,
+        };
         self.with(|replay| Some(replay.promises()?.into_iter().map(plain).collect()))
     }
 
@@ -210,7 +266,7 @@ impl TryFrom<Scene> for scene::Scene {
         let mut problem = Problem::try_from(given.problem)?;
         problem.nodes = hosts().map(|host| host.0.clone()).collect();
         let replay_pods = given.replay_pods.into_iter().map(to_pod);
-        let terminating = given.terminating.into_iter();
+        let terminating = given.terminating.into_iter().map(Pod::from);
         Ok(Self {
             problem,
             hosts: hosts().map(|host| host.1).collect(),
@@ -219,7 +275,7 @@ impl TryFrom<Scene> for scene::Scene {
             peer_groups: given.peer_groups.into_iter().map(Counter::from).collect(),
             topologies: given.topologies,
             terminating: terminating
-                .map(|(s, n, cards)| (s, n, Cards(cards)))
+                .map(|pod| (pod.shape, pod.node, pod.cards))
                 .collect(),
         })
     }
@@ -238,7 +294,7 @@ fn to_pod(given: ReplayPod) -> PyResult<scene::ReplayPod> {
     Ok(scene::ReplayPod {
         shape: given.shape,
         profile: given.profile,
-        home: given.home.map(|(node, cards)| (node, Cards(cards))),
+        home: given.home.map(|node| (node, Cards(given.cards))),
         manner,
         welcome: given.welcome,
         alternatives: given.alternatives,
@@ -248,8 +304,8 @@ fn to_pod(given: ReplayPod) -> PyResult<scene::ReplayPod> {
 }
 
 fn to_profile(given: Profile) -> scene::Profile {
-    let (name, spread, spread_cards) = given.scheduler;
-    let scheduler = match name.as_str() {
+    let (spread, spread_cards) = (given.scheduler.spreads, given.scheduler.spreads_cards);
+    let scheduler = match given.scheduler.name.as_str() {
         "kube" => Scheduler::Kube {
             most_allocated: !spread,
         },
@@ -260,50 +316,60 @@ fn to_profile(given: Profile) -> scene::Profile {
         },
         _ => Scheduler::Unknown,
     };
-    let spreading = |(group, max_skew, by_hostname)| Spreading {
-        group,
-        max_skew,
-        by_hostname,
+    let spreading = |rule: SoftSpread| Spreading {
+        group: rule.group,
+        max_skew: rule.max_skew,
+        by_hostname: rule.by_hostname,
     };
+    let pairs = |all: Vec<Weighted>| all.iter().map(|each| (each.what, each.weight)).collect();
     scene::Profile {
         scheduler,
         load: to_load(given.load),
         strays: given.strays,
         soft_taints: given.soft_taints,
-        preferred: given.preferred,
-        pulls: given.pulls,
+        preferred: pairs(given.preferred),
+        pulls: pairs(given.pulls),
         spreads: given.spreads.into_iter().map(spreading).collect(),
         spread_over: given.spread_over,
         marks: given.marks,
     }
 }
 
-fn to_load((cpu, memory, gpus, assumed_cpu, assumed_memory): Amounts) -> Load {
+fn to_load(given: Amounts) -> Load {
     Load {
-        cpu,
-        memory,
-        gpus,
-        assumed_cpu,
-        assumed_memory,
+        cpu: given.cpu,
+        memory: given.memory,
+        gpus: given.gpus,
+        assumed_cpu: given.assumed_cpu,
+        assumed_memory: given.assumed_memory,
     }
 }
 
-fn from_landing(s: landing::Landing) -> Landing {
-    (s.pod, s.node, s.cards.0, s.steered, s.surged, s.sampled)
+fn from_landing(found: landing::Landing) -> Landing {
+    Landing {
+        pod: found.pod,
+        node: found.node,
+        cards: found.cards.0,
+        steered: found.steered,
+        surged: found.surged,
+        sampled: found.sampled,
+    }
 }
 
-fn to_landing((pod, node, cards, steered, surged, sampled): Landing) -> landing::Landing {
+fn to_landing(given: Landing) -> landing::Landing {
     landing::Landing {
-        pod,
-        node,
-        cards: Cards(cards),
-        steered,
-        surged,
-        sampled,
+        pod: given.pod,
+        node: given.node,
+        cards: Cards(given.cards),
+        steered: given.steered,
+        surged: given.surged,
+        sampled: given.sampled,
     }
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Host>()?;
+    module.add_class::<Landing>()?;
+    module.add_class::<Refusal>()?;
     module.add_class::<Replay>()
 }

@@ -1,16 +1,18 @@
 //! Reads the structs of `fleetpack.rules.fit.problem` into a packing problem.
 
-use fleetpack_packing::goals::{self, Hold};
+use fleetpack_packing::goals;
 use fleetpack_packing::node_set::{Cards, NodeSet};
-use fleetpack_packing::problem::{self, Gpu, Limits, Strategy, Terms};
+use fleetpack_packing::problem::{self, Strategy, Terms};
 use fleetpack_packing::rules::{self, Rule, Topology};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+use crate::answers::convert;
+
 #[derive(FromPyObject)]
 pub struct Problem {
     nodes: Vec<Node>,
-    pods: Vec<(usize, usize, u64, i64)>,
+    pods: Vec<Pod>,
     shapes: Vec<Shape>,
     node_sets: Vec<Vec<u8>>,
     topologies: Vec<Topology>,
@@ -23,11 +25,34 @@ pub struct Problem {
 #[derive(FromPyObject)]
 struct Goals {
     evacuations: Vec<usize>,
-    cordoned: Vec<usize>,
-    holds: Vec<(usize, usize, usize)>,
+    urgent: Vec<usize>,
+    reserved_rooms: Vec<ReservedRoom>,
     gangs: Vec<Vec<usize>>,
     acting: Vec<bool>,
-    outages: Vec<usize>,
+}
+
+#[derive(FromPyObject)]
+struct ReservedRoom {
+    home: usize,
+    shape: usize,
+    pending: usize,
+}
+
+#[derive(FromPyObject)]
+pub struct Pod {
+    shape: usize,
+    node: usize,
+    cards: u64,
+    fraction: i64,
+    outage: bool,
+}
+
+#[derive(FromPyObject)]
+struct Limits {
+    compute: i64,
+    slots: i64,
+    users: i64,
+    second_mode_users: i64,
 }
 
 #[derive(FromPyObject)]
@@ -37,7 +62,7 @@ pub struct Node {
     slots: i64,
     extra: Vec<i64>,
     cards: Vec<i64>,
-    limits: Vec<(i64, i64, i64, i64)>,
+    limits: Vec<Limits>,
     card_memory: i64,
     card_compute: i64,
     gpus: u32,
@@ -46,12 +71,29 @@ pub struct Node {
 }
 
 #[derive(FromPyObject)]
-struct Shape {
+struct Request {
+    resource: usize,
+    amount: i64,
+}
+
+#[derive(FromPyObject)]
+struct Gpu {
+    count: u32,
+    share: i64,
+    memory: i64,
+    compute: i32,
+    slots: u8,
+    alone: bool,
+    second_mode: bool,
+    unreserved: bool,
+}
+
+#[derive(FromPyObject)]
+pub struct Shape {
     cpu: i64,
     memory: i64,
-    extra: Vec<(usize, i64)>,
-    gpu: (u32, i64, i64),
-    terms: (i32, u8, bool, bool, bool),
+    extra: Vec<Request>,
+    gpu: Gpu,
     allowed: usize,
     rules: Vec<AnyRule>,
     marks: Vec<usize>,
@@ -92,19 +134,9 @@ impl TryFrom<Problem> for problem::Problem {
 
     fn try_from(given: Problem) -> PyResult<Self> {
         let mut nodes: Vec<problem::Node> = convert(given.nodes);
-        let mut pods = Vec::with_capacity(given.pods.len());
-        for (shape, node, cards, fraction) in given.pods {
-            nodes[node].pods.push(pods.len());
-            pods.push(problem::Pod {
-                shape,
-                node,
-                cards: Cards(cards),
-                fraction,
-                outage: false,
-            });
-        }
-        for &pod in &given.goals.outages {
-            pods[pod].outage = true;
+        let pods: Vec<problem::Pod> = convert(given.pods);
+        for (id, pod) in pods.iter().enumerate() {
+            nodes[pod.node].pods.push(id);
         }
         let pools = given.pools.into_iter().map(TryInto::try_into);
         Ok(Self {
@@ -125,21 +157,29 @@ impl TryFrom<Problem> for problem::Problem {
     }
 }
 
-fn convert<T: Into<U>, U>(items: Vec<T>) -> Vec<U> {
-    items.into_iter().map(Into::into).collect()
+impl From<Pod> for problem::Pod {
+    fn from(pod: Pod) -> Self {
+        Self {
+            shape: pod.shape,
+            node: pod.node,
+            cards: Cards(pod.cards),
+            fraction: pod.fraction,
+            outage: pod.outage,
+        }
+    }
 }
 
 impl From<Goals> for goals::Goals {
     fn from(goals: Goals) -> Self {
-        let hold = |(home, shape, pending)| Hold {
-            home,
-            shape,
-            pending,
+        let reserved = |room: ReservedRoom| goals::ReservedRoom {
+            home: room.home,
+            shape: room.shape,
+            pending: room.pending,
         };
         Self {
             evacuations: goals.evacuations,
-            cordoned: goals.cordoned,
-            holds: goals.holds.into_iter().map(hold).collect(),
+            urgent: goals.urgent,
+            reserved_rooms: goals.reserved_rooms.into_iter().map(reserved).collect(),
             gangs: goals.gangs,
             acting: goals.acting,
         }
@@ -148,10 +188,10 @@ impl From<Goals> for goals::Goals {
 
 impl From<Node> for problem::Node {
     fn from(node: Node) -> Self {
-        let limits = |(compute, slots, first, second)| Limits {
-            compute,
-            slots,
-            users: [first, second],
+        let limits = |card: Limits| problem::Limits {
+            compute: card.compute,
+            slots: card.slots,
+            users: [card.users, card.second_mode_users],
         };
         Self {
             cpu: node.cpu,
@@ -172,21 +212,21 @@ impl From<Node> for problem::Node {
 
 impl From<Shape> for problem::Shape {
     fn from(shape: Shape) -> Self {
-        let (compute, slots, alone, second_mode, unreserved) = shape.terms;
+        let (gpu, extra) = (shape.gpu, shape.extra.iter());
         Self {
             cpu: shape.cpu,
             memory: shape.memory,
-            extra: shape.extra,
-            gpu: Gpu {
-                count: shape.gpu.0,
-                share: shape.gpu.1,
-                memory: shape.gpu.2,
+            extra: extra.map(|asked| (asked.resource, asked.amount)).collect(),
+            gpu: problem::Gpu {
+                count: gpu.count,
+                share: gpu.share,
+                memory: gpu.memory,
                 terms: Terms {
-                    compute,
-                    slots,
-                    alone,
-                    second_mode,
-                    unreserved,
+                    compute: gpu.compute,
+                    slots: gpu.slots,
+                    alone: gpu.alone,
+                    second_mode: gpu.second_mode,
+                    unreserved: gpu.unreserved,
                 },
             },
             allowed: shape.allowed,

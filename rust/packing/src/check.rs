@@ -42,7 +42,7 @@ pub fn check(problem: &Problem, plan: &Plan) -> Result<(), Fault> {
     let goals = &problem.goals;
     fleet.to_empty = drains.iter().map(|drain| drain.node).collect();
     fleet.to_empty.extend(&goals.evacuations);
-    let urgent = |node| goals.evacuations.contains(node) || goals.cordoned.contains(node);
+    let urgent = |node| goals.evacuations.contains(node) || goals.urgent.contains(node);
     let first = drains
         .iter()
         .take_while(|drain| urgent(&drain.node))
@@ -51,7 +51,7 @@ pub fn check(problem: &Problem, plan: &Plan) -> Result<(), Fault> {
         if index == first {
             // The vendor's rule may drain a node on which room is held.
             let to_empty = std::mem::take(&mut fleet.to_empty);
-            fleet.seat(&plan.holds)?;
+            fleet.seat(&plan.reserved_rooms)?;
             fleet.to_empty = to_empty;
         }
         if let Some(drain) = drains.get(index) {

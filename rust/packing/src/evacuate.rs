@@ -30,12 +30,12 @@ pub(crate) fn evacuate<'p>(state: State<'p>, control: Control<'p>) -> Settled<'p
 }
 
 /// Drains each cordoned candidate whose pods all fit elsewhere, unless it is `needed`.
-pub(crate) fn drain_cordoned<'p>(
+pub(crate) fn drain_urgent<'p>(
     state: State<'p>,
     needed: &BTreeSet<NodeId>,
     control: Control<'p>,
 ) -> Settled<'p> {
-    let mut nodes = state.problem().goals.cordoned.clone();
+    let mut nodes = state.problem().goals.urgent.clone();
     nodes.retain(|node| !needed.contains(node));
     if nodes.is_empty() {
         return Settled::nothing(state);

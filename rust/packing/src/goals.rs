@@ -7,9 +7,9 @@ pub struct Goals {
     /// Candidates that must be emptied, or else lose as many of their pods as fit elsewhere.
     pub evacuations: Vec<NodeId>,
     /// Candidates that an administrator has cordoned. They go before any other consolidation.
-    pub cordoned: Vec<NodeId>,
+    pub urgent: Vec<NodeId>,
     /// Pods that someone will have to move, unless the plan does.
-    pub holds: Vec<Hold>,
+    pub reserved_rooms: Vec<ReservedRoom>,
     /// The pending pods for which to make room, most urgent first. Each list gets it all or none.
     pub gangs: Vec<Vec<usize>>,
     /// For each pool, whether its rooms will be made. Those of the others are only advice.
@@ -18,7 +18,7 @@ pub struct Goals {
 
 /// A running pod for which room is held elsewhere.
 #[derive(Clone, Copy, Debug)]
-pub struct Hold {
+pub struct ReservedRoom {
     pub home: NodeId,
     /// Chooses the place.
     pub shape: ShapeId,
@@ -33,7 +33,12 @@ impl Goals {
     pub fn deferred(&self, pending: usize) -> Vec<bool> {
         let mut deferred = vec![false; pending];
         let gangs = self.gangs.iter().flatten().copied();
-        for index in self.holds.iter().map(|hold| hold.pending).chain(gangs) {
+        for index in self
+            .reserved_rooms
+            .iter()
+            .map(|room| room.pending)
+            .chain(gangs)
+        {
             deferred[index] = true;
         }
         deferred

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::goals::Hold;
+use crate::goals::ReservedRoom;
 use crate::node_set::{Cards, NodeSet};
 use crate::placer::Placer;
 use crate::plan::Reservation;
@@ -21,16 +21,19 @@ pub(crate) fn reserve(state: State<'_>) -> (State<'_>, Vec<Reservation>) {
 }
 
 /// Holds room for running pods, as if they left one after another.
-pub(crate) fn hold<'p>(mut state: State<'p>, holds: &[Hold]) -> (State<'p>, Vec<Reservation>) {
-    if holds.is_empty() {
+pub(crate) fn reserve_rooms<'p>(
+    mut state: State<'p>,
+    reserved_rooms: &[ReservedRoom],
+) -> (State<'p>, Vec<Reservation>) {
+    if reserved_rooms.is_empty() {
         return (state, Vec::new());
     }
     let mut seats = Seats::new(state.clone());
-    let reservations = holds.iter().filter_map(|&hold| {
+    let reservations = reserved_rooms.iter().filter_map(|&room| {
         // Only the counters matter at home, since no pod goes there.
-        let leave = |state: &mut State<'_>| state.unplace(hold.shape, hold.home, Cards::NONE);
-        seats.placer.update(hold.home, leave);
-        seats.take(hold.pending, hold.shape)
+        let leave = |state: &mut State<'_>| state.unplace(room.shape, room.home, Cards::NONE);
+        seats.placer.update(room.home, leave);
+        seats.take(room.pending, room.shape)
     });
     let reservations: Vec<_> = reservations.collect();
     for held in &reservations {

@@ -78,7 +78,7 @@ pub enum Stay {
 pub struct Plan {
     pub reservations: Vec<Reservation>,
     /// Taken after the evacuations and the drains of cordoned nodes, which come first.
-    pub holds: Vec<Reservation>,
+    pub reserved_rooms: Vec<Reservation>,
     /// Of all pools, in an order in which they can be carried out.
     pub drains: Vec<Drain>,
     /// Every candidate that is not emptied. An evacuated one is named for each pod that remains.

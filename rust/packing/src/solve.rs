@@ -11,12 +11,12 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::{fmt, panic, thread};
 
 use crate::check::{Fault, check};
-use crate::evacuate::{drain_cordoned, evacuate};
+use crate::evacuate::{drain_urgent, evacuate};
 use crate::first_fit::first_fit;
 use crate::gpu_only::gpu_only;
 use crate::groups::independent_groups;
 use crate::optimal::{Rigour, bound, optimal};
-use crate::pending::{hold, reserve};
+use crate::pending::{reserve, reserve_rooms};
 use crate::plan::{Drain, Plan, Stay};
 use crate::problem::{NodeId, Pool, PoolId, Problem, Strategy};
 use crate::settle::settle;
@@ -151,26 +151,26 @@ impl<'p> Start<'p> {
         let (state, reservations) = reserve(State::new(problem));
         let mut needed: BTreeSet<NodeId> = reservations.iter().map(|held| held.node).collect();
         let evacuated = evacuate(state, control);
-        let cordoned = drain_cordoned(evacuated.state, &needed, control);
-        let mut holds = goals.holds.clone();
-        holds.retain(|hold| cordoned.drains.iter().all(|drain| drain.node != hold.home));
-        let (state, holds) = hold(cordoned.state, &holds);
-        let awaited = goals.cordoned.iter().filter(|node| needed.contains(node));
+        let first = drain_urgent(evacuated.state, &needed, control);
+        let mut reserved_rooms = goals.reserved_rooms.clone();
+        reserved_rooms.retain(|room| first.drains.iter().all(|drain| drain.node != room.home));
+        let (state, reserved_rooms) = reserve_rooms(first.state, &reserved_rooms);
+        let awaited = goals.urgent.iter().filter(|node| needed.contains(node));
         let awaited = awaited.map(|&node| (node, Stay::Receives)).collect();
         let plan = Plan {
             reservations,
-            holds,
-            drains: [evacuated.drains, cordoned.drains].concat(),
-            stays: [evacuated.stays, cordoned.stays, awaited].concat(),
+            reserved_rooms,
+            drains: [evacuated.drains, first.drains].concat(),
+            stays: [evacuated.stays, first.stays, awaited].concat(),
             ..Plan::default()
         };
         let receivers: BTreeSet<NodeId> = plan.drains.iter().flat_map(Drain::receivers).collect();
         needed.extend(&receivers);
-        needed.extend(plan.holds.iter().map(|held| held.node));
+        needed.extend(plan.reserved_rooms.iter().map(|held| held.node));
         let urgent: BTreeSet<_> = goals
             .evacuations
             .iter()
-            .chain(&goals.cordoned)
+            .chain(&goals.urgent)
             .copied()
             .collect();
         let mut pools = problem.pools.clone();

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from fleetpack import _core
 from fleetpack.fleet.footprints import PodInfo
 from fleetpack.fleet.occupancy import GpuUse
 from fleetpack.gpus.amounts import CARD
@@ -37,7 +38,6 @@ from fleetpack.planning.moves.packing.solving import Packing
 from fleetpack.planning.moves.rehearsal.errands import Errand
 from fleetpack.planning.moves.rehearsal.rehearsal import Rehearsed
 from fleetpack.planning.moves.survey import Survey, kept_node
-from fleetpack.rules.fit import problem
 from fleetpack.rules.goals import MAKE_ROOM
 from fleetpack.rules.inspection import comes_back
 from fleetpack.rules.rule_sets import rule_set, workload_pods
@@ -54,7 +54,7 @@ def other_policy(policy: str) -> Obstacle:
 
 
 class Results:
-    def __init__(self, packing: Packing, solution: problem.Solution) -> None:
+    def __init__(self, packing: Packing, solution: _core.Solution) -> None:
         self._packing, self._fleet, self._solution = packing, packing.fleet, solution
         self._packed = {self._fleet.names[drain.node]: drain for drain in solution.drains}
         self._pod_infos = {info.pod.key: info for _, info in packing.movers}
@@ -174,11 +174,11 @@ class Results:
         price = self._packing.prices.get(node)
         return None if price is None else f"{price:f}"
 
-    def _drain(self, drain: problem.Drain) -> Drain:
+    def _drain(self, drain: _core.Drain) -> Drain:
         names = self._fleet.names
-        targets: dict[int, int | None] = {pod: node for pod, node, _ in drain.moves}
-        targets |= dict.fromkeys(drain.stranded) | dict(drain.assumed)
-        cards = {pod: taken for pod, _, taken in drain.moves}
+        targets: dict[int, int | None] = {m.pod: m.node for m in drain.moves}
+        targets |= dict.fromkeys(drain.stranded) | {m.pod: m.node for m in drain.assumed}
+        cards = {m.pod: m.cards for m in drain.moves}
         packing, name = self._packing, names[drain.node]
         inspection = packing.owners[drain.node].drainable[drain.node]
         moves = tuple(
@@ -282,11 +282,11 @@ class Results:
             return [CARD] * node.gpus
         return node.cards_without([self._pod_infos[move.pod] for move in drain.moves])
 
-    def _arrivals(self, packed: problem.Drain, drain: Drain) -> Iterator[tuple[PodInfo, int, int]]:
+    def _arrivals(self, packed: _core.Drain, drain: Drain) -> Iterator[tuple[PodInfo, int, int]]:
         if packed.assumed:  # gpu-only names the vendor's places, and these are the real ones
-            for mover, node, taken in packed.moves:
-                if comes_back((info := self._packing.movers[mover][1]).pod):
-                    yield info, node, taken
+            for step in packed.moves:
+                if comes_back((info := self._packing.movers[step.pod][1]).pod):
+                    yield info, step.node, step.cards
             return
         for move in drain.moves:
             if move.to:

@@ -5,10 +5,12 @@ from collections.abc import Collection, Hashable, Sequence
 from msgspec.msgpack import encode
 from msgspec.structs import replace
 
+from fleetpack._core import Misfit
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.fleet.footprints import Footprint, PodInfo
 from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.fleet.storage import ATTACHABLE
+from fleetpack.gpus.demand import GpuDemand
 from fleetpack.gpus.kai import mode_limits
 from fleetpack.model.pods import Pod
 from fleetpack.rules.fit import problem
@@ -110,16 +112,17 @@ class Encoding:
     ) -> problem.Shape:
         gpu, resources = footprint.gpu, self._resources
         asked = footprint.extra + attachments
-        extra = [(resources.setdefault(name, len(resources)), size) for name, size in asked]
+        extra = [
+            problem.Request(resources.setdefault(name, len(resources)), size)
+            for name, size in asked
+        ]
         if gpu.second_mode and gpu.shared:
             resources.setdefault(_SECOND_MODE, len(resources))
         return problem.Shape(
             cpu=footprint.cpu,
             memory=footprint.memory,
             extra=tuple(extra),
-            # No node has this many cards, so the pod still fits nowhere.
-            gpu=(min(gpu.count, 1 << 16), gpu.share, gpu.memory),
-            terms=(gpu.compute, gpu.slots, gpu.alone, gpu.second_mode, gpu.way != "kai"),
+            gpu=encode_gpu(gpu),
             allowed=allowed,
             rules=rules,
             marks=marks,
@@ -135,8 +138,8 @@ class Encoding:
             counters=self._neighbours.counters,
         )
 
-    def describe(self, misfit: problem.Misfit, pod: Pod) -> str:
-        name, index = misfit
+    def describe(self, misfit: Misfit, pod: Pod) -> str:
+        name, index = misfit.kind, misfit.index
         if name == "extra":
             resource = list(self._resources)[index]
             if resource.startswith(ATTACHABLE):
@@ -147,24 +150,47 @@ class Encoding:
         return _SHORTAGES[name]
 
     def node(self, node: Occupancy) -> problem.Node:
-        free, layout = node.free, node.layout
-        cards, limits = (layout.room, layout.limits) if node.modelled else ([], ())
+        room = encode_node(node, [self._left(node, name) for name in self._resources])
         if _SECOND_MODE in self._resources and node.way == "kai":
-            limits = mode_limits(cards, node.allocations)
-        return problem.Node(
-            cpu=max(free["cpu"], _LEAST_ROOM),
-            memory=max(free["memory"], _LEAST_ROOM),
-            slots=free["pods"],
-            extra=[max(self._left(node, name), _LEAST_ROOM) for name in self._resources],
-            cards=cards,
-            limits=limits,
-            card_memory=layout.scale,
-            card_compute=max(card.compute for card in layout.named) if layout.named else 0,
-            gpus=layout.gpus,
-            fractions=node.fractions,
-        )
+            room.limits = mode_limits(room.cards, node.allocations)
+        return room
 
     def _left(self, node: Occupancy, resource: str) -> int:
         if resource.startswith(ATTACHABLE):
             return self._fleet.storage.attachable(node.node.name, resource)
         return node.free.get(resource, 0)
+
+
+def encode_gpu(gpu: GpuDemand) -> problem.Gpu:
+    """Return what a pod asks of its cards, as Rust reads it."""
+    return problem.Gpu(
+        count=min(gpu.count, 1 << 16),  # no node has this many cards, so the pod still fits nowhere
+        share=gpu.share,
+        memory=gpu.memory,
+        compute=gpu.compute,
+        slots=gpu.slots,
+        alone=gpu.alone,
+        second_mode=gpu.second_mode,
+        unreserved=gpu.way != "kai",
+    )
+
+
+def encode_node(node: Occupancy, extra: Sequence[int]) -> problem.Node:
+    """Return a node's free room as Rust reads it. `extra` is what is free of other resources.
+
+    A node whose GPUs we can't model gets no cards, so that no GPU pod fits on it.
+    """
+    free, layout = node.free, node.layout
+    cards, limits = (layout.room, layout.limits) if node.modelled else ([], ())
+    return problem.Node(
+        cpu=max(free["cpu"], _LEAST_ROOM),
+        memory=max(free["memory"], _LEAST_ROOM),
+        slots=free["pods"],
+        extra=[max(amount, _LEAST_ROOM) for amount in extra],
+        cards=cards,
+        limits=limits,
+        card_memory=layout.scale,
+        card_compute=max(card.compute for card in layout.named) if layout.named else 0,
+        gpus=layout.gpus,
+        fractions=node.fractions,
+    )

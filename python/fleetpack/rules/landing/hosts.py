@@ -124,8 +124,10 @@ def _convert(node: Occupancy, snapshot: Snapshot, encoding: Encoding) -> _core.H
         snapshot.pods_on(node.node.name),
     )
     sharers = sum(t.footprint.gpu.shared and not t.pod.terminating for t in node.pod_infos)
-    card = next(((card.compute, card.slots) for card in node.layout.named), (0, 0))
-    return _core.Host(encoding.node(node), size, load, sharers, card)
+    compute, slots = next(((card.compute, card.slots) for card in node.layout.named), (0, 0))
+    return _core.Host(
+        encoding.node(node), size, load, sharers, card_compute=compute, card_slots=slots
+    )
 
 
 def _with_assumed(cpu: int, memory: int, gpus: int, pods: Iterable[Pod]) -> Load:

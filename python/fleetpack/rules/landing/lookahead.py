@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from fleetpack._core import Landing
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.fleet.footprints import PodInfo
 from fleetpack.fleet.node_sets import members
@@ -23,7 +24,6 @@ from fleetpack.model.snapshot import Snapshot
 from fleetpack.rules.goals import GOALS, evacuated_nodes
 from fleetpack.rules.landing.hosts import Hosts
 from fleetpack.rules.landing.replay import MovingPod, Replay, pod_info
-from fleetpack.rules.landing.scene import Landing
 from fleetpack.rules.waiting import pending_pod_infos
 
 _MOST_JUMPED = 12  # moves that are replayed because the first would overtake them

@@ -17,7 +17,7 @@ from fleetpack.model.selectors import NodeSelector
 from fleetpack.rules.fit import problem
 from fleetpack.rules.fit.terms import Term, Terms, narrowed
 from fleetpack.rules.landing.hosts import load_of
-from fleetpack.rules.landing.scene import Profile, Scheduler
+from fleetpack.rules.landing.scene import Profile, Scheduler, SoftSpread, Weighted
 
 _HOSTNAME = "kubernetes.io/hostname"
 _DEFAULT_SPREAD = (TopologySpread(3, _HOSTNAME), TopologySpread(5, "topology.kubernetes.io/zone"))
@@ -98,11 +98,13 @@ class Profiles:
                 if by_kube and not taint.tolerated_by(spec.tolerations)
             ),
             preferred=tuple(
-                (self._node_set(sets.matching(NodeSelector((term.preference,)))), term.weight)
+                Weighted(
+                    self._node_set(sets.matching(NodeSelector((term.preference,)))), term.weight
+                )
                 for term in (affinity.preferred if affinity else ())
             ),
             pulls=tuple(
-                (self._selected(self._terms.resolve(term, pod, if_unknown=False)), weight)
+                Weighted(self._selected(self._terms.resolve(term, pod, if_unknown=False)), weight)
                 for term, weight in _preferences(pod)
             ),
             spreads=spreads,
@@ -116,7 +118,7 @@ class Profiles:
             self._group_ids[key] = self._peer_group(term.topology_key, everywhere, pods)
         return self._group_ids[key]
 
-    def _others_pulls(self) -> dict[int, list[tuple[int, int]]]:
+    def _others_pulls(self) -> dict[int, list[Weighted]]:
         """The terms of other pods count too. An anchor that is there now will have gone."""
         pulls = defaultdict(list)
         for pod, alike in self._terms.opinionated():
@@ -127,10 +129,10 @@ class Profiles:
                         term.topology_key, self._fleet.sets.all, alike.values()
                     )
                     for mover in movers:
-                        pulls[id(mover)].append((group, weight))
+                        pulls[id(mover)].append(Weighted(group, weight))
         return pulls
 
-    def _spreads(self, pod: Pod) -> tuple[tuple[tuple[int, int, bool], ...], int]:
+    def _spreads(self, pod: Pod) -> tuple[tuple[SoftSpread, ...], int]:
         sets, own, owner = (
             self._fleet.sets,
             pod.spec.topology_spread_constraints,
@@ -149,7 +151,7 @@ class Profiles:
                 nodes &= sets.selected(pod.spec)
             if rule.node_taints_policy == "Honor" and not by_hostname:
                 nodes &= sets.tolerated(pod.spec.tolerations, cordons=False)
-            spreads.append((self._peers(pod, rule, nodes), rule.max_skew, by_hostname))
+            spreads.append(SoftSpread(self._peers(pod, rule, nodes), rule.max_skew, by_hostname))
         return tuple(spreads), labelled
 
     def _peers(self, pod: Pod, rule: TopologySpread, nodes: int) -> int:

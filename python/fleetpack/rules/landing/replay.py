@@ -4,23 +4,23 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from fleetpack import _core
+from fleetpack._core import Landing, Misfit
 from fleetpack.fleet.footprints import PodInfo
 from fleetpack.fleet.node_sets import members
-from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.fleet.queues import is_kai_pod
-from fleetpack.gpus.amounts import CARD
 from fleetpack.gpus.demand import GpuDemand
 from fleetpack.model.consolidations import GoalName, Move, Obstacle
 from fleetpack.model.names import PREFIX
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.rules.fit.encoding import Encoding
-from fleetpack.rules.fit.problem import Misfit
+from fleetpack.rules.fit.problem import Pod
+from fleetpack.rules.fit.single import may_have_cards, offers_by_name
 from fleetpack.rules.goals import GOALS
 from fleetpack.rules.inspection import comes_back
 from fleetpack.rules.landing.hosts import Hosts
 from fleetpack.rules.landing.profiles import Profiles, scheduler_of
-from fleetpack.rules.landing.scene import Landing, Manner, ReplayPod, Scene
+from fleetpack.rules.landing.scene import Manner, ReplayPod, Scene
 from fleetpack.rules.rule_sets import rule_set
 
 
@@ -91,25 +91,23 @@ class Replay:
 
         With `pinned`, the first goes first.
         """
-        landings, refusal = self.core.route(pods, pinned)
-        if refusal is None:
-            return [Landing(*landing) for landing in landings]
-        pod, node, waits, misfits = refusal
-        if node is None:
-            return self._nowhere(self.moving_pods[pod], misfits)
-        return (
-            self._waiting(self.moving_pods[pod], node)
-            if waits
-            else self._astray(self.moving_pods[pod], node)
-        )
+        route = self.core.route(pods, pinned)
+        if isinstance(route, list):
+            return route
+        moving = self.moving_pods[route.pod]
+        if route.node is None:
+            return self._nowhere(moving, route.misfits)
+        if route.kind == "waits":
+            return self._waiting(moving, route.node)
+        return self._astray(moving, route.node)
 
     def shape_of(self, pod: int) -> int:
         return self._scene.replay_pods[pod].shape
 
     def why_not(self, pod: int, node: int) -> str | None:
         """In a few words, what keeps the pod off the node now."""
-        (misfit,) = self.core.misfits(pod, [node])
-        return misfit and self._encoding.describe(misfit, self.pod_infos[pod].pod)
+        misfit = self.core.misfit(pod, node)
+        return self._encoding.describe(misfit, self.pod_infos[pod].pod) if misfit else None
 
     def _pose(self, rules: PoolRules, to_empty: int) -> Scene:
         hosts, encoding, node_set = self._hosts, self._encoding, self._encoding.node_set
@@ -128,7 +126,9 @@ class Replay:
         for replay_pod, number in zip(replay_pods, numbers, strict=True):
             replay_pod.profile = number
         self._describe_moves(replay_pods, to_empty)
-        terminating = [(encoding.shape(t, known), node, t.cards) for node, t in self._terminating]
+        terminating = [
+            Pod(encoding.shape(t, known), node, t.cards) for node, t in self._terminating
+        ]
         return Scene(
             problem=encoding.finish(nodes=False),
             hosts=hosts.converted(encoding),
@@ -158,7 +158,8 @@ class Replay:
             replay_pod.welcome, replay_pod.alternatives = places[key]
             home = fleet.index[moving.move.source]
             if not moving.info.pod.is_static:  # the kubelet keeps it running
-                replay_pod.home = home, moving.info.cards if fleet.nodes[home].modelled else 0
+                replay_pod.home = home
+                replay_pod.cards = moving.info.cards if fleet.nodes[home].modelled else 0
             replay_pod.manner, replay_pod.steer = _manner(moving), moving.steer
             replay_pod.target = fleet.index.get(moving.move.to or "")
 
@@ -171,8 +172,13 @@ class Replay:
         _, suiting = key = gpu, fleet.suiting(info.pod)
         if key not in self._stray_sets:
             alike = members(unknown & suiting & fleet.serving(gpu))
-            roomy = fleet.sets.of(index for index in alike if _may_take(fleet.nodes[index], gpu))
-            self._stray_sets[key] = roomy | fleet.strays(info) & self._running
+            roomy = fleet.sets.of(
+                index for index in alike if may_have_cards(fleet.nodes[index], gpu)
+            )
+            if gpu.units or gpu.way == "kai":
+                others = members(self._running & suiting & ~fleet.serving(gpu))
+                roomy |= fleet.sets.of(i for i in others if offers_by_name(fleet.nodes[i], gpu))
+            self._stray_sets[key] = roomy
         return self._stray_sets[key]
 
     def _unattachable(self, info: PodInfo) -> int:
@@ -190,7 +196,9 @@ class Replay:
                 )
             full |= self._full[resource, count]
         nodes = members(full & self._running & fleet.suiting(pod) & fleet.serving(gpu))
-        return fleet.sets.of(i for i in nodes if _may_take(fleet.nodes[i], gpu, gpu.share or 1))
+        return fleet.sets.of(
+            i for i in nodes if may_have_cards(fleet.nodes[i], gpu, gpu.share or 1)
+        )
 
     def _fitting(self, moving: MovingPod) -> int:
         """The nodes whose GPUs will do, and that can attach its volumes."""
@@ -207,10 +215,10 @@ class Replay:
             nodes &= self._fleet.sets.pool(moving.rules.selector)
         return nodes & ~self._hosts.idle
 
-    def _nowhere(self, moving: MovingPod, misfits: Sequence[tuple[Misfit, int]]) -> Obstacle:
+    def _nowhere(self, moving: MovingPod, misfits: Sequence[Misfit]) -> Obstacle:
         pod = moving.info.pod
-        commonest = sorted(misfits, key=lambda entry: -entry[1])[:3]
-        causes = ", ".join(f"{self._encoding.describe(m, pod)} ({n})" for m, n in commonest)
+        commonest = sorted(misfits, key=lambda misfit: -misfit.nodes)[:3]
+        causes = ", ".join(f"{self._encoding.describe(m, pod)} ({m.nodes})" for m in commonest)
         when = "where its scheduler puts the others"
         if _manner(moving) == "surge":
             when = f"beside the old pod, and {when}"
@@ -266,12 +274,6 @@ class Replay:
                     f"{may} the empty node {name}, outside the pool; keep the pod off it{steer}"
                 )
         return Obstacle(reason, message, pod.key, option=option)
-
-
-def _may_take(node: Occupancy, gpu: GpuDemand, piece: int = 1) -> bool:
-    """By what could be read of its cards. A share needs `piece` free, by default any room."""
-    least = CARD if gpu.share == CARD else piece
-    return sum(free >= least for free in node.cards) >= gpu.count
 
 
 def _manner(moving: MovingPod) -> Manner:

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from fleetpack import _core
-from fleetpack.rules.fit.problem import Counter, Problem
+from fleetpack.rules.fit.problem import Counter, Pod, Problem
 
 Manner = Literal["evict", "surge", "surge-or-evict", "regardless", "vanish"]
 
@@ -24,14 +24,25 @@ class Scheduler(NamedTuple):
     spreads_cards: bool = False
 
 
+class Weighted(NamedTuple):
+    what: int  # a set of nodes, or a peer group
+    weight: int
+
+
+class SoftSpread(NamedTuple):
+    group: int
+    max_skew: int
+    by_hostname: bool
+
+
 class Profile(Struct, frozen=True, kw_only=True):
     scheduler: Scheduler
     load: Load
     strays: int
     soft_taints: tuple[int, ...]
-    preferred: tuple[tuple[int, int], ...]  # node set, weight
-    pulls: tuple[tuple[int, int], ...] = ()  # group, weight
-    spreads: tuple[tuple[int, int, bool], ...]  # group, maxSkew, whether by hostname
+    preferred: tuple[Weighted, ...]  # sets of nodes
+    pulls: tuple[Weighted, ...] = ()  # peer groups
+    spreads: tuple[SoftSpread, ...]
     spread_over: int
     marks: tuple[int, ...] = ()
 
@@ -39,7 +50,8 @@ class Profile(Struct, frozen=True, kw_only=True):
 class ReplayPod(Struct, gc=False, kw_only=True):
     shape: int
     profile: int
-    home: tuple[int, int] | None = None  # node, cards
+    home: int | None = None  # the node that it leaves
+    cards: int = 0  # those that it frees there
     manner: Manner = "regardless"
     welcome: int
     alternatives: int
@@ -54,13 +66,4 @@ class Scene(Struct, kw_only=True):
     profiles: list[Profile]
     peer_groups: list[Counter]
     topologies: list[list[int | None]]
-    terminating: list[tuple[int, int, int]]  # shape, node, cards
-
-
-class Landing(NamedTuple):
-    pod: int
-    node: int | None  # None if no replacement gets one
-    cards: int
-    steered: bool
-    surged: bool
-    sampled: bool  # the scheduler looks at only some of the nodes that fit, so `node` is a guess
+    terminating: list[Pod]

@@ -1,7 +1,7 @@
 //! Evacuations, held room and `make-room`, on problems with every kind of constraint.
 
 use fleetpack_packing::check::{check, check_rooms};
-use fleetpack_packing::goals::Hold;
+use fleetpack_packing::goals::ReservedRoom;
 use fleetpack_packing::make_room::make_room;
 use fleetpack_packing::node_set::Cards;
 use fleetpack_packing::plan::{Rooms, Stay};
@@ -38,11 +38,11 @@ fn with_urgent_nodes(mut problem: Problem) -> Problem {
         .iter_mut()
         .for_each(|pool| pool.destinations += sets);
     problem.goals.evacuations.extend(urgent.first());
-    problem.goals.cordoned.extend(urgent.get(1));
+    problem.goals.urgent.extend(urgent.get(1));
     for &home in urgent.iter().skip(1) {
         for pod in problem.nodes[home].pods.clone() {
             let (shape, pending) = (problem.pods[pod].shape, problem.pending.len());
-            problem.goals.holds.push(Hold {
+            problem.goals.reserved_rooms.push(ReservedRoom {
                 home,
                 shape,
                 pending,

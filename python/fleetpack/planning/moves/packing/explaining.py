@@ -4,14 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 
-from fleetpack._core import Quantity
+from fleetpack._core import Quantity, Solution, Stay
 from fleetpack.fleet.footprints import Footprint
-from fleetpack.fleet.occupancy import Occupancy
-from fleetpack.gpus.amounts import CARD, UnreadableError
+from fleetpack.gpus.amounts import CARD
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.reasons import Reason
 from fleetpack.planning.moves.packing.solving import Packing
-from fleetpack.rules.fit.problem import Solution, Stay
+from fleetpack.rules.fit.single import has_room
 from fleetpack.support.wording import counted, listed
 
 
@@ -19,12 +18,12 @@ def explain_stays(packing: Packing, solution: Solution) -> dict[int, Obstacle]:
     names = packing.fleet.names
     sources: dict[int, dict[str, None]] = defaultdict(dict)
     for drain in solution.drains:
-        for _, receiver, *_ in (*drain.moves, *drain.assumed):
-            sources[receiver][names[drain.node]] = None
+        for step in (*drain.moves, *drain.assumed):
+            sources[step.node][names[drain.node]] = None
     held = _held_room(packing, solution)
 
     def explain(stay: Stay) -> Obstacle:
-        if stay.cause == "no-room":
+        if stay.pod is not None:
             return _no_room(packing, stay, held)
         if stay.node in sources:
             return Obstacle(
@@ -49,13 +48,13 @@ def remainders(packing: Packing, solution: Solution) -> dict[int, list[Obstacle]
 
 def _held_room(packing: Packing, solution: Solution) -> dict[int, list[str]]:
     held, index = defaultdict(list), packing.fleet.index
-    for pending, node in solution.reservations:
-        held[node].append(packing.pending[pending].pod.key)
+    for reservation in solution.reservations:
+        held[reservation.node].append(packing.pending[reservation.pod].pod.key)
     return held | {index[n]: [pod] for n, pod in packing.nominated.items() if n in index}
 
 
 def _no_room(packing: Packing, stay: Stay, held: Mapping[int, list[str]]) -> Obstacle:
-    _, info = packing.movers[stay.subject]
+    _, info = packing.movers[stay.pod or 0]
     pod = info.pod
     if packing.follows_vendor(stay.node):
         return Obstacle(
@@ -65,8 +64,8 @@ def _no_room(packing: Packing, stay: Stay, held: Mapping[int, list[str]]) -> Obs
             pod.key,
         )
     causes = Counter[str]()
-    for misfit, count in stay.misfits:
-        causes[packing.encoding.describe(misfit, pod)] += count
+    for misfit in stay.misfits:
+        causes[packing.encoding.describe(misfit, pod)] += misfit.nodes
     causes.update(dict(_unsuitable(packing, stay)))
     found = [
         f"{cause} ({counted(count, 'node')})" for cause, count in causes.most_common() if count
@@ -87,36 +86,24 @@ def _rivals(packing: Packing, stay: Stay, held: Mapping[int, list[str]]) -> str:
     """The waiting pods on nodes whose free room, as it is now, would take the pod."""
     if not held:
         return ""
-    fleet, (_, info) = packing.fleet, packing.movers[stay.subject]
+    fleet, (_, info) = packing.fleet, packing.movers[stay.pod or 0]
     nodes = fleet.suiting(info.pod) & fleet.equal_to(info) & ~(1 << stay.node)
     if info.footprint.gpu.count:
         nodes &= packing.owners[stay.node].selected
     keys = sorted(
         key
         for index, waiting in held.items()
-        if nodes >> index & 1 and _would_take(fleet.nodes[index], info.footprint)
+        if nodes >> index & 1
+        and not fleet.nodes[index].idle
+        and has_room(fleet.nodes[index], info.footprint)
         for key in waiting
     )
     return f"pod{'s' * (len(keys) > 1)} {listed(keys)}" if keys else ""
 
 
-def _would_take(node: Occupancy, footprint: Footprint) -> bool:
-    gpu = footprint.gpu
-    asked = (("cpu", footprint.cpu), ("memory", footprint.memory), *footprint.extra)
-    if node.idle or any(node.free.get(name, 0) < size for name, size in asked):
-        return False
-    if gpu.units or not gpu.count:
-        return True
-    try:
-        piece = gpu.piece(node.card_memory)
-    except UnreadableError:
-        return False
-    return sum(room >= piece for room in node.layout.room) >= gpu.count
-
-
 def _unsuitable(packing: Packing, stay: Stay) -> Iterator[tuple[str, int]]:
     """Counts the destinations that Rust never saw, because the pod's constraints rule them out."""
-    fleet, (_, info) = packing.fleet, packing.movers[stay.subject]
+    fleet, (_, info) = packing.fleet, packing.movers[stay.pod or 0]
     nodes = packing.destinations(stay.node, gpu=info.footprint.gpu.count > 0)
     nodes &= ~(1 << stay.node)
     for cause, suiting in (

@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-import msgspec
-
 from fleetpack import _core
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.fleet.footprints import PodInfo
@@ -83,8 +81,8 @@ class _Search:
             return found
         self._inspect(refused)
         with checked():
-            answers = msgspec.convert(_core.make_room(self._pose()), list[problem.Room])
-        by_pod = {self._waiters[answer.arrivals[0][0]].pod.key: answer for answer in answers}
+            answers = _core.make_room(self._pose())
+        by_pod = {self._waiters[answer.arrivals[0].pod].pod.key: answer for answer in answers}
         for gang, able in self._gangs:
             answer = by_pod.get(gang.members[0].pod.key)
             if answer is None:
@@ -123,15 +121,14 @@ class _Search:
             for rules in self._pools
             for gpu in (True, False)
         }
-        pods: list[tuple[int, int, int, int]] = []
+        pods: list[problem.Pod] = []
         goals = problem.Goals(acting=[rules.make_room for rules in self._pools])
         for rules, node, info in self._movers:
-            if self._inspections[node].takes_service_down(info.pod):
-                goals.outages.append(len(pods))
+            outage = self._inspections[node].takes_service_down(info.pod)
             shape = encoding.shape(
                 info, within[rules.policy, info.footprint.gpu.count > 0], equal=True
             )
-            pods.append((shape, node, info.cards, 0))
+            pods.append(problem.Pod(shape, node, info.cards, outage=outage))
         first = 0
         for gang, _ in self._gangs:
             goals.gangs.append(list(range(first, first := first + len(gang.members))))
@@ -142,14 +139,14 @@ class _Search:
         posed.pools = [problem.Pool("first-fit", nodes, anywhere) for nodes in self._candidates]
         return posed
 
-    def _rooms(self, gang: Gang, answer: problem.Room) -> Iterator[Room]:
+    def _rooms(self, gang: Gang, answer: _core.Room) -> Iterator[Room]:
         """Members that share a node leave its moves to the first of them."""
         names, moves = self._fleet.names, defaultdict(list)
-        for mover, target, cards in answer.moves:
-            _, node, info = self._movers[mover]
-            moves[node].append(self._inspections[node].move(info, names[target], cards))
-        for member, node in answer.arrivals:
-            info = self._waiters[member]
+        for step in answer.moves:
+            _, node, info = self._movers[step.pod]
+            moves[node].append(self._inspections[node].move(info, names[step.node], step.cards))
+        for arrival in answer.arrivals:
+            info, node = self._waiters[arrival.pod], arrival.node
             own: Sequence[Move] = moves.pop(node, ())
             # A member without a GPU finds a place by itself, maybe on a node that is not ours.
             if own or info.footprint.gpu.count:

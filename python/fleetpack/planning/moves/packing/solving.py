@@ -4,8 +4,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 
-import msgspec
-
 from fleetpack import _core
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.fleet.footprints import PodInfo
@@ -95,14 +93,14 @@ class Packing:
         """Where a candidate's pods with or without a GPU may go, before their own constraints."""
         return self._places.of(self.goal(node), self.owners[node].rules, gpu=gpu)
 
-    def solve(self, effort: float) -> problem.Solution:
+    def solve(self, effort: float) -> _core.Solution:
         with checked():
-            return msgspec.convert(_core.solve(self.pose(), effort=effort), problem.Solution)
+            return _core.solve(self.pose(), effort=effort)
 
     def pose(self) -> problem.Problem:
         fleet, encoding, goals = self.fleet, self.encoding, problem.Goals()
         within: dict[tuple[Survey, bool, bool], tuple[int, bool]] = {}
-        pods: list[tuple[int, int, int, int]] = []
+        pods: list[problem.Pod] = []
         for node, info in self.movers:
             pool, gpu = self.owners[node], info.footprint.gpu
             key = (pool, node in self.evacuators, gpu.count > 0)
@@ -110,12 +108,15 @@ class Packing:
                 nodes = encoding.node_set(self.destinations(node, gpu=gpu.count > 0))
                 within[key] = nodes, not self.follows_vendor(node)  # which allows a smaller card
             nodes, equal = within[key]
-            if pool.drainable[node].takes_service_down(info.pod):
-                goals.outages.append(len(pods))
+            outage = pool.drainable[node].takes_service_down(info.pod)
             cards = info.cards if fleet.nodes[node].unmodelled is None else 0
-            pods.append((encoding.shape(info, nodes, equal=equal), node, cards, gpu.fraction))
+            pods.append(
+                problem.Pod(
+                    encoding.shape(info, nodes, equal=equal), node, cards, gpu.fraction, outage
+                )
+            )
         goals.evacuations = sorted(self.evacuators.keys() & self.owners.keys())
-        goals.cordoned = [
+        goals.urgent = [
             node
             for node in members(fleet.sets.cordoned & ~self._places.evacuated)
             if node in self.owners and not self.follows_vendor(node)
@@ -123,7 +124,7 @@ class Packing:
         pending = list(self._pending_shapes())
         for node, info in self._held:
             shape = encoding.shape(info, encoding.node_set(self._places.open), equal=True)
-            goals.holds.append((node, shape, len(pending)))
+            goals.reserved_rooms.append(problem.ReservedRoom(node, shape, len(pending)))
             pending.append(encoding.without_rules(shape))
         pools = [self._pool(pool) for pool in self.surveys]
 

@@ -199,7 +199,7 @@ class _Rehearsal:
         if not (left := self._left()):
             return places
         promises = stage.core.promises()
-        places |= {pod: (node, cards) for pod, node, cards in promises or ()}
+        places |= {p.pod: (p.node, p.cards) for p in promises or ()}
         placed = all(
             pod in places for e in left for pod in stage.pods[e] if moving_pods[pod].move.to
         )

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from itertools import groupby
 
+from fleetpack._core import Landing
 from fleetpack.fleet.node_sets import members
 from fleetpack.gpus.amounts import CARD
 from fleetpack.model.consolidations import GoalName, Obstacle
@@ -14,7 +15,6 @@ from fleetpack.rules.goals import evacuated_nodes
 from fleetpack.rules.inspection import inspect_drain
 from fleetpack.rules.landing.hosts import Hosts
 from fleetpack.rules.landing.replay import MovingPod, Replay, pod_info
-from fleetpack.rules.landing.scene import Landing
 from fleetpack.rules.waiting import pending_pod_infos
 
 
