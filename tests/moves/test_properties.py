@@ -10,7 +10,7 @@ import pytest
 
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.model.rules import Limit
-from fleetpack.planning.moves.packing.solving import Packing
+from fleetpack.planning.moves.pack import Packing
 from fleetpack.planning.moves.planner import consolidate
 from tests.moves.fleet_room import FleetRoom
 from tests.moves.random_scenes import random_node, random_pod, zonal_volumes

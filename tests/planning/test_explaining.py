@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from fleetpack.model.selectors import LabelSelector
-from fleetpack.planning.moves.holds import rank_blockers
+from fleetpack.planning.moves.blocker_groups import rank_blockers
 from tests.moves.scenes import HOST, plan, rules, scratch, whole
 from tests.support.commands import run
 from tests.support.objects import evicting_policy, gpu_node, node, pod

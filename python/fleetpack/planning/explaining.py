@@ -8,7 +8,7 @@ from fleetpack.model.plan import Explanation, Verdict
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.planning.moves.survey import kept_node
+from fleetpack.planning.moves.candidates import kept_node
 from fleetpack.planning.planner import holds_of, plan_pass
 from fleetpack.planning.settings import PlanSettings
 from fleetpack.planning.steps import desired_in

@@ -19,7 +19,7 @@ from fleetpack.model.plan import Plan
 from fleetpack.model.resources import Ref
 from fleetpack.model.rules import PoolRules, with_overlaps
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.planning.moves.holds import rank_blockers
+from fleetpack.planning.moves.blocker_groups import rank_blockers
 from fleetpack.planning.ownership import written_by_us
 from fleetpack.planning.policies import PlannedMoves, overlaps, plan_moves
 from fleetpack.planning.settings import PlanSettings

@@ -18,7 +18,7 @@ from fleetpack.model.desired import Desired
 from fleetpack.model.scan import Resident, Scan, ScannedPool
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.capacity import count_capacity
-from fleetpack.planning.moves.holds import rank_blockers
+from fleetpack.planning.moves.blocker_groups import rank_blockers
 from fleetpack.planning.moves.planner import best_attempt
 from fleetpack.planning.planner import PassPlan, plan_pass
 from fleetpack.planning.pools import FoundPool

@@ -13,8 +13,8 @@ from fleetpack.model.pods import Pod
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.planning.moves.packing.solving import Packing
-from fleetpack.planning.moves.survey import Survey
+from fleetpack.planning.moves.candidates import Survey
+from fleetpack.planning.moves.pack import Packing
 from fleetpack.rules.goals import evacuated_nodes
 from fleetpack.rules.rule_sets import rule_set, with_full_rules
 from fleetpack.rules.unchecked import unchecked

@@ -10,8 +10,8 @@ from fleetpack.model.consolidations import Kept, Obstacle
 from fleetpack.model.names import PREFIX
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
+from fleetpack.planning.moves.candidates import Survey, kept_node
 from fleetpack.planning.moves.sources import movable_part
-from fleetpack.planning.moves.survey import Survey, kept_node
 from fleetpack.rules.goals import EVACUATE, evacuated_nodes
 from fleetpack.rules.inspection import Inspector, exclusion
 from fleetpack.rules.rule_sets import workload_pods

@@ -16,11 +16,11 @@ from fleetpack.model.consolidations import Consolidation, Obstacle, all_drains, 
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.planning.moves.packing.rooms import FoundRooms, find_rooms
-from fleetpack.planning.moves.packing.solving import Packing
-from fleetpack.planning.moves.rehearsal.rehearsal import Rehearsed, rehearse
-from fleetpack.planning.moves.results import Results, other_policy
+from fleetpack.planning.moves.explain import Results, other_policy
+from fleetpack.planning.moves.order import Rehearsed, rehearse
+from fleetpack.planning.moves.pack import Packing
 from fleetpack.planning.moves.room_errands import RoomErrands
+from fleetpack.planning.moves.rooms import FoundRooms, find_rooms
 
 _MOST_PACKINGS = 8
 _PODS_REPACKED = 3000  # over all the packings after the first

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from fleetpack.model.consolidations import Consolidation, Room, Waiting
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
-from fleetpack.planning.moves.packing.rooms import FoundRooms
-from fleetpack.planning.moves.rehearsal.errands import Errand
-from fleetpack.planning.moves.rehearsal.rehearsal import Rehearsed
+from fleetpack.planning.moves.groups import Errand
+from fleetpack.planning.moves.order import Rehearsed
+from fleetpack.planning.moves.rooms import FoundRooms
 from fleetpack.rules.goals import MAKE_ROOM
 from fleetpack.support.wording import listed
 

@@ -9,7 +9,7 @@ from fleetpack.fleet.footprints import Footprint
 from fleetpack.gpus.amounts import CARD
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.reasons import Reason
-from fleetpack.planning.moves.packing.solving import Packing
+from fleetpack.planning.moves.pack import Packing
 from fleetpack.rules.fit.single import has_room
 from fleetpack.support.wording import counted, listed
 

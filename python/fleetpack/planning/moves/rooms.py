@@ -12,7 +12,7 @@ from fleetpack.model.consolidations import Move, Obstacle, Room, Waiting
 from fleetpack.model.names import PREFIX
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
-from fleetpack.planning.moves.packing.solving import checked, encode, pods_to_place
+from fleetpack.planning.moves.pack import checked, encode, pods_to_place
 from fleetpack.planning.moves.sources import Destinations, movable_part
 from fleetpack.rules.fit import problem
 from fleetpack.rules.goals import MAKE_ROOM

@@ -10,7 +10,7 @@ from fleetpack.gpus.amounts import CARD
 from fleetpack.model.consolidations import GoalName, Obstacle
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
-from fleetpack.planning.moves.rehearsal.errands import Errand
+from fleetpack.planning.moves.groups import Errand
 from fleetpack.rules.goals import evacuated_nodes
 from fleetpack.rules.inspection import inspect_drain
 from fleetpack.rules.landing.hosts import Hosts

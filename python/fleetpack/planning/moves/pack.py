@@ -14,10 +14,10 @@ from fleetpack.model.consolidations import Obstacle, Room
 from fleetpack.model.pods import Pod
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
+from fleetpack.planning.moves.candidates import Survey, survey
+from fleetpack.planning.moves.costs import node_costs
 from fleetpack.planning.moves.evacuations import survey_evacuation
-from fleetpack.planning.moves.packing.costs import node_costs
 from fleetpack.planning.moves.sources import Destinations
-from fleetpack.planning.moves.survey import Survey, survey
 from fleetpack.rules.fit import problem
 from fleetpack.rules.fit.encoding import Encoding
 from fleetpack.rules.goals import CONSOLIDATE, EVACUATE, Goal

@@ -16,8 +16,8 @@ from fleetpack.fleet.node_sets import members
 from fleetpack.model.consolidations import Move, Obstacle
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
-from fleetpack.planning.moves.rehearsal.errands import Allowance, Errand
-from fleetpack.planning.moves.rehearsal.stage import HARMS, Harm, Stage
+from fleetpack.planning.moves.groups import Allowance, Errand
+from fleetpack.planning.moves.rehearsal import HARMS, Harm, Stage
 from fleetpack.rules.landing.hosts import Hosts
 
 _MOST_ORDERS = 16

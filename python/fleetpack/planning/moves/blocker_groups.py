@@ -13,8 +13,8 @@ from fleetpack.model import resources
 from fleetpack.model.consolidations import Blocker, BlockerGroup, Consolidation, Kept, by_gain
 from fleetpack.model.rules import PoolRules, Sharing
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.planning.moves.packing.solving import Packing
-from fleetpack.planning.moves.survey import option_line, option_value
+from fleetpack.planning.moves.candidates import option_line, option_value
+from fleetpack.planning.moves.pack import Packing
 from fleetpack.support.wording import counted
 
 # Each figure takes packing the whole fleet again, so this many nodes are packed in all.

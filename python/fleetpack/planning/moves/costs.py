@@ -5,7 +5,7 @@ from decimal import Decimal
 from math import gcd
 
 from fleetpack.fleet.fleet import Fleet
-from fleetpack.planning.moves.survey import Survey
+from fleetpack.planning.moves.candidates import Survey
 
 _PRICE_STEPS = 10**9  # of the dearest node's price
 

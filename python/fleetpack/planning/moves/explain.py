@@ -23,6 +23,7 @@ from fleetpack.model.consolidations import (
 )
 from fleetpack.model.pods import Pod
 from fleetpack.model.reasons import Reason
+from fleetpack.planning.moves.candidates import Survey, kept_node
 from fleetpack.planning.moves.cautions import (
     blind_spots,
     card_risks,
@@ -33,11 +34,10 @@ from fleetpack.planning.moves.cautions import (
 )
 from fleetpack.planning.moves.durations import estimate_seconds
 from fleetpack.planning.moves.evacuations import evacuated_entry, what_stays
-from fleetpack.planning.moves.packing.explaining import explain_stays, remainders
-from fleetpack.planning.moves.packing.solving import Packing
-from fleetpack.planning.moves.rehearsal.errands import Errand
-from fleetpack.planning.moves.rehearsal.rehearsal import Rehearsed
-from fleetpack.planning.moves.survey import Survey, kept_node
+from fleetpack.planning.moves.groups import Errand
+from fleetpack.planning.moves.order import Rehearsed
+from fleetpack.planning.moves.pack import Packing
+from fleetpack.planning.moves.stays import explain_stays, remainders
 from fleetpack.rules.goals import MAKE_ROOM
 from fleetpack.rules.inspection import comes_back
 from fleetpack.rules.rule_sets import rule_set, workload_pods

@@ -1,1 +1,0 @@
-"""Poses the packing problem to Rust, and explains its answer."""
