@@ -1,4 +1,4 @@
-"""AMD's device plugin: whole cards, or their compute partitions."""
+"""Reads what AMD's device plugin offers: whole cards, or their compute partitions."""
 
 import re
 from fractions import Fraction

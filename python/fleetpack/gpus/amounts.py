@@ -1,4 +1,4 @@
-"""Reading quantities, and the units in which cards are counted."""
+"""Reads Kubernetes quantities as integers, and names the units in which cards are counted."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -13,12 +13,15 @@ _LARGEST = 2**52
 
 
 class UnreadableError(ValueError):
-    """A quantity or annotation whose meaning we would have to guess."""
+    """Raised for a quantity or an annotation whose meaning fleetpack would have to guess."""
 
 
 @lru_cache(maxsize=8192)
 def amount(resource: str, text: str) -> int:
-    """Thousandths of a CPU, or whole units of any other resource, rounded up."""
+    """Return a quantity in thousandths of a CPU, or in whole units of any other resource.
+
+    The result is rounded up, as the scheduler rounds it. Raises UnreadableError.
+    """
     try:
         quantity = Quantity(text)
     except ValueError as error:
@@ -30,7 +33,7 @@ def amount(resource: str, text: str) -> int:
 
 
 def number_at(texts: Mapping[str, str], key: str) -> int:
-    """A label's whole number, or 0 if it has none."""
+    """Return the whole number under `key`, or 0 if it is missing or not a whole number."""
     text = texts.get(key, "")
     return int(text) if text.isascii() and text.isdigit() and len(text) <= 12 else 0
 

@@ -1,4 +1,4 @@
-"""What a way of sharing tells about one node: its cards, and what each pod holds of them."""
+"""Defines what a way of sharing is asked about one node, and what it answers."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,26 +21,31 @@ PINNED = "pinned"  # a trait that no node has
 
 
 class UnmodelledError(Exception):
-    """Something that the fit rules can't describe. Its text is a clause about the node."""
+    """Raised for a use of GPUs that the rules of fit can't describe.
+
+    The text is a clause about the node, such as "it has more than 64 GPUs".
+    """
 
 
 class UnknownWayError(UnmodelledError):
-    """The node only resembles the way of sharing that recognised it."""
+    """Raised when a node only resembles the way of sharing that recognised it."""
 
 
 def unmodelled(what: str) -> Obstacle:
+    """Return the obstacle for a node whose free room is unknown because of `what`."""
     consequence = "so its free room is unknown and it is neither drained nor given pods"
     return Obstacle(Reason.UNMODELLED, f"{what}, {consequence}")
 
 
 def unreadable(what: str) -> Obstacle:
+    """Return the obstacle for a node on which `what` can't be read."""
     consequence = "until that is corrected, the node is neither drained nor given pods"
     return Obstacle(Reason.UNREADABLE, f"cannot read {what}; {consequence}")
 
 
 @contextmanager
 def reading(what: str) -> Iterator[None]:
-    """Names what could not be read."""
+    """Add `what` to the text of any UnreadableError, so that it names the pod or field."""
     try:
         yield
     except UnreadableError as error:
@@ -48,7 +53,7 @@ def reading(what: str) -> Iterator[None]:
 
 
 class Slice(Struct, frozen=True):
-    """A part of a card that a node only counts."""
+    """A kind of part of a card, such as a MIG instance, which the scheduler only counts."""
 
     resource: str
     weight: int  # in proportion to its part of a card
@@ -57,17 +62,21 @@ class Slice(Struct, frozen=True):
 
 
 class Profile(Struct, frozen=True, cache_hash=True):
-    """All that decides whether a node's cards would do for a pod, their free room apart."""
+    """The facts that decide whether a node's cards would do for a pod, apart from free room.
+
+    Equal nodes have equal profiles, so a question about a fleet is asked once for each profile.
+    """
 
     way: Sharing
     model: str = ""  # several are joined by commas
     smallest: int = 0  # MiB on a card, or 0 if unknown
     largest: int = 0
-    nominal: bool = False  # the sizes are the model's on paper, which are a little too high
+    nominal: bool = False  # the sizes are advertised ones, which are a little high
     traits: frozenset[str] = frozenset()
     slices: tuple[Slice, ...] = ()
 
     def suits(self, demand: GpuDemand) -> bool:
+        """Return whether the cards have the way of sharing, traits and model that a pod needs."""
         models = self.model.upper().split(",")
         return (
             demand.way == self.way
@@ -77,6 +86,10 @@ class Profile(Struct, frozen=True, cache_hash=True):
         )
 
     def may_be_smaller_than(self, source: "Profile") -> bool:
+        """Return whether a pod that leaves the `source` cards could get less memory here.
+
+        Where sizes are unknown, only the same model is known not to be smaller.
+        """
         sizes_known = self.smallest > 0 and source.largest > 0
         if self.model == source.model != "" and (self.nominal or source.nominal or not sizes_known):
             return False
@@ -90,7 +103,10 @@ class Profile(Struct, frozen=True, cache_hash=True):
 
 
 class Limits(NamedTuple):
-    """See `Limits` in rust/packing/src/problem.rs."""
+    """What limits one card besides its memory: free compute, free slots, and present users.
+
+    It mirrors `Limits` in rust/packing/src/problem.rs.
+    """
 
     compute: int
     slots: int
@@ -99,7 +115,11 @@ class Limits(NamedTuple):
 
 
 class GpuAllocation(Struct, gc=False):
-    """A pod's use of the cards. The way of sharing completes it, and may restate `demand`."""
+    """What one pod takes from its node's cards.
+
+    It starts with the demand that the pod alone shows. The node's way of sharing then fills in
+    `piece` and `cards`, and may replace `demand` with what a replacement would need.
+    """
 
     pod: Pod
     demand: GpuDemand
@@ -108,7 +128,7 @@ class GpuAllocation(Struct, gc=False):
 
 
 class NodeView(Struct, gc=False):
-    """A node, as it is put to the ways of sharing."""
+    """A node with its GPU pods, which is all that a way of sharing is given to read."""
 
     node: Node
     allocations: Sequence[GpuAllocation]  # one for each pod with any sign of a GPU
@@ -117,7 +137,7 @@ class NodeView(Struct, gc=False):
 
 
 class Card(Struct, gc=False):
-    """A card with a name, and what is left of it."""
+    """One card that its node lists by name, with its size and what pods have taken from it."""
 
     id: str
     model: str
@@ -132,6 +152,7 @@ class Card(Struct, gc=False):
     second_mode_users: int = 0
 
     def charge(self, memory: int, compute: int, slots: int, second_mode: bool = False) -> None:
+        """Add one pod's use to the card."""
         self.used_memory += memory
         self.used_compute += compute
         self.used_slots += slots
@@ -139,12 +160,18 @@ class Card(Struct, gc=False):
         self.second_mode_users += second_mode
 
     def share(self, memory: int, compute: int) -> int:
-        """In billionths: the larger of the two parts."""
+        """Return the billionths of the card that a use comes to: its larger part of the two."""
         parts = memory * CARD // max(self.memory, 1), compute * CARD // max(self.compute, 1)
         return min(max(parts), CARD)
 
 
 class Layout(Struct, gc=False):
+    """A node's cards and their free room, as its way of sharing reads them.
+
+    `free` is for reports, and has one entry for each physical card. `room` is for fit. The two
+    differ where the scheduler only counts slices, and where a card is closed to new pods.
+    """
+
     profile: Profile
     gpus: int  # physical cards
     free: list[int] = []  # billionths on each physical card
@@ -159,7 +186,10 @@ class Layout(Struct, gc=False):
     cards_known: bool = True
 
     def pin(self, allocation: GpuAllocation, why: str) -> frozenset[str]:
-        """Gives what the pod's demand then needs."""
+        """Record that a pod is tied to its cards, and return the traits that its demand needs.
+
+        No node has those traits, so the pod fits nowhere else. `why` follows the pod's name.
+        """
         pod = allocation.pod
         if not (pod.is_daemon or pod.terminating):  # which no drain moves
             message, cause = f"pod {pod.key} {why}", "pods tied to a card"
@@ -170,7 +200,11 @@ class Layout(Struct, gc=False):
         return frozenset({PINNED})
 
     def tally(self) -> None:
-        """Sets the room from the named cards. Small cards count as partly used large ones."""
+        """Work out `free`, `room` and `limits` from the named cards, once all pods are charged.
+
+        Fit knows one size of card for each node, so a small card counts as a partly used large
+        card.
+        """
         self.free = [CARD - card.share(card.used_memory, card.used_compute) for card in self.named]
         self.room = [
             max(card.memory - card.used_memory, 0) * CARD // self.scale if card.open else 0
@@ -188,6 +222,7 @@ class Layout(Struct, gc=False):
 
 
 def named_layout(way: Sharing, cards: Sequence[Card], traits: set[str]) -> Layout:
+    """Return the layout of a node that lists its cards by name, with no pod charged yet."""
     if len(cards) > MOST_CARDS:
         raise UnmodelledError(f"it has more than {MOST_CARDS} GPUs")
     sizes = [card.memory for card in cards]
@@ -197,13 +232,17 @@ def named_layout(way: Sharing, cards: Sequence[Card], traits: set[str]) -> Layou
 
 
 def fill(gpus: int, used: int) -> list[int]:
-    """The free room on cards that are filled one after another."""
+    """Return the free room on each card, if `used` billionths fill one card after another."""
     return [min(max((card + 1) * CARD - used, 0), CARD) for card in range(gpus)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Way:
-    """A way of sharing. `cards` and `account` raise UnmodelledError or UnreadableError."""
+    """One way of sharing a GPU, as the functions that read a node which uses it.
+
+    `cards` lists the node's cards, and `account` then charges each pod to them. Both raise
+    UnmodelledError or UnreadableError for what they can't explain.
+    """
 
     name: Sharing
     title: str  # completes "its cards are"

@@ -1,7 +1,7 @@
-"""What time-slicing, MIG and AMD's plugin have in common: the scheduler only subtracts integers.
+"""Reads slices that the scheduler only counts: time-slicing, MIG, and AMD's partitions.
 
-No object says which card a pod has. So fit sees one card that stands for all the node's slices,
-and each slice's resource is counted exactly beside it.
+No object says which card a pod has. So fit sees one card that stands for all of the node's slices,
+and each slice's resource is counted exactly beside that card.
 """
 
 from collections.abc import Mapping, Sequence
@@ -32,6 +32,7 @@ _PLUGIN = "plugin="
 
 
 def offered(node: Node, resource: str) -> int:
+    """Return how much of the resource is allocatable on the node. Raises UnreadableError."""
     count = amount(resource, node.status.allocatable.get(resource, "0"))
     if count > MOST_UNITS:
         raise UnreadableError(f"{resource}: {count} is out of range")
@@ -39,7 +40,7 @@ def offered(node: Node, resource: str) -> int:
 
 
 def replicas(node: Node, resource: str = GPU_RESOURCE) -> int:
-    """How many of the resource each card or MIG instance is offered as."""
+    """Return how many units of the resource each card or MIG instance is offered as."""
     labels, plain = node.metadata.labels, resource.removesuffix(SHARED_SUFFIX)
     if resource == plain and node.status.allocatable.get(plain + SHARED_SUFFIX, "0") != "0":
         return 1
@@ -48,7 +49,7 @@ def replicas(node: Node, resource: str = GPU_RESOURCE) -> int:
 
 
 def nvidia_slice(node: Node, resource: str, what: str, weight: int, sharers: int) -> Slice:
-    """One of `sharers` turns at a card or a MIG instance of that `weight`."""
+    """Describe one of `sharers` equal parts of a card or MIG instance of that `weight`."""
     labels = node.metadata.labels
     mps = "mps" in (labels.get(GKE_STRATEGY), labels.get("nvidia.com/gpu.sharing-strategy"))
     method = "" if sharers == 1 else f", 1/{sharers} by {'MPS' if mps else 'time'}"
@@ -59,6 +60,7 @@ def nvidia_slice(node: Node, resource: str, what: str, weight: int, sharers: int
 def layout(
     way: Sharing, node: Node, gpus: int, model: str, memory: int, slices: Sequence[Slice]
 ) -> Layout:
+    """Return the layout of a node that offers these slices, with no pod charged yet."""
     if gpus > MOST_UNITS:
         raise UnreadableError(f"{gpus} cards are out of range")
     # Whether the plugin lets a container have two slices shows in no label. Its configuration
@@ -72,6 +74,7 @@ def layout(
 
 
 def asks(pod: Pod, profile: Profile, snapshot: Snapshot) -> GpuDemand | None:
+    """Return the pod's demand in the profile's slices, or None if it asks for others."""
     units = units_of(pod)
     by_resource: Mapping[str, Slice] = {each.resource: each for each in profile.slices}
     if not units or not units.keys() <= by_resource.keys():
@@ -93,6 +96,7 @@ def asks(pod: Pod, profile: Profile, snapshot: Snapshot) -> GpuDemand | None:
 
 
 def account(view: NodeView, layout: Layout) -> None:
+    """Subtract each pod's slices from the node's, and set the node's free room."""
     left = {each.resource: offered(view.node, each.resource) for each in layout.profile.slices}
     used = 0
     if view.reservations:
@@ -114,6 +118,6 @@ def account(view: NodeView, layout: Layout) -> None:
 
 
 def units_of(pod: Pod) -> dict[str, int]:
-    """Its requests of accelerators, or none if they are not all that it does with GPUs."""
+    """Return the pod's requests of accelerators, or nothing if it also uses GPUs another way."""
     foreign = has_other_marks(pod) or pod.spec.scheduler_name == HAMI_SCHEDULER
     return {} if foreign else device_requests(pod)

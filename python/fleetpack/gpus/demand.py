@@ -1,7 +1,7 @@
-"""What a pod asks of GPUs.
+"""Reads what a pod asks of GPUs, as far as the pod alone can tell.
 
 A pod alone tells only of whole cards and KAI's shares. Any other sign is `UNEXPLAINED` here, until
-the way of sharing of its node reads it: `nvidia.com/gpu: 1` may be a card, a slice or a slot.
+the way of sharing of the pod's node reads it.
 """
 
 import re
@@ -41,7 +41,7 @@ _COUNT = re.compile(r"\+?[0-9]{1,9}")
 
 
 class GpuDemand(Struct, frozen=True, cache_hash=True):
-    """The same piece on each of `count` different cards of one node."""
+    """What a pod needs of GPUs: the same piece on each of `count` different cards of one node."""
 
     count: int = 0
     share: int = 0  # billionths of a card: CARD for whole GPUs, and 0 where `memory` gives it
@@ -59,16 +59,20 @@ class GpuDemand(Struct, frozen=True, cache_hash=True):
 
     @property
     def shared(self) -> bool:
-        """Whether it is one of KAI's shares."""
+        """Return whether the demand is one of KAI's shares of a card."""
         return self.count > 0 and self.share != CARD and self.way == "kai"
 
     @property
     def fraction(self) -> int:
-        """Its `gpu-fraction`, or 0."""
+        """Return the pod's `gpu-fraction` in billionths, or 0 if it has none."""
         return self.share if self.share != CARD and self.way in ("kai", None) else 0
 
     def piece(self, card_memory: int) -> int:
-        """Billionths on each card of that many MiB. Raises UnreadableError if none would do."""
+        """Return the billionths that the pod takes of each card with `card_memory` MiB.
+
+        Raises UnreadableError if the pod asks in MiB, and such a card is too small or of unknown
+        size.
+        """
         if not self.memory:
             return self.share
         if not card_memory:
@@ -83,11 +87,12 @@ UNEXPLAINED = GpuDemand(1, CARD, way=None)
 
 
 def to_milli(billionths: int) -> int:
+    """Return billionths of a card as thousandths, rounded up."""
     return divide_up(billionths, 10**6)
 
 
 def gpu_demand(pod: Pod) -> GpuDemand:
-    """Raises UnreadableError."""
+    """Return the pod's whole cards or KAI share, or `UNEXPLAINED`. Raises UnreadableError."""
     if is_reservation(pod):
         return NO_GPU
     devices = device_requests(pod)
@@ -98,7 +103,10 @@ def gpu_demand(pod: Pod) -> GpuDemand:
 
 
 def demand_key(pod: Pod) -> Hashable:
-    """What `gpu_demand` reads beyond the containers, for callers that remember its answers."""
+    """Return all that `gpu_demand` reads beyond the containers, as a key for a cache.
+
+    Pods with equal containers and equal keys have the same demand.
+    """
     spec, annotations = pod.spec, pod.metadata.annotations
     marks = has_card_group(pod), is_worker(pod), bool(spec.resource_claims), spec.scheduler_name
     if not annotations:
@@ -117,7 +125,10 @@ def demand_key(pod: Pod) -> Hashable:
 
 
 def foreign_sign(pod: Pod, demand: GpuDemand, devices: Mapping[str, int]) -> str:
-    """What the pod does with GPUs that its KAI `demand` does not cover, or the empty string."""
+    """Describe a use of GPUs by the pod that is neither whole cards nor a KAI share.
+
+    Returns "" if the pod has no such use.
+    """
     if pod.spec.resource_claims:
         return "holds devices through a DRA claim"
     if is_worker(pod):
@@ -137,7 +148,10 @@ def foreign_sign(pod: Pod, demand: GpuDemand, devices: Mapping[str, int]) -> str
 
 
 def kai_demand(pod: Pod, whole: int) -> GpuDemand:
-    """`whole` is its request of nvidia.com/gpu. Raises UnreadableError."""
+    """Return the demand in the pod's KAI annotations, or else its `whole` GPUs.
+
+    Raises UnreadableError for a request that KAI would refuse.
+    """
     annotations = pod.metadata.annotations
     matches = filter(None, map(_PER_CONTAINER.fullmatch, annotations))
     per_container = {(match[2], match[1]): match[0] for match in matches}
@@ -161,18 +175,24 @@ def kai_demand(pod: Pod, whole: int) -> GpuDemand:
 
 
 def stated_memory(labels: Mapping[str, str]) -> int:
-    """MiB on each card, or 0. Some releases of NVIDIA's labeller write bytes."""
+    """Return the MiB on each card by NVIDIA's label, or 0 without that label.
+
+    Some releases of NVIDIA's labeller write bytes.
+    """
     size = number_at(labels, CARD_MEMORY_LABEL)
     return size // MIB if size >= MIB else size
 
 
 def card_memory(node: Node) -> int:
-    """MiB on each card as KAI counts them, or 0 if the node doesn't say."""
+    """Return the MiB on each card as KAI counts them, or 0 if the node doesn't say."""
     return stated_memory(node.metadata.labels) // 100 * 100
 
 
 def _sizes(per_container: Mapping[tuple[str, str], str]) -> list[str]:
-    """The annotation that gives each container's share. A limit alone is also the request."""
+    """Return the key of the annotation that gives each container's share.
+
+    A limit without a request is also the request.
+    """
     return sorted(
         {
             container: key

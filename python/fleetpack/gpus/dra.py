@@ -1,7 +1,8 @@
-"""Dynamic resource allocation: whole devices from ResourceSlices, claimed through templates.
+"""Reads whole GPUs that pods claim through dynamic resource allocation (DRA).
 
-Selectors are written in CEL, which we don't run. A selector sees only the device, so another
-device passes it too if it is equal in everything that the selector mentions.
+ResourceSlices list a node's devices, and ResourceClaims say which are taken. A claim selects
+devices in CEL, which fleetpack doesn't run. A selector sees only the device, so another device
+passes too if it is equal in everything that the selector mentions.
 """
 
 import re
@@ -75,7 +76,7 @@ class _Device(Wire):
 
     @property
     def facts(self) -> dict[str, str]:
-        """Attributes and capacities, by their names without a domain."""
+        """Return the device's attributes and capacities, by their names without a domain."""
         facts = {key: str(next(iter(typed.values()), "")) for key, typed in self.attributes.items()}
         facts |= {key: str(size.value) for key, size in self.capacity.items()}
         return {key.rpartition("/")[2]: value for key, value in facts.items()}
@@ -136,12 +137,16 @@ def _results(claim: Object) -> list[_Result]:
 
 
 def slice_nodes(item: Object) -> list[str]:
+    """Return the node of a ResourceSlice of GPUs, and nothing for any other slice."""
     gpus = "gpu" in str(item.spec.get("driver"))
     return [node] if gpus and isinstance(node := item.spec.get("nodeName"), str) else []
 
 
 def claim_nodes(claim: Object) -> set[str]:
-    """Drivers name a node's pool after it, and the allocation is tied to it by name."""
+    """Return the nodes on which a ResourceClaim holds devices.
+
+    Drivers name a node's pool after the node, and the allocation selects the node by name.
+    """
     nodes = {pool.partition("/")[2] for pool in _claim_pools(claim)}
     try:
         selector = _read(claim, NodeSelector, lookup(claim.status, "allocation", "nodeSelector"))
@@ -173,7 +178,7 @@ def _recognises(view: NodeView) -> bool:
 
 
 def _has_unseen_slices(view: NodeView) -> bool:
-    """Labels count its cards, yet no device plugin has ever offered them."""
+    """Return whether the node seems to use DRA, in a snapshot that has no ResourceSlices."""
     node = view.node
     return (
         not view.snapshot.captured(SLICES)
@@ -183,7 +188,7 @@ def _has_unseen_slices(view: NodeView) -> bool:
 
 
 def _devices(view: NodeView) -> dict[str, _Device]:
-    """By driver, pool and name. Only a pool's newest generation counts."""
+    """Return the node's devices by `driver/pool/name`, from each pool's newest generation."""
     pools: dict[str, list[_Slice]] = {}
     for item in view.snapshot.grouped(SLICES, slice_nodes, view.node.name):
         found = _read(item, _Slice, item.spec)
@@ -221,6 +226,7 @@ def _cards(view: NodeView) -> Layout:
 
 
 def _account(view: NodeView, layout: Layout) -> None:
+    """Give each pod the devices of its claims, and set the node's free room."""
     devices = _devices(view)
     _require_whole(view, devices)
     numbers = {name: number for number, name in enumerate(devices)}
@@ -244,6 +250,7 @@ def _account(view: NodeView, layout: Layout) -> None:
 
 
 def _require_whole(view: NodeView, devices: dict[str, _Device]) -> None:
+    """Raise UnmodelledError unless DRA alone hands out the devices, each to one claim."""
     if offers_whole_gpus(view.node):
         raise UnmodelledError("the device plugin hands out the same ones")
     if not view.snapshot.captured(CLAIMS):
@@ -262,7 +269,7 @@ def _lacking(resource: Resource) -> str:
 def _allocate(
     snapshot: Snapshot, allocation: GpuAllocation, devices: dict[str, _Device], layout: Layout
 ) -> set[Any]:
-    """Completes the allocation, and gives the pod's claims."""
+    """Fill in one pod's allocation from its claims, and return the claims' references."""
     pod, refs, names, needs = allocation.pod, set(), list(devices), set[str]()
     made = {each.name: each.resource_claim_name for each in pod.status.resource_claim_statuses}
     extended = pod.status.extended_resource_claim_status
@@ -297,13 +304,13 @@ def _allocate(
 
 
 class _PinnedError(Exception):
-    """Why a pod's replacement might get no equal devices elsewhere."""
+    """Raised with the reason why a pod's replacement might get no equal devices elsewhere."""
 
 
 def _traits(
     snapshot: Snapshot, pod: Pod, entry: PodClaim, claim: Object, held: dict[str, _Device]
 ) -> set[str]:
-    """What another node's devices must have in common with those that the claim holds."""
+    """Return what another node's devices must have in common with those that a claim holds."""
     name, consumers = claim.metadata.name, claim.status.get("reservedFor")
     if isinstance(consumers, list) and len(consumers) > 1:
         raise _PinnedError(f"shares the ResourceClaim {name} with other pods, which tie it here")
@@ -347,6 +354,7 @@ def _found(snapshot: Snapshot, resource: Resource, name: str, namespace: str = "
 
 
 def _expressions(snapshot: Snapshot, requests: Sequence[_Request]) -> Iterator[str]:
+    """Yield the CEL selectors of the requests and of their DeviceClasses."""
     for request in requests:
         chosen = _found(snapshot, CLASSES, request.device_class_name)
         of_class = _read(chosen, list[Json], chosen.spec.get("selectors") or [])
@@ -355,6 +363,7 @@ def _expressions(snapshot: Snapshot, requests: Sequence[_Request]) -> Iterator[s
 
 
 def _mentioned(snapshot: Snapshot, wanted: _Wanted, known: set[str]) -> Iterator[str]:
+    """Yield the attributes and capacities that a claim's selectors and constraints look at."""
     for constraint in wanted.constraints:
         if "matchAttribute" not in constraint:
             raise _PinnedError("asks for devices that differ in an attribute")
@@ -367,7 +376,10 @@ def _mentioned(snapshot: Snapshot, wanted: _Wanted, known: set[str]) -> Iterator
 
 
 def _asks(pod: Pod, profile: Profile, snapshot: Snapshot) -> GpuDemand | None:
-    """It has no device yet to compare others with, so only its driver is looked at."""
+    """Return what a Pending pod would need of such devices, or None if it can't use them.
+
+    The pod has no device yet to compare others with, so only the driver is looked at.
+    """
     drivers = [trait.partition("=")[2] for trait in profile.traits if trait.startswith("driver=")]
     count = 0
     try:

@@ -1,4 +1,7 @@
-"""HAMi's NVIDIA cards. Its nodes list them with commas up to 2.7, and in JSON from 2.8."""
+"""Reads the NVIDIA cards that HAMi shares.
+
+A node lists its cards in an annotation: with commas up to HAMi 2.7, and in JSON from 2.8.
+"""
 
 from typing import Annotated
 
@@ -34,7 +37,10 @@ _Size = Annotated[int, msgspec.Meta(ge=0, lt=10**9)]
 
 
 class _Device(msgspec.Struct):
-    """In the order of the comma encoding. JSON leaves out what is zero, false or empty."""
+    """One card of the node's list, with its fields in the order of the comma encoding.
+
+    The JSON encoding leaves out what is zero, false or empty.
+    """
 
     id: str = ""
     count: _Size = 0

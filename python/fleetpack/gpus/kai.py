@@ -1,7 +1,7 @@
-"""Whole cards from NVIDIA's device plugin, and KAI's shares of them.
+"""Reads whole cards from NVIDIA's device plugin, and KAI's shares of them.
 
-Cards have no names in the API. KAI labels the sharers of one card alike; whole-GPU pods take cards
-of their own; and shares without a label are packed onto what is left.
+Cards have no names in the API. KAI gives the sharers of one card the same label. A pod with whole
+GPUs takes cards of its own, and a share without a label is packed onto what is left.
 """
 
 from collections.abc import Sequence
@@ -44,7 +44,7 @@ _READY = frozenset({"fractions-ready"})
 
 
 def card_groups(pod: Pod) -> list[str]:
-    """KAI's names for the cards that the pod shares."""
+    """Return KAI's names for the cards that the pod shares."""
     labels = pod.metadata.labels
     groups = [labels[GROUP_LABEL]] if GROUP_LABEL in labels else []
     if groups and DEVICES not in pod.metadata.annotations:
@@ -54,7 +54,7 @@ def card_groups(pod: Pod) -> list[str]:
 
 
 def describe_sign(pod: Pod) -> str:
-    """For a pod whose use of GPUs its node's way of sharing does not explain."""
+    """Say how a pod uses GPUs, for a node whose way of sharing can't explain that use."""
     devices = device_requests(pod)
     demand = kai_demand(pod, devices.get(GPU_RESOURCE, 0))
     plain = "has one of KAI's shares" if demand.shared else f"asks for {GPU_RESOURCE}"
@@ -62,7 +62,10 @@ def describe_sign(pod: Pod) -> str:
 
 
 def mode_limits(room: Sequence[int], allocations: Sequence[GpuAllocation]) -> list[Limits]:
-    """Who is in which compute mode. It is left out of fit until some pod uses the second."""
+    """Return the number of pods in each of KAI's compute modes, for each card.
+
+    Fit looks at modes only once some pod uses `sm-sharing`.
+    """
     limits = []
     for card, free in enumerate(room):
         modes = [
@@ -95,6 +98,7 @@ def _profile(product: str, memory: int, ready: bool) -> Profile:
 
 
 def _account(view: NodeView, layout: Layout) -> None:
+    """Give each pod its cards, and set the node's free room."""
     gpus, allocations, needs = layout.gpus, view.allocations, layout.profile.traits
     second_mode = False
     for allocation in allocations:
@@ -124,7 +128,10 @@ def _account(view: NodeView, layout: Layout) -> None:
 def _lay_out(
     gpus: int, allocations: Sequence[GpuAllocation], reservations: Sequence[Pod]
 ) -> tuple[list[int], bool]:
-    """The free room, for more cards than there are if need be, and whether all the shares fit."""
+    """Return the free room on each card, and whether all the shares fit.
+
+    If the pods hold more cards than the node has, the list is longer than `gpus`.
+    """
     free: list[int] = []
     groups: dict[str, int] = {}  # KAI's name for a shared card -> its number
     unlabelled: list[GpuAllocation] = []
@@ -156,7 +163,7 @@ def _lay_out(
 
 
 def _reserve(reservations: Sequence[Pod], groups: dict[str, int], free: list[int]) -> range:
-    """Adds a card for each reservation pod that no labelled share accounts for."""
+    """Add a card for each reservation pod without a labelled sharer, and return those cards."""
     first = len(free)
     for pod in reservations:
         for name in card_groups(pod):
@@ -168,7 +175,10 @@ def _reserve(reservations: Sequence[Pod], groups: dict[str, int], free: list[int
 
 
 def _pack(allocation: GpuAllocation, free: list[int]) -> bool:
-    """Takes the tightest cards that fit, or failing that the emptiest. Says whether all fitted."""
+    """Put a share without a label on the tightest cards that fit, and return whether it fits.
+
+    If too few cards have room, the share goes on the emptiest.
+    """
     missing = allocation.demand.count - allocation.cards.bit_count()
     others = [card for card in range(len(free)) if not allocation.cards >> card & 1]
     others.sort(

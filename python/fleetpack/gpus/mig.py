@@ -1,4 +1,4 @@
-"""MIG: cards split into instances, under the strategies `single` and `mixed`, or by GKE."""
+"""Reads cards that MIG splits into instances, under NVIDIA's two strategies or by GKE."""
 
 import re
 from collections.abc import Mapping
@@ -22,14 +22,14 @@ _PROFILE = re.compile(r"(?:([1-9])c\.)?([1-9])g\.([1-9][0-9]{0,3})gb")
 
 
 class MigProfile(NamedTuple):
-    """Such as `3g.40gb`, or `1c.3g.40gb` for a third of that."""
+    """The size of a MIG instance, such as `3g.40gb`, or `1c.3g.40gb` for a third of that."""
 
     compute: int  # slices
     slices: int  # of the whole instance
     gigabytes: int
 
     def per_card(self, model: str) -> int:
-        """A card runs out of either compute slices or memory."""
+        """Return how many such instances a card holds before compute or memory runs out."""
         instances = mig_slices(model) // self.slices
         if memory := nominal_memory(model):
             instances = min(instances, round(memory / 1024 / self.gigabytes))
@@ -37,6 +37,7 @@ class MigProfile(NamedTuple):
 
 
 def mig_profile(text: str) -> MigProfile | None:
+    """Return the MIG profile that a resource or product name contains, if any."""
     match = _PROFILE.search(text)
     return MigProfile(int(match[1] or match[2]), int(match[2]), int(match[3])) if match else None
 
@@ -51,6 +52,7 @@ def _recognises(view: NodeView) -> bool:
 
 
 def _by_label(labels: Mapping[str, str]) -> bool:
+    """Return whether the node's labels say that MIG is turned on."""
     # The GPU Operator gives every node a strategy, also where MIG is impossible or turned off.
     config = labels.get("nvidia.com/mig.config")
     if labels.get("node-role.kubernetes.io/mig-enabled") == "true" or labels.get(_GKE_SIZE):
@@ -97,7 +99,7 @@ def _cards(view: NodeView) -> Layout:
 
 
 def _mixed_cards(view: NodeView, by_compute: Fraction) -> int:
-    """Without a count, the fewest cards that could hold the instances."""
+    """Return the fewest cards that could hold the instances, for a node without a count."""
     node = view.node
     model, least = product_of(node.metadata.labels), by_compute
     for resource in node.status.allocatable:

@@ -1,4 +1,4 @@
-"""What each GPU model can do, for nodes that only name their model."""
+"""Gives the speed and size of each GPU model, for nodes that only name their model."""
 
 import re
 from collections.abc import Mapping
@@ -16,6 +16,8 @@ _SAME_AS = {"tesla-a100": "a100-sxm4-40gb"}  # GKE's name
 
 
 class GpuModel(NamedTuple):
+    """The advertised figures of one model of card."""
+
     milli_tflops: int  # dense FP16 on tensor cores
     memory: int = 0  # bytes; the node's label has the usable amount, and goes first
     mig_slices: int = 7
@@ -23,7 +25,10 @@ class GpuModel(NamedTuple):
 
 @lru_cache(maxsize=256)
 def model_key(name: str) -> str:
-    """`NVIDIA A100 80GB PCIe` and the label `NVIDIA-A100-80GB-PCIe` are one model."""
+    """Return a model's name in the spelling of the table.
+
+    `NVIDIA A100 80GB PCIe` and the label `NVIDIA-A100-80GB-PCIe` get the same key.
+    """
     return re.sub(r"^(nvidia-|amd-)+|-oam$", "", re.sub(r"[\s_-]+", "-", name.strip().lower()))
 
 
@@ -75,7 +80,7 @@ def product_of(labels: Mapping[str, str]) -> str:
 
 
 def nominal_memory(name: str) -> int:
-    """MiB on paper, or 0 if unknown."""
+    """Return the model's advertised MiB, or 0 if they are unknown."""
     key = model_key(name)
     if model := BUILT_IN.get(_SAME_AS.get(key, key)):
         return model.memory // MIB
@@ -84,4 +89,5 @@ def nominal_memory(name: str) -> int:
 
 
 def mig_slices(name: str) -> int:
+    """Return the number of compute slices into which MIG can split the model."""
     return BUILT_IN.get(model_key(name), GpuModel(0)).mig_slices

@@ -1,4 +1,8 @@
-"""Every sign that a pod uses a GPU, or that a node has one, whether or not a model explains it."""
+"""Finds every sign that a pod uses a GPU, or that a node has one.
+
+The signs are wider than what the ways of sharing explain. A node with an unexplained sign is left
+alone, and never taken for empty.
+"""
 
 import re
 from functools import lru_cache
@@ -47,16 +51,21 @@ _POD_ANNOTATION, _NODE_ANNOTATION = _any_of(POD_ANNOTATIONS), _any_of(NODE_ANNOT
 
 @lru_cache(maxsize=1024)
 def is_accelerator(resource: str) -> bool:
+    """Return whether the resource is a GPU, a part of one, or a similar device."""
     return bool(_RESOURCE.fullmatch(resource)) and not _NETWORK.fullmatch(resource)
 
 
 @lru_cache(maxsize=4096)
 def marks_use(annotation: str) -> bool:
+    """Return whether a pod annotation with this key shows that the pod uses a GPU."""
     return bool(_POD_ANNOTATION.fullmatch(annotation))
 
 
 def is_reservation(pod: Pod) -> bool:
-    """KAI's placeholder for a shared card. Its GPU is its sharers', and they die without it."""
+    """Return whether the pod is KAI's placeholder for a shared card.
+
+    Such a pod requests the GPU on behalf of the card's sharers, and they die without it.
+    """
     metadata = pod.metadata
     return (
         metadata.namespace == _RESERVATION
@@ -67,23 +76,30 @@ def is_reservation(pod: Pod) -> bool:
 
 
 def is_worker(pod: Pod) -> bool:
+    """Return whether the pod is a TensorFusion worker, which holds part of a card."""
     return pod.metadata.labels.get(COMPONENT_LABEL) == "worker"
 
 
 def has_card_group(pod: Pod) -> bool:
-    """A pod on several cards has a label for each, with this name as the prefix."""
+    """Return whether KAI has labelled the pod as a sharer of some card.
+
+    A pod on several cards has a label for each, whose key begins with the usual label's.
+    """
     return GROUP_LABEL in "".join(pod.metadata.labels)
 
 
 def devices_of(container: Container) -> dict[str, int]:
-    """What it asks of accelerators, by resource. Raises UnreadableError."""
+    """Return the accelerators that a container asks for, by resource. Raises UnreadableError."""
     resources = container.resources
     sizes = (resources.limits | resources.requests).items() if resources else ()
     return {name: n for name, text in sizes if is_accelerator(name) and (n := amount(name, text))}
 
 
 def device_requests(pod: Pod) -> dict[str, int]:
-    """Added up over its containers as kube-scheduler does. Raises UnreadableError."""
+    """Return the accelerators that a pod asks for, by resource. Raises UnreadableError.
+
+    Containers are added up as kube-scheduler does: an init container counts only while it runs.
+    """
     running: dict[str, int] = {}
     peak: dict[str, int] = {}
     inits = ((each, each.restart_policy == "Always") for each in pod.spec.init_containers)
@@ -99,7 +115,10 @@ def device_requests(pod: Pod) -> dict[str, int]:
 def has_other_marks(
     pod: Pod, annotation: str = "", *, claims: bool = False, worker: bool = False
 ) -> bool:
-    """Whether it shows a sign beyond its resources and the marks that one way of sharing reads."""
+    """Return whether the pod shows a use of GPUs that the calling way of sharing can't read.
+
+    The arguments name the marks that the caller does read. Resource requests are not looked at.
+    """
     return (
         (bool(pod.spec.resource_claims) and not claims)
         or (is_worker(pod) and not worker)
@@ -109,7 +128,10 @@ def has_other_marks(
 
 
 def uses_gpu(pod: Pod) -> bool:
-    """By any sign. KAI's reservation pods only hold a card for others, so they don't count."""
+    """Return whether the pod asks for a GPU by any resource, claim, label or annotation.
+
+    KAI's reservation pods only keep a card for other pods, so they don't count.
+    """
     spec = pod.spec
     asks = any(
         is_accelerator(name) and size != "0"
@@ -121,7 +143,7 @@ def uses_gpu(pod: Pod) -> bool:
 
 
 def shows_gpus(node: Node) -> bool:
-    """Whether it has GPUs, even if none is allocatable just now."""
+    """Return whether the node has GPUs, even if none is allocatable just now."""
     status, metadata = node.status, node.metadata
     sizes = (*status.allocatable.items(), *status.capacity.items())
     return (
@@ -132,4 +154,5 @@ def shows_gpus(node: Node) -> bool:
 
 
 def offers_whole_gpus(node: Node) -> bool:
+    """Return whether a device plugin offers any `nvidia.com/gpu` on the node."""
     return node.status.allocatable.get(GPU_RESOURCE, "0") != "0"

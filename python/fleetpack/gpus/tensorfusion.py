@@ -1,4 +1,4 @@
-"""TensorFusion's workers, which take TFLOPS and VRAM from the cards of its GPU objects."""
+"""Reads TensorFusion's workers, which take TFLOPS and VRAM from the cards of its GPU objects."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -52,6 +52,7 @@ class Size(NamedTuple):
 
 
 def gpu_nodes(gpu: Object) -> list[str]:
+    """Return the node of a GPU object, if it names one."""
     host = lookup(gpu.status, "nodeSelector", "kubernetes.io/hostname")
     node = gpu.metadata.labels.get(f"{GROUP}/managed-by") or host
     return [node] if isinstance(node, str) else []
@@ -62,7 +63,7 @@ def gpu_objects(snapshot: Snapshot, node: str) -> list[Object]:
 
 
 def size_of(gpu: Object, part: str = "capacity") -> Size | None:
-    """None for a card that has gone missing, or doesn't say."""
+    """Return a GPU object's capacity or available part, or None if the card has gone missing."""
     tflops, vram = (_thousandths(lookup(gpu.status, part, key)) for key in ("tflops", "vram"))
     if tflops is None or vram is None or _MISSING_SINCE in gpu.metadata.annotations:
         return None
@@ -70,12 +71,16 @@ def size_of(gpu: Object, part: str = "capacity") -> Size | None:
 
 
 def held_cards(pod: Pod) -> list[str]:
+    """Return the names of the GPU objects that the scheduler gave to a worker."""
     names = pod.metadata.annotations.get(GPU_IDS, "").lower().split(",")
     return list(dict.fromkeys(filter(None, map(str.strip, names))))
 
 
 def asked(annotations: Mapping[str, str], card_tflops: int, *bounds: str) -> Size:
-    """Of each card, by the first of `bounds` that the worker states. Raises UnreadableError."""
+    """Return what a worker asks of each card. Raises UnreadableError.
+
+    `bounds` are "request" or "limit", and the first that the worker states counts.
+    """
     tflops = vram = 0
     for bound in bounds:
         percent = _annotated(annotations, f"compute-percent-{bound}")
@@ -102,7 +107,10 @@ def _annotated(annotations: Mapping[str, str], name: str) -> int:
 
 
 def _recognises(view: NodeView) -> bool:
-    """TensorFusion also lists the cards of nodes that it leaves to the device plugin."""
+    """Return whether TensorFusion hands out the node's cards.
+
+    TensorFusion also has GPU objects for nodes that it leaves to the device plugin.
+    """
     if not view.snapshot.grouped(GPUS, gpu_nodes, view.node.name):
         return False
     return not offers_whole_gpus(view.node) or any(is_worker(each.pod) for each in view.allocations)
@@ -128,6 +136,7 @@ def _cards(view: NodeView) -> Layout:
 
 
 def _traits(gpu: Object) -> Iterator[str]:
+    """Yield the model, vendor, pool and isolation modes that a card offers to workers."""
     status = gpu.status
     yield from (f"{name}={status.get(key, '')}" for name, key in _FILTERS.items())
     yield f"pool={gpu.metadata.labels.get(_POOL, '')}"
@@ -144,6 +153,7 @@ def _traits(gpu: Object) -> Iterator[str]:
 
 
 def _account(view: NodeView, layout: Layout) -> None:
+    """Charge each worker to its cards, and set the node's free room."""
     numbers = {card.id: number for number, card in enumerate(layout.named)}
     for allocation in view.allocations:
         pod, names = allocation.pod, held_cards(allocation.pod)
@@ -172,6 +182,7 @@ def _account(view: NodeView, layout: Layout) -> None:
 
 
 def _allocate(allocation: GpuAllocation, cards: Sequence[Card], layout: Layout) -> None:
+    """Charge one worker to its cards, and work out what its replacement would need."""
     pod, annotations = allocation.pod, allocation.pod.metadata.annotations
     demand = _demand(pod, len(cards), max(card.compute for card in cards))
     for card in cards:

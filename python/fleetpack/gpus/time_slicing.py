@@ -1,4 +1,4 @@
-"""Time-slicing and MPS, from NVIDIA's device plugin or GKE's: a card is offered many times."""
+"""Reads time-slicing and MPS, under which a device plugin offers each card many times."""
 
 from fleetpack.gpus import counted
 from fleetpack.gpus.amounts import divide_up, number_at

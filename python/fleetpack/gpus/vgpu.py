@@ -1,6 +1,7 @@
-"""What HAMi and Volcano's vGPU have in common: memory, cores and slots on each named card.
+"""Charges pods to cards as HAMi and Volcano's vGPU do: by memory, cores and slots.
 
-The node lists its cards in an annotation, and the scheduler writes each pod's into another.
+Under both, the node lists its cards in an annotation, and the scheduler writes each pod's cards
+into an annotation of the pod. The two differ mostly in names, which a `Dialect` gives.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -35,7 +36,7 @@ _MOST_SLOTS = 255  # of one pod on a card, for the fit state
 
 
 class Take(NamedTuple):
-    """From one card."""
+    """What a pod or a container takes from one card."""
 
     memory: int = 0
     cores: int = 0
@@ -43,7 +44,7 @@ class Take(NamedTuple):
 
 
 class Request(NamedTuple):
-    """A container's. Exactly one of `memory` and `percent` is set."""
+    """What one container asks for. Exactly one of `memory` and `percent` is set."""
 
     cards: int
     memory: int
@@ -58,15 +59,17 @@ def whole_number(text: str) -> int:
 
 
 def is_true(text: str) -> bool:
-    """As Go reads a boolean."""
+    """Return whether Go would read the text as true."""
     return text in ("1", "t", "T", "true", "TRUE", "True")
 
 
 def listed_in(annotations: Mapping[str, str], key: str) -> tuple[str, ...]:
+    """Return the items of an annotation that lists them with commas."""
     return tuple(filter(None, map(str.strip, annotations.get(key, "").split(","))))
 
 
 def mode_trait(modes: set[str]) -> set[str]:
+    """Return the trait of a node whose cards are all in one mode. Raises UnmodelledError."""
     if "mig" in modes:
         raise UnmodelledError("they are split with MIG on demand")
     return {f"mode={mode}" for mode in modes} if len(modes) == 1 else set()
@@ -74,7 +77,7 @@ def mode_trait(modes: set[str]) -> set[str]:
 
 @dataclass(frozen=True, kw_only=True)
 class Dialect:
-    """The names under which one of the two does these things."""
+    """The resources and annotations of HAMi, or of Volcano, and the code that reads them."""
 
     way: Sharing
     number: str
@@ -94,7 +97,10 @@ class Dialect:
         return (*filter(None, own), USE_TYPE, AVOID_TYPE, NUMA_BIND)
 
     def asks(self, pod: Pod, profile: Profile, snapshot: Snapshot) -> GpuDemand | None:
-        """All its containers are counted onto the same cards."""
+        """Return what a Pending pod would need of such cards, or None if it can't use them.
+
+        All of the pod's containers are counted onto the same cards.
+        """
         requests = list(self._requests(pod))
         if not requests or not self._explains(pod):
             return None
@@ -107,6 +113,7 @@ class Dialect:
         return self._demand(pod, count, Take(memory, cores, len(requests)), percent, frozenset())
 
     def account(self, view: NodeView, layout: Layout) -> None:
+        """Charge each pod to the cards that its annotation names."""
         numbers = {card.id: number for number, card in enumerate(layout.named)}
         if view.reservations:
             raise UnmodelledError(f"KAI has reserved one through pod {view.reservations[0].key}")
@@ -208,6 +215,7 @@ class Dialect:
 
 
 def check_listing(cards: Sequence[Card]) -> None:
+    """Raise UnreadableError unless every listed card has a size and a name of its own."""
     if not cards or not all(card.id and card.memory for card in cards):
         raise UnreadableError("it lists no card, or one without a name or memory")
     if len({card.id for card in cards}) < len(cards):

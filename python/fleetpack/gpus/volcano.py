@@ -1,4 +1,4 @@
-"""Volcano's vGPU, which follows HAMi under other names and with its fields in another order."""
+"""Reads the cards of Volcano's vGPU, which follows HAMi under other names."""
 
 from fleetpack.gpus import vgpu
 from fleetpack.gpus.amounts import UnreadableError

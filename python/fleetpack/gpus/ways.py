@@ -1,4 +1,4 @@
-"""Puts a node to the first way of sharing that recognises it. What it can't explain is unknown."""
+"""Lists the ways of sharing a GPU, and reads each node by the first way that recognises it."""
 
 from collections.abc import Collection, Iterable, Mapping
 
@@ -38,7 +38,12 @@ NEEDS: tuple[Need, ...] = (
 
 
 def lay_out(view: NodeView, *, place_plain: bool = True) -> Layout:
-    """Completes the view's allocations. KAI's need no seats for one who only adds them up."""
+    """Return the node's cards and their free room, and fill in each of the view's allocations.
+
+    If the cards or a pod can't be read, the layout has an `obstacle` that says why. A caller that
+    only adds up whole cards and KAI's shares may pass `place_plain=False`, which skips working out
+    their cards.
+    """
     for way in WAYS.values():
         if way.recognises(view):
             break
@@ -59,7 +64,10 @@ def lay_out(view: NodeView, *, place_plain: bool = True) -> Layout:
 
 
 def _unknown(view: NodeView, way: Way, layout: Layout | None, obstacle: Obstacle) -> Layout:
-    """With no more than the number of cards, which count as full if anything uses them."""
+    """Return the layout of a node whose use is unknown: no more than its number of cards.
+
+    The cards count as full if any pod uses them, so that unknown room is never shown as free.
+    """
     labels = view.node.metadata.labels
     if layout:
         profile, gpus = layout.profile, layout.gpus
@@ -77,13 +85,14 @@ def _unknown(view: NodeView, way: Way, layout: Layout | None, obstacle: Obstacle
 
 
 def ways_of(profile: Profile) -> tuple[Sharing, ...]:
-    """MIG instances may be time-sliced too."""
+    """Return the ways that a policy must list to pack such cards: two for time-sliced MIG."""
     if profile.way == "mig" and not all(each.accounted for each in profile.slices):
         return "mig", "time-slicing"
     return (profile.way,)
 
 
 def unlisted(profile: Profile, sharing: Collection[Sharing]) -> Obstacle | None:
+    """Return an obstacle if the cards are shared in a way that the policy's `sharing` omits."""
     for way in ways_of(profile):
         if way not in sharing:
             return Obstacle(
@@ -97,7 +106,10 @@ def unlisted(profile: Profile, sharing: Collection[Sharing]) -> Obstacle | None:
 
 
 def nodes_touched(resource: Resource, item: Object) -> Iterable[str]:
-    """The nodes whose layout depends on an object that is neither a Node nor a Pod."""
+    """Return the nodes whose layout depends on an object that is neither a Node nor a Pod.
+
+    A drain reads those nodes again when the object changes.
+    """
     if resource.key == dra.SLICES.key:
         return dra.slice_nodes(item)
     if resource.key == dra.CLAIMS.key:
