@@ -7,6 +7,7 @@ from math import ceil
 from fleetpack.gpus import counted
 from fleetpack.gpus.cards import Layout, NodeView, Slice, UnmodelledError, Way
 from fleetpack.gpus.counted import WHOLE, offered
+from fleetpack.gpus.labels import product_of
 from fleetpack.gpus.models import nominal_memory
 from fleetpack.gpus.signs import offers_whole_gpus
 
@@ -24,7 +25,8 @@ def _recognises(view: NodeView) -> bool:
 
 def _cards(view: NodeView) -> Layout:
     node, labels = view.node, view.node.metadata.labels
-    model = labels.get("amd.com/gpu.product-name") or labels.get("amd.com/gpu.device-id", "")
+    model = labels.get("amd.com/gpu.product-name") or labels.get("amd.com/gpu.device-id")
+    model = model or product_of(labels)
     vram = labels.get("amd.com/gpu.vram", "")
     slices, cards, split = [], Fraction(0), False
     for match in filter(None, map(_RESOURCE.fullmatch, sorted(node.status.allocatable))):

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from fleetpack.gpus.amounts import CARD, UnreadableError
 from fleetpack.gpus.demand import GpuDemand
+from fleetpack.gpus.models import same_model
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.nodes import Node
 from fleetpack.model.pods import Pod
@@ -17,6 +18,7 @@ from fleetpack.model.rules import Sharing
 from fleetpack.model.snapshot import Need, Snapshot
 
 MOST_CARDS = 64  # on one node, for the fit state
+_LEAST_USABLE = 0.85  # of a card's advertised memory
 PINNED = "pinned"  # a trait that no node has
 
 
@@ -91,8 +93,11 @@ class Profile(Struct, frozen=True, cache_hash=True):
         Where sizes are unknown, only the same model is known not to be smaller.
         """
         sizes_known = self.smallest > 0 and source.largest > 0
-        if self.model == source.model != "" and (self.nominal or source.nominal or not sizes_known):
-            return False
+        if same_model(self.model, source.model):
+            if not sizes_known:
+                return False
+            if self.nominal or source.nominal:  # clouds also sell parts of a card under its name
+                return self.smallest < _LEAST_USABLE * source.largest
         if sizes_known:
             return self.smallest < source.largest
         return (self.model, self.smallest) != (source.model, source.largest)

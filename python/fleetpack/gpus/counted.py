@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from fleetpack.gpus.amounts import CARD, UnreadableError, amount, number_at
 from fleetpack.gpus.cards import Layout, NodeView, Profile, Slice, UnmodelledError, fill
 from fleetpack.gpus.demand import GpuDemand
-from fleetpack.gpus.kai import MOST_UNITS, describe_sign
+from fleetpack.gpus.kai import MOST_GPUS, describe_sign
 from fleetpack.gpus.signs import (
     HAMI_SCHEDULER,
     device_requests,
@@ -29,12 +29,13 @@ GKE_STRATEGY = "cloud.google.com/gke-gpu-sharing-strategy"
 
 _GKE_CLIENTS = "cloud.google.com/gke-max-shared-clients-per-gpu"
 _PLUGIN = "plugin="
+_MOST_SLICES = 2**24  # of one resource on a node; some clusters offer each MiB as a slice
 
 
 def offered(node: Node, resource: str) -> int:
     """Return how much of the resource is allocatable on the node. Raises UnreadableError."""
     count = amount(resource, node.status.allocatable.get(resource, "0"))
-    if count > MOST_UNITS:
+    if count > _MOST_SLICES:
         raise UnreadableError(f"{resource}: {count} is out of range")
     return count
 
@@ -61,7 +62,7 @@ def layout(
     way: Sharing, node: Node, gpus: int, model: str, memory: int, slices: Sequence[Slice]
 ) -> Layout:
     """Return the layout of a node that offers these slices, with no pod charged yet."""
-    if gpus > MOST_UNITS:
+    if gpus > MOST_GPUS:
         raise UnreadableError(f"{gpus} cards are out of range")
     # Whether the plugin lets a container have two slices shows in no label. Its configuration
     # decides, and under GKE's MPS the number of cards does.

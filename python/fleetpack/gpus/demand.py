@@ -11,7 +11,8 @@ from decimal import Decimal
 from msgspec import Struct
 
 from fleetpack._core import Quantity
-from fleetpack.gpus.amounts import CARD, MIB, UnreadableError, amount, divide_up, number_at
+from fleetpack.gpus.amounts import CARD, MIB, UnreadableError, amount, divide_up
+from fleetpack.gpus.labels import MEMORY_LABEL, stated_memory
 from fleetpack.gpus.signs import (
     CONTAINER_PREFIX,
     HAMI_SCHEDULER,
@@ -30,7 +31,6 @@ FRACTION = "gpu-fraction"
 MEMORY = "gpu-memory"
 DEVICES = "gpu-fraction-num-devices"
 COMPUTE_MODE = "kai.scheduler/gpu-compute-sharing-mode"
-CARD_MEMORY_LABEL = "nvidia.com/gpu.memory"
 
 _PER_CONTAINER = re.compile(
     re.escape(CONTAINER_PREFIX)
@@ -76,7 +76,7 @@ class GpuDemand(Struct, frozen=True, cache_hash=True):
         if not self.memory:
             return self.share
         if not card_memory:
-            raise UnreadableError(f"{MEMORY} needs the node label {CARD_MEMORY_LABEL}")
+            raise UnreadableError(f"{MEMORY} needs the node label {MEMORY_LABEL}")
         if self.memory > card_memory:
             raise UnreadableError(f"{MEMORY} exceeds the {card_memory} MiB of the node's cards")
         return self.memory * CARD // card_memory
@@ -172,15 +172,6 @@ def kai_demand(pod: Pod, whole: int) -> GpuDemand:
         return GpuDemand(count, _fraction(annotations[key]), second_mode=second_mode)
     memory = (_positive if key == MEMORY else _mebibytes)(key, annotations[key])
     return GpuDemand(count, memory=memory, second_mode=second_mode)
-
-
-def stated_memory(labels: Mapping[str, str]) -> int:
-    """Return the MiB on each card by NVIDIA's label, or 0 without that label.
-
-    Some releases of NVIDIA's labeller write bytes.
-    """
-    size = number_at(labels, CARD_MEMORY_LABEL)
-    return size // MIB if size >= MIB else size
 
 
 def card_memory(node: Node) -> int:

@@ -25,8 +25,8 @@ from fleetpack.gpus.cards import (
 )
 from fleetpack.gpus.demand import GpuDemand
 from fleetpack.gpus.kai import describe_sign
+from fleetpack.gpus.labels import COUNT_LABEL
 from fleetpack.gpus.signs import (
-    COUNT_LABEL,
     device_requests,
     has_other_marks,
     is_accelerator,

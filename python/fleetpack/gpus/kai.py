@@ -29,14 +29,14 @@ from fleetpack.gpus.demand import (
     gpu_demand,
     kai_demand,
 )
-from fleetpack.gpus.models import nominal_memory, product_of
+from fleetpack.gpus.labels import LabelledCard, labelled_card
 from fleetpack.gpus.signs import GROUP_LABEL, device_requests
 from fleetpack.model.names import GPU_RESOURCE
 from fleetpack.model.pods import Pod
 from fleetpack.model.resources import PODS
 from fleetpack.model.snapshot import Need, Snapshot
 
-MOST_UNITS = 4096  # of one resource on a node: beyond any time-sliced one
+MOST_GPUS = 4096  # on one node, beyond which a count is taken for a mistake
 
 # Where shares are enforced for each container, a node takes them only with this condition.
 _READINESS = ("gpu-sharing.nvidia.com/Ready", "gpu-fractioning.nvidia.com/Ready")
@@ -83,18 +83,18 @@ def mode_limits(room: Sequence[int], allocations: Sequence[GpuAllocation]) -> li
 def _cards(view: NodeView) -> Layout:
     node = view.node
     gpus = amount(GPU_RESOURCE, node.status.allocatable.get(GPU_RESOURCE, "0"))
-    if gpus > MOST_UNITS:
+    if gpus > MOST_GPUS:
         raise UnreadableError(f"{GPU_RESOURCE}: {gpus} is out of range")
     states = [each.status for each in node.status.conditions if each.type in _READINESS]
     ready, memory = "True" in states, card_memory(node)
-    profile = _profile(product_of(node.metadata.labels), memory, ready)
+    profile = _profile(labelled_card(node.metadata.labels), memory, ready)
     return Layout(profile, gpus, scale=memory, closed=bool(states) and not ready)
 
 
 @lru_cache(maxsize=1024)
-def _profile(product: str, memory: int, ready: bool) -> Profile:
-    size = memory or nominal_memory(product)
-    return Profile("kai", product, size, size, not memory, _READY if ready else frozenset())
+def _profile(card: LabelledCard, memory: int, ready: bool) -> Profile:
+    size = memory or card.memory
+    return Profile("kai", card.model, size, size, not memory, _READY if ready else frozenset())
 
 
 def _account(view: NodeView, layout: Layout) -> None:

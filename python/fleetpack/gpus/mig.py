@@ -7,12 +7,16 @@ from math import ceil
 from typing import NamedTuple
 
 from fleetpack.gpus import counted
-from fleetpack.gpus.amounts import number_at
 from fleetpack.gpus.cards import Layout, NodeView, UnmodelledError, Way
 from fleetpack.gpus.counted import SHARED_SUFFIX, WHOLE, offered, replicas
-from fleetpack.gpus.demand import stated_memory
-from fleetpack.gpus.models import PRODUCT_LABEL, mig_slices, nominal_memory, product_of
-from fleetpack.gpus.signs import COUNT_LABEL
+from fleetpack.gpus.labels import (
+    PRODUCT_LABEL,
+    card_count,
+    machine_cards,
+    product_of,
+    stated_memory,
+)
+from fleetpack.gpus.models import mig_slices, nominal_memory
 from fleetpack.model.names import GPU_RESOURCE
 
 PREFIX = "nvidia.com/mig-"
@@ -92,8 +96,11 @@ def _cards(view: NodeView) -> Layout:
         split = split or profile is not None
     if not split:
         raise UnmodelledError("neither its labels nor its resources say into what")
-    # Under `single`, the labels count and size instances instead of cards.
-    gpus = ceil(cards) if single else number_at(labels, COUNT_LABEL) or _mixed_cards(view, cards)
+    # Under `single`, NVIDIA's labels count and size instances instead of cards.
+    if single:
+        gpus = machine_cards(labels) or ceil(cards)
+    else:
+        gpus = card_count(labels) or _mixed_cards(view, cards)
     memory = nominal_memory(model) if single else stated_memory(labels)
     return counted.layout("mig", node, gpus, model, memory, slices)
 

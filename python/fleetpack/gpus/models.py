@@ -7,12 +7,25 @@ from typing import NamedTuple
 
 from fleetpack.gpus.amounts import MIB
 
-PRODUCT_LABEL = "nvidia.com/gpu.product"
-
 _GIB = 1024 * MIB
-_GKE_PRODUCT = "cloud.google.com/gke-accelerator"
 _SIZE_IN_NAME = re.compile(r"(?:^|-)([0-9]{1,3})gb(?:-|$)")
-_SAME_AS = {"tesla-a100": "a100-sxm4-40gb"}  # GKE's name
+# The short names in GKE's and AWS's labels, and the cards that those clouds sell under them.
+_CLOUD_NAMES = {
+    "t4": "tesla-t4",
+    "t4g": "tesla-t4",
+    "tesla-v100": "tesla-v100-sxm2-16gb",
+    "v100-16gb": "tesla-v100-sxm2-16gb",
+    "v100-32gb": "tesla-v100-sxm2-32gb",
+    "tesla-a100": "a100-sxm4-40gb",
+    "a100-40gb": "a100-sxm4-40gb",
+    "a100-80gb": "a100-sxm4-80gb",
+    "h100": "h100-80gb-hbm3",
+    "h100-80gb": "h100-80gb-hbm3",
+    "h100-mega-80gb": "h100-80gb-hbm3",
+    "h200-141gb": "h200",
+    "rtx-pro-6000": "rtx-pro-6000-blackwell-server-edition",
+    "rtx-pro-server-6000": "rtx-pro-6000-blackwell-server-edition",
+}
 
 
 class GpuModel(NamedTuple):
@@ -32,14 +45,12 @@ def model_key(name: str) -> str:
     return re.sub(r"^(nvidia-|amd-)+|-oam$", "", re.sub(r"[\s_-]+", "-", name.strip().lower()))
 
 
-_RTX_PRO = [
-    "RTX PRO 6000",
-    *(f"RTX PRO 6000 Blackwell {edition} Edition" for edition in ("Server", "Workstation")),
-]
+_RTX_PRO = [f"RTX PRO 6000 Blackwell {edition} Edition" for edition in ("Server", "Workstation")]
 _FOUR_SLICES = ("A30", *_RTX_PRO)
 # TFLOPS, then each model's nominal GiB, or 0 if unknown. docs/kinds/gpunode.md has sources.
 _TABLE: tuple[tuple[float, Mapping[str, int]], ...] = (
-    (65, {"Tesla T4": 16, "T4": 16}),
+    (0, {"Tesla K80": 12, "Tesla P4": 8, "Tesla P100": 16}),  # no tensor cores
+    (65, {"Tesla T4": 16}),
     (112, {"Tesla V100-PCIE-16GB": 16, "Tesla V100-PCIE-32GB": 32}),
     (125, {"Tesla V100-SXM2-16GB": 16, "Tesla V100-SXM2-32GB": 32}),
     (130, {"Tesla V100S-PCIE-32GB": 32}),
@@ -68,21 +79,26 @@ _TABLE: tuple[tuple[float, Mapping[str, int]], ...] = (
     (980.6, {"Instinct MI300A": 0}),
     (1307.4, {"Instinct MI300X": 192, "Instinct MI325X": 0, "Instinct MI325": 0}),
 )
-BUILT_IN: Mapping[str, GpuModel] = {
+_MODELS = {
     model_key(name): GpuModel(round(1000 * tflops), gib * _GIB, 4 if name in _FOUR_SLICES else 7)
     for tflops, sizes in _TABLE
     for name, gib in sizes.items()
 }
+BUILT_IN: Mapping[str, GpuModel] = _MODELS | {
+    short: _MODELS[key] for short, key in _CLOUD_NAMES.items()
+}
 
 
-def product_of(labels: Mapping[str, str]) -> str:
-    return labels.get(PRODUCT_LABEL, "").removesuffix("-SHARED") or labels.get(_GKE_PRODUCT, "")
+def same_model(first: str, second: str) -> bool:
+    """Return whether two names, each from NVIDIA's label or a cloud's, mean one known model."""
+    keys = {_CLOUD_NAMES.get(key, key) for key in (model_key(first), model_key(second))}
+    return len(keys) == 1 and "" not in keys
 
 
 def nominal_memory(name: str) -> int:
     """Return the model's advertised MiB, or 0 if they are unknown."""
     key = model_key(name)
-    if model := BUILT_IN.get(_SAME_AS.get(key, key)):
+    if model := BUILT_IN.get(key):
         return model.memory // MIB
     size = _SIZE_IN_NAME.search(key)
     return 1024 * int(size[1]) if size else 0

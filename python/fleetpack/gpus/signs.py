@@ -7,7 +7,8 @@ alone, and never taken for empty.
 import re
 from functools import lru_cache
 
-from fleetpack.gpus.amounts import amount, number_at
+from fleetpack.gpus.amounts import amount
+from fleetpack.gpus.labels import card_count
 from fleetpack.model.containers import Container
 from fleetpack.model.names import GPU_RESOURCE
 from fleetpack.model.nodes import Node
@@ -15,7 +16,6 @@ from fleetpack.model.pods import Pod
 
 GROUP_LABEL = "runai-gpu-group"
 COMPONENT_LABEL = "tensor-fusion.ai/component"
-COUNT_LABEL = "nvidia.com/gpu.count"
 CONTAINER_PREFIX = "nvidia.com/container."
 HAMI_SCHEDULER = "hami-scheduler"
 
@@ -148,7 +148,7 @@ def shows_gpus(node: Node) -> bool:
     sizes = (*status.allocatable.items(), *status.capacity.items())
     return (
         any(is_accelerator(name) and size != "0" for name, size in sizes)
-        or number_at(metadata.labels, COUNT_LABEL) > 0
+        or card_count(metadata.labels) > 0
         or any(map(_NODE_ANNOTATION.fullmatch, metadata.annotations))
     )
 

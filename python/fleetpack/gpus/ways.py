@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 
 from fleetpack.gpus import amd, dra, hami, kai, mig, signs, tensorfusion, time_slicing, volcano
-from fleetpack.gpus.amounts import CARD, UnreadableError, number_at
+from fleetpack.gpus.amounts import CARD, UnreadableError
 from fleetpack.gpus.cards import (
     Layout,
     NodeView,
@@ -16,7 +16,7 @@ from fleetpack.gpus.cards import (
     unreadable,
 )
 from fleetpack.gpus.demand import UNEXPLAINED, card_memory
-from fleetpack.gpus.models import product_of
+from fleetpack.gpus.labels import card_count, product_of
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.names import PREFIX
 from fleetpack.model.objects import Object
@@ -73,7 +73,8 @@ def _unknown(view: NodeView, way: Way, layout: Layout | None, obstacle: Obstacle
         profile, gpus = layout.profile, layout.gpus
     else:
         profile = Profile(way.name, product_of(labels))
-        gpus = min(number_at(labels, signs.COUNT_LABEL), kai.MOST_UNITS)
+        unshared = time_slicing.unshared_cards(view.node) if way is time_slicing.WAY else 0
+        gpus = min(unshared or card_count(labels), kai.MOST_GPUS)
     for allocation in view.allocations:
         allocation.cards = 0
         allocation.piece = allocation.demand.fraction

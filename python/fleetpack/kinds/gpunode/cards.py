@@ -8,17 +8,15 @@ from fleetpack.gpus import tensorfusion
 from fleetpack.gpus.amounts import MIB, divide_up, number_at
 from fleetpack.gpus.cards import Layout
 from fleetpack.gpus.counted import replicas
-from fleetpack.gpus.demand import stated_memory
-from fleetpack.gpus.mig import mig_profile
-from fleetpack.gpus.models import (
-    BUILT_IN,
+from fleetpack.gpus.labels import (
+    COUNT_LABEL,
     PRODUCT_LABEL,
-    GpuModel,
-    mig_slices,
-    model_key,
+    labelled_card,
     product_of,
+    stated_memory,
 )
-from fleetpack.gpus.signs import COUNT_LABEL
+from fleetpack.gpus.mig import mig_profile
+from fleetpack.gpus.models import BUILT_IN, GpuModel, mig_slices, model_key, nominal_memory
 from fleetpack.kinds.base import StatusInputs
 from fleetpack.kinds.lenient import integer_at, text_at
 from fleetpack.model.conditions import Condition
@@ -117,7 +115,9 @@ def _from_labels(node: Node, layout: Layout, inputs: StatusInputs) -> Hardware:
     count = number_at(labels, COUNT_LABEL) if COUNT_LABEL in labels else layout.gpus
     if sliced and COUNT_LABEL not in labels:
         count = divide_up(number_at(node.status.allocatable, GPU_RESOURCE), replicas(node))
-    if not count and layout.obstacle and not layout.cards_known:
+    # The label counts one model only, so a node that offers more GPUs may have other cards too.
+    doubtful = not sliced and count < number_at(node.status.allocatable, GPU_RESOURCE)
+    if (not count or doubtful) and layout.obstacle and not layout.cards_known:
         message = f"The Node's cards are unknown: {layout.obstacle.message}."
         return Hardware(model=name, condition=_unknown("UnknownCards", message))
     if not count:
@@ -126,6 +126,8 @@ def _from_labels(node: Node, layout: Layout, inputs: StatusInputs) -> Hardware:
     tflops, nominal = model.milli_tflops, model.memory or profile.smallest * MIB
     if sliced:
         tflops, nominal = tflops * sliced.compute // model.mig_slices, sliced.gigabytes * 1024 * MIB
+    elif (sold := labelled_card(labels).memory) not in (0, nominal_memory(name)):
+        nominal = sold * MIB  # the cloud's figure for this machine
     vram = stated_memory(labels) * MIB or nominal
     positions = range(min(count, _MOST_CARDS))
     return Hardware(
@@ -150,7 +152,7 @@ def _label_condition(name: str, tflops: int, vram: int, inputs: StatusInputs) ->
         return _unknown("UnknownModel", f"The Node has no {PRODUCT_LABEL} label: {remedy}.")
     if not (tflops and vram):
         return _unknown_model(name)
-    message = "The cards are those of NVIDIA's node labels."
+    message = "The cards are those of the Node's labels."
     if not inputs.snapshot.captured(tensorfusion.GPUS):
         message += " The snapshot doesn't tell whether TensorFusion has GPU objects."
     return Condition("CapacityKnown", True, "FromNodeLabels", message)
