@@ -124,7 +124,12 @@ def test_a_saved_snapshot_reads_back_whole(read):
 def test_a_saved_snapshot_holds_only_what_planning_reads(read):
     applied = {"kubectl.kubernetes.io/last-applied-configuration": PASSWORD}
     web = pod("web", "n1", 0.5, annotations={"note": PASSWORD, **applied})
-    web["spec"]["containers"][0] |= {"env": [{"name": "A", "value": PASSWORD}], "args": [PASSWORD]}
+    web["spec"]["containers"][0] |= {
+        "env": [{"name": "A", "value": PASSWORD}],
+        "command": ["serve", f"--nnodes={PASSWORD}"],
+        "args": [PASSWORD],
+        "readinessProbe": {"exec": {"command": [PASSWORD]}},
+    }
     group = {
         "apiVersion": resources.POD_GROUPS.api_version,
         "kind": "PodGroup",

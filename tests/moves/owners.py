@@ -3,6 +3,7 @@
 from tests.support.objects import merged, node, pod
 
 HASH = "pod-template-hash"
+ROLLOUT_HASH = "rollouts-pod-template-hash"
 
 
 def thing(api_version, kind, name, namespace="team", **fields):
@@ -38,6 +39,23 @@ def deployment(replicas=1, name="web", **fields):
 
 def stateful_set(replicas=1, **fields):
     return owner("StatefulSet", "db", replicas, **fields)
+
+
+def rollout(strategy=None, **status):
+    """The Argo Rollout web, its ReplicaSet, and its only pod on `source`."""
+    spec = {"replicas": 1, "strategy": strategy or {"canary": {}}}
+    status = {"observedGeneration": "1", "currentPodHash": "abc", "stableRS": "abc"} | status
+    return [
+        pod("a", "source", 0.1, workload="web-abc", labels={ROLLOUT_HASH: "abc"}),
+        owner("ReplicaSet", "web-abc"),
+        thing("argoproj.io/v1alpha1", "Rollout", "web", spec=spec, status=status),
+    ]
+
+
+def owned_by(api_version, kind, name="top"):
+    """Metadata that puts an object under a controller."""
+    above = {"apiVersion": api_version, "kind": kind, "name": name, "controller": True}
+    return {"ownerReferences": [above]}
 
 
 def stage(*documents):

@@ -2,10 +2,19 @@
 
 import pytest
 
-from fleetpack.fleet.workloads import min_ready_seconds, wanted_replicas
 from fleetpack.planning.moves.planner import consolidate
 from fleetpack.rules.inspection import inspect_drain
-from tests.moves.owners import deployment, member, owner, replica, stage, stateful_set, thing
+from fleetpack.workloads.kinds import workload_named
+from tests.moves.owners import (
+    deployment,
+    member,
+    owner,
+    replica,
+    rollout,
+    stage,
+    stateful_set,
+    thing,
+)
 from tests.moves.scenes import (
     HOST,
     REQUIRED,
@@ -33,13 +42,16 @@ def container(image="example/app:1", **requests):
     return {"spec": {"containers": [main]}}
 
 
+def as_a_whole(cpu):
+    return {"resources": {"requests": {"cpu": str(cpu)}}}
+
+
 def replica_set(name="web", replicas=1, **fields):
     return owner("ReplicaSet", name, replicas, **fields)
 
 
-def ray(name, on, role, fraction=0.1, **options):
-    labels = {"ray.io/node-type": role}
-    return pod(name, on, fraction, owner="RayCluster", workload="ray", labels=labels, **options)
+def in_role(name, on, role, **options):
+    return pod(name, on, 0.1, owner="Cluster", workload="db", labels={"role": role}, **options)
 
 
 def blockers(*documents, **state):
@@ -134,9 +146,22 @@ GATED = {"spec": {"schedulingGates": [{"name": "example.com/approval"}]}}
             "TemplateDiffers",
             "older revision",
         ),
+        (rollout(currentPodHash="def"), "Rollout", "in a rollout"),
+        (
+            [
+                replica("a", "source", spec=as_a_whole(4)),
+                deployment(template={"spec": as_a_whole(16)}),
+            ],
+            "TemplateDiffers",
+            "16 cpu for the pod as a whole",
+        ),
         ([A, deployment(template=container(cpu="2"))], "TemplateDiffers", "2 cpu"),
         ([A, deployment(template=GATED)], "TemplateDiffers", "scheduling gate"),
-        ([ray("head", "source", "head"), ray("w", "far", "worker")], "MixedRoles", "that role"),
+        (
+            [in_role("head", "source", "head"), in_role("w", "far", "worker")],
+            "MixedRoles",
+            "that role",
+        ),
     ],
 )
 def test_an_owner_that_would_not_replace_it_alike_keeps_the_node(scene, reason, named):
@@ -205,7 +230,10 @@ PARTITION = {"rollingUpdate": {"partition": 1}}
             member(1, "far", "new"),
             stateful_set(2, **revisions(PARTITION)),
         ],
-        [ray("head", "source", "head", annotations=SAFE_TO_EVICT), ray("w", "far", "worker")],
+        [
+            in_role("head", "source", "head", annotations=SAFE_TO_EVICT),
+            in_role("w", "far", "worker"),
+        ],
     ],
 )
 def test_an_equal_replacement_lets_the_pod_move(scene):
@@ -214,8 +242,8 @@ def test_an_equal_replacement_lets_the_pod_move(scene):
 
 @pytest.mark.parametrize(("workers", "only"), [(0, True), (1, False)])
 def test_only_pods_of_the_same_role_are_fellow_replicas(workers, only):
-    others = [ray("head", "far", "head"), *[ray("w2", "far", "worker")] * workers]
-    (drain,) = plan(*stage(ray("w", "source", "worker"), *others)).drains
+    others = [in_role("head", "far", "head"), *[in_role("w2", "far", "worker")] * workers]
+    (drain,) = plan(*stage(in_role("w", "source", "worker"), *others)).drains
     assert [move.only_replica for move in drain.moves] == [only]
 
 
@@ -264,8 +292,11 @@ def test_an_operator_with_a_pod_on_every_node_gets_the_advice_to_say_so():
 
 
 def test_wanted_replicas_tells_an_owner_that_is_gone_from_one_that_cannot_be_read():
-    slow = deployment(3, spec={"minReadySeconds": 20})
-    assert (wanted_replicas(whole(A, slow), WEB), min_ready_seconds(whole(A, slow), WEB)) == (3, 20)
+    def wanted_replicas(state, key):
+        return workload_named(state, key).stated_replicas
+
+    slow = workload_named(whole(A, deployment(3, spec={"minReadySeconds": 20})), WEB)
+    assert (slow.stated_replicas, slow.min_ready_seconds) == (3, 20)
     assert wanted_replicas(whole(A), WEB) == 0
     assert wanted_replicas(whole(A, deployment(metadata=TERMINATING)), WEB) == 0
     assert wanted_replicas(snapshot(A), WEB) is None
@@ -274,12 +305,12 @@ def test_wanted_replicas_tells_an_owner_that_is_gone_from_one_that_cannot_be_rea
     assert wanted_replicas(whole(foreign), DB) is None
 
 
-def test_without_the_optional_reads_the_plan_goes_on_and_says_what_is_unchecked():
+def test_on_a_dump_without_some_kinds_the_plan_goes_on_and_says_what_is_unchecked():
     namespace = thing("v1", "Namespace", "team", "")
     (result,) = consolidate([rules()], snapshot(*stage(A), namespace))
     (warning,) = result.warnings
     assert drained(result) == ["source"]
-    assert "lacks deployments, replicasets and resourcequotas" in warning
+    assert "lacks deployments, replicasets, resourcequotas and limitranges" in warning
     assert "rollouts" in warning
     assert plan(*stage(A, deployment())).warnings == ()
 

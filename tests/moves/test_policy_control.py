@@ -130,12 +130,11 @@ def test_every_blocker_is_given_at_once_with_a_line_that_keeps_what_the_policy_h
         pod("b", "source", gpus=1, spec=scratch("models"), owner="Job"),
         budget("strict", 0, {"app": "a"}),
     ]
-    volumes = 'fleetpack.dev/disposable-volumes: "logs,hf-cache,sidecars,models"'
+    volumes = 'fleetpack.dev/disposable-volumes: "logs,hf-cache,models"'
     found = kept(plan(*scene, disposable_volumes=("logs",))).blockers
     assert [(blocker.reason, blocker.pod, blocker.remedy) for blocker in found] == [
         ("NoFractionalPods", None, 'fleetpack.dev/whole-gpu-nodes: "true"'),
         ("RunningJob", "team/b", None),
-        ("LocalStorage", "team/a", volumes),
         ("LocalStorage", "team/a", volumes),
         ("LocalStorage", "team/b", volumes),
         ("DisruptionBudget", "team/a", None),

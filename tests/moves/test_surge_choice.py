@@ -7,12 +7,14 @@ from fleetpack.planning.moves.planner import consolidate
 from fleetpack.rules.inspection import inspect_drain
 from tests.moves.owners import (
     HASH,
+    ROLLOUT_HASH,
     deployment,
     member,
     queue,
     queued,
     quota,
     replica,
+    rollout,
     stage,
     stateful_set,
     thing,
@@ -23,6 +25,7 @@ from tests.support.objects import snapshot
 A, B = replica("a", "source"), replica("b", "far")
 UID = A["metadata"]["uid"]
 ONLY, PAIR = [A, deployment()], [A, B, deployment(2)]
+CPU, MEMORY = ({"type": "Resource", "resource": {"name": name}} for name in ("cpu", "memory"))
 BY_HASH = {"matchLabels": {HASH: "abc"}}
 
 
@@ -41,6 +44,21 @@ def with_claim(mode):
     return [replica("a", "source", spec=mounts("disk")), deployment(), disk, claim]
 
 
+def several(count, **strategy):
+    others = (replica(f"b{n}", "far") for n in range(1, count))
+    return [A, *others, deployment(count, spec={"strategy": strategy})]
+
+
+def autoscaler(*metrics, most=5, of="web"):
+    target = {"kind": "Deployment", "name": of}
+    spec = {"scaleTargetRef": target, "maxReplicas": most, "metrics": list(metrics)}
+    return thing("autoscaling/v2", "HorizontalPodAutoscaler", "hpa", spec=spec)
+
+
+def outside(target):
+    return {"type": "External", "external": {"target": {"type": target}}}
+
+
 def network_policy(namespace="team", **spec):
     return thing("networking.k8s.io/v1", "NetworkPolicy", "np", namespace, spec=spec)
 
@@ -50,8 +68,22 @@ def network_policy(namespace="team", **spec):
     [
         (ONLY, "never", ["evict"]),
         (ONLY, "needed", ["surge"]),
-        (PAIR, "needed", ["evict"]),
-        (PAIR, "always", ["surge"]),
+        (PAIR, "needed", ["surge"]),  # a quarter of two replicas rounds down to none
+        (several(3), "needed", ["surge"]),
+        (several(4), "needed", ["evict"]),
+        (several(4), "always", ["surge"]),
+        (several(2, rollingUpdate={"maxUnavailable": 1}), "needed", ["evict"]),
+        (several(2, rollingUpdate={"maxUnavailable": "50%"}), "needed", ["evict"]),
+        (several(9, rollingUpdate={"maxUnavailable": 0}), "needed", ["surge"]),
+        (several(9, rollingUpdate={"maxUnavailable": "10%"}), "needed", ["surge"]),
+        (several(2, rollingUpdate={"maxSurge": 0}), "needed", ["evict"]),
+        (several(2, type="Recreate"), "needed", ["evict"]),
+        ([*PAIR, autoscaler(MEMORY)], "needed", ["evict"]),
+        ([*ONLY, autoscaler()], "needed", ["surge"]),
+        ([*ONLY, autoscaler(CPU, outside("AverageValue"))], "needed", ["surge"]),
+        ([*ONLY, autoscaler(MEMORY, most=1)], "needed", ["surge"]),
+        ([*ONLY, autoscaler(MEMORY, of="other")], "needed", ["surge"]),
+        (rollout(), "needed", ["surge"]),
         ([*ONLY, needs_all(1)], "never", []),
         ([*ONLY, needs_all(1)], "needed", ["surge"]),
         ([*PAIR, needs_all(2)], "needed", ["surge"]),
@@ -87,7 +119,18 @@ def test_the_method_follows_the_option_and_the_budget(scene, surge, expected):
 
 FROM_AFAR = [{"from": [{"podSelector": BY_HASH, "namespaceSelector": {}}]}]
 CANNOT_RUN_TWICE = [
-    ([member(0, "source"), stateful_set()], "only a Deployment's pods"),
+    ([member(0, "source"), stateful_set()], "only the pods of a Deployment"),
+    ([*ONLY, autoscaler(CPU, MEMORY)], "HorizontalPodAutoscaler hpa"),
+    ([*ONLY, autoscaler({"type": "Pods"})], "HorizontalPodAutoscaler hpa"),
+    ([*ONLY, autoscaler(outside("Value"))], "HorizontalPodAutoscaler hpa"),
+    (rollout({"blueGreen": {"activeService": "web"}}), "routes traffic"),
+    (rollout({"canary": {"stableService": "web"}}), "routes traffic"),
+    (rollout({"canary": {"trafficRouting": {"istio": {}}}}), "routes traffic"),
+    (rollout({"canary": {"maxSurge": 0}}), "maxSurge: 0"),
+    (
+        [*rollout(), thing("v1", "Service", "web", spec={"selector": {ROLLOUT_HASH: "abc"}})],
+        "Service web selects it by rollouts-pod-template-hash",
+    ),
     ([A], "can't be read"),
     ([A, deployment(spec={"strategy": {"type": "Recreate"}})], "Recreate"),
     ([A, deployment(spec={"strategy": {"rollingUpdate": {"maxSurge": 0}}})], "maxSurge: 0"),

@@ -21,7 +21,7 @@ FLEET = [
     node("sink", 4, labels={TYPE: "other"}),
     pod("resident", "sink", gpus=2),
     *(pod(f"llm-{n}", f"ip-{n}{DOMAIN}", 0.7, spec=scratch("hf-cache")) for n in (1, 2, 3)),
-    pod("train", f"ip-4{DOMAIN}", 0.5, owner="Job", spec=scratch("hf-cache", "istio-data")),
+    pod("train", f"ip-4{DOMAIN}", 0.5, owner="Job", spec=scratch("hf-cache", "logs")),
 ]
 
 
@@ -55,7 +55,7 @@ def test_a_name_that_fits_several_nodes_or_none_is_refused(fleetpack):
 def test_explain_gives_every_blocker_and_the_line_to_paste(fleetpack):
     text = fleetpack("explain", "ip-4").output
     assert (text.count("LocalStorage:"), text.count("RunningJob:")) == (2, 1)
-    assert text.count('fleetpack.dev/disposable-volumes: "hf-cache,sidecars"') == 1
+    assert text.count('fleetpack.dev/disposable-volumes: "hf-cache,logs"') == 1
 
 
 def test_explain_looks_past_the_threshold(fleetpack):

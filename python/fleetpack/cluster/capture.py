@@ -37,18 +37,19 @@ def capture(cluster: Cluster, needs: Sequence[Need], namespace: str | None) -> S
             for name, load in loaders.items()
             if namespace is not None
         }
-    optional = {need.resource.key for need in needs if need.optional}
-    results = {
-        key: read.result()
-        for key, read in reads.items()
-        if not (key in optional and isinstance(read.exception(), ForbiddenError))
+    forbidden = {
+        need.resource.key: need.resource.full_name
+        for need in needs
+        if need.optional and isinstance(reads[need.resource.key].exception(), ForbiddenError)
     }
+    results = {key: read.result() for key, read in reads.items() if key not in forbidden}
     items = {key: objects for key, (objects, _) in results.items()}
     return Snapshot(
         time=time,
         items=items,
         definitions={key: found for key, (_, found) in results.items() if found},
         **{name: record.result() for name, record in records.items()},
+        forbidden=tuple(forbidden.values()),
         own_node=own_node(items.get(PODS.key, ())),
     )
 

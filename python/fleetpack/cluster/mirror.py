@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from fleetpack.cluster.capture import at_version
 from fleetpack.cluster.client import Change, Cluster, Listing, Target
-from fleetpack.cluster.errors import ExpiredError, ForbiddenError, NotFoundError, UnavailableError
+from fleetpack.cluster.errors import ExpiredError, NotFoundError, UnavailableError
 from fleetpack.model.objects import Object
 from fleetpack.model.pods import Pod
 from fleetpack.model.resources import NODES, PODS, Resource
@@ -187,11 +187,8 @@ class Mirror:
                 watched.version = ""
                 self._closed.wait(_RECONNECT_SECONDS)
             except Exception as error:
-                if isinstance(error, ForbiddenError) and watched.need.optional and watched.version:
-                    log.warning("%s; drains go by what was listed as they began", error)
-                else:
-                    self._failure = error  # raised again in the thread that reads the mirror
-                    self._has_news.set()
+                self._failure = error  # raised again in the thread that reads the mirror
+                self._has_news.set()
                 return
 
     def _watch(self, watched: _Watched) -> None:

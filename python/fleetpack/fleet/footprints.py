@@ -51,7 +51,7 @@ class Footprints:
                 spec.init_containers,
                 spec.overhead,
                 spec.host_network,
-                spec.resources and (spec.resources, spec.scheduler_name),
+                spec.resources and (spec.resources, spec.scheduler_name, _granted(pod)),
                 (status.container_statuses or status.init_container_statuses) and _granted(pod),
                 demand_key(pod),
                 reservation,
@@ -73,7 +73,7 @@ class Footprints:
 def _granted(pod: Pod) -> object:
     statuses = (*pod.status.container_statuses, *pod.status.init_container_statuses)
     granted = [(each.name, each.resources, each.allocated_resources) for each in statuses]
-    return granted, resize_is_infeasible(pod)
+    return granted, pod.status.resources, pod.status.allocated_resources, resize_is_infeasible(pod)
 
 
 def _measure(pod: Pod) -> Footprint:

@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 from fleetpack.fleet.footprints import Footprints
-from fleetpack.fleet.workloads import has_custom_owner, owner_of
 from fleetpack.gpus.amounts import CARD, UnreadableError, amount
 from fleetpack.gpus.demand import card_memory
 from fleetpack.model import resources
@@ -19,6 +18,9 @@ from fleetpack.model.objects import Object
 from fleetpack.model.pods import Pod
 from fleetpack.model.quotas import Allowances, Queue
 from fleetpack.model.snapshot import Snapshot
+from fleetpack.workloads.deployment import Deployment
+from fleetpack.workloads.kinds import workload_of
+from fleetpack.workloads.unknown import UnknownController
 
 NODE_POOL_LABEL = "kai.scheduler/node-pool"
 _QUEUE_LABEL = "kai.scheduler/queue"
@@ -249,14 +251,14 @@ def _group_of(snapshot: Snapshot, pod: Pod) -> Object | None:
 
 def _inherited(snapshot: Snapshot, pod: Pod, label: str) -> str | None:
     """KAI's pod-grouper looks at the owner first."""
-    owner = owner_of(snapshot, pod.workload)
+    owner = workload_of(snapshot, pod).owner
     return (owner.metadata.labels.get(label) if owner else None) or pod.metadata.labels.get(label)
 
 
 def _next_label(snapshot: Snapshot, pod: Pod, label: str) -> str | None:
     """A Deployment's replacement gets a new PodGroup, from the owner's present labels."""
-    renewed = pod.spec.node_name and "/Deployment/" in pod.workload
-    owner = owner_of(snapshot, pod.workload) if renewed else None
+    workload = workload_of(snapshot, pod)
+    owner = workload.owner if pod.spec.node_name and isinstance(workload, Deployment) else None
     return owner.metadata.labels.get(label) if owner else None
 
 
@@ -274,6 +276,7 @@ def _is_preemptible(snapshot: Snapshot, pod: Pod) -> bool:
     own = pod.spec.priority_class_name
     name = spec.get("priorityClassName") or _inherited(snapshot, pod, "priorityClassName") or own
     if not name:
-        return not (has_custom_owner(pod) or "/Deployment/" in pod.workload)
+        # KAI gives a Deployment's pods the class `inference`, and may do so for an operator's.
+        return not isinstance(workload_of(snapshot, pod), Deployment | UnknownController)
     priority = pod.spec.priority if name == own else 0
     return (priority or _PRIORITIES.get(str(name), _NOT_PREEMPTIBLE_FROM)) < _NOT_PREEMPTIBLE_FROM

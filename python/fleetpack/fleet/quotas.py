@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from fleetpack.fleet.requests import effective_requests
+from fleetpack.fleet.requests import at_limits, effective_requests
 from fleetpack.gpus.amounts import UnreadableError, amount
 from fleetpack.model import resources
-from fleetpack.model.containers import Container, Resources
-from fleetpack.model.pods import Pod, PodStatus
+from fleetpack.model.containers import Resources
+from fleetpack.model.pods import Pod
 from fleetpack.model.quotas import ResourceQuota, Scope
 from fleetpack.model.selectors import Requirement
 from fleetpack.model.snapshot import Snapshot
@@ -24,7 +22,7 @@ class QuotaRefusal(NamedTuple):
 
 
 def quota_refusal(snapshot: Snapshot, pod: Pod, *, beside: bool) -> QuotaRefusal | None:
-    """The first quota that would refuse a replacement, `beside` the pod or once it has gone."""
+    """Return the first quota that would refuse a replacement, `beside` the pod or after it."""
     namespace = pod.metadata.namespace
     for quota in sorted(snapshot.within(resources.QUOTAS, namespace), key=_name):
         if not all(_in_scope(pod, scope) for scope in _scopes(quota)):
@@ -46,7 +44,7 @@ def _name(quota: ResourceQuota) -> str:
 
 
 def _omits(pod: Pod, key: str) -> bool:
-    """A quota on CPU or memory refuses a pod that doesn't state it. An older pod runs on."""
+    """Return whether the pod lacks a CPU or memory figure that the quota requires of new pods."""
     resource, spec = key.removeprefix("requests.").removeprefix("limits."), pod.spec
     if resource not in ("cpu", "memory") or _is_sized(spec.resources):
         return False
@@ -75,27 +73,7 @@ def _charge(pod: Pod, key: str, resource: str) -> int:
         return len(pod.spec.resource_claims)
     if key in ("persistentvolumeclaims", "count/persistentvolumeclaims"):
         return sum(volume.ephemeral is not None for volume in pod.spec.volumes)
-    return effective_requests(_at_limits(pod) if key.startswith("limits.") else pod).get(
-        resource, 0
-    )
-
-
-def _at_limits(pod: Pod) -> Pod:
-    """The pod as if it requested its limits, which add up by the same rules."""
-
-    def limits(found: Resources | None) -> Resources | None:
-        return Resources(requests=found.limits) if found else None
-
-    def each(containers: tuple[Container, ...]) -> tuple[Container, ...]:
-        return tuple(replace(one, resources=limits(one.resources)) for one in containers)
-
-    spec = replace(
-        pod.spec,
-        containers=each(pod.spec.containers),
-        init_containers=each(pod.spec.init_containers),
-        resources=limits(pod.spec.resources),
-    )
-    return Pod(pod.metadata, spec, PodStatus())
+    return effective_requests(at_limits(pod) if key.startswith("limits.") else pod).get(resource, 0)
 
 
 def _scopes(quota: ResourceQuota) -> Iterator[Scope]:

@@ -2,14 +2,19 @@
 
 from collections.abc import Iterable, Mapping
 
+from msgspec.structs import replace
+
 from fleetpack.gpus.amounts import amount
 from fleetpack.model.containers import Container, Resources
 from fleetpack.model.objects import ResourceList
-from fleetpack.model.pods import ContainerStatus, Pod
+from fleetpack.model.pods import ContainerStatus, Pod, PodStatus
 
 
 def effective_requests(pod: Pod) -> dict[str, int]:
-    """What the pod holds of each resource, in the units of `amount`. Raises UnreadableError."""
+    """Return what the pod holds of each resource, in the units of `amount`.
+
+    Raises UnreadableError if a quantity makes no sense.
+    """
     spec, status = pod.spec, pod.status
     statuses = {s.name: s for s in (*status.container_statuses, *status.init_container_statuses)}
     infeasible = resize_is_infeasible(pod)
@@ -24,12 +29,30 @@ def effective_requests(pod: Pod) -> dict[str, int]:
     apps = (_held(container, statuses, infeasible) for container in spec.containers)
     requests = _peak([_sum([sidecars, *apps]), init_peak])
 
-    if spec.resources and spec.scheduler_name == "default-scheduler":
-        requests |= _pod_level(spec.resources)
-    elif spec.resources:
+    if spec.resources:
+        whole = _pod_level(spec.resources, status, infeasible)
         # KAI adds up the containers and the kubelet goes by the pod level, so allow for both.
-        requests = _peak([requests, _pod_level(spec.resources)])
+        by_pod_level = spec.scheduler_name == "default-scheduler"
+        requests = requests | whole if by_pod_level else _peak([requests, whole])
     return _sum([requests, _amounts(spec.overhead)])
+
+
+def at_limits(pod: Pod) -> Pod:
+    """Return the pod as if it requested its limits, which add up by the same rules."""
+
+    def limits(found: Resources | None) -> Resources | None:
+        return Resources(requests=found.limits) if found else None
+
+    def each(containers: tuple[Container, ...]) -> tuple[Container, ...]:
+        return tuple(replace(one, resources=limits(one.resources)) for one in containers)
+
+    spec = replace(
+        pod.spec,
+        containers=each(pod.spec.containers),
+        init_containers=each(pod.spec.init_containers),
+        resources=limits(pod.spec.resources),
+    )
+    return Pod(pod.metadata, spec, PodStatus())
 
 
 def resize_is_infeasible(pod: Pod) -> bool:
@@ -39,10 +62,13 @@ def resize_is_infeasible(pod: Pod) -> bool:
     return False
 
 
-def _pod_level(resources: Resources) -> dict[str, int]:
+def _pod_level(resources: Resources, status: PodStatus, infeasible: bool) -> dict[str, int]:
+    """Return what the pod requests as a whole, or the most that it holds during a resize."""
+    wanted = _amounts(resources.requests)
+    held = wanted | _granted(status, wanted, infeasible)
     return {
-        name: value
-        for name, value in _amounts(resources.requests).items()
+        name: held[name]
+        for name in wanted
         if name in ("cpu", "memory") or name.startswith("hugepages-")
     }
 
@@ -50,17 +76,24 @@ def _pod_level(resources: Resources) -> dict[str, int]:
 def _held(
     container: Container, statuses: Mapping[str, ContainerStatus], infeasible: bool
 ) -> dict[str, int]:
-    """During an in-place resize, the most that the container has or may get."""
+    """Return the container's requests, or the most that it holds during an in-place resize."""
     wanted, status = _requested(container.resources), statuses.get(container.name)
-    if status is None or status.resources is None:
-        return wanted
-    granted = [_amounts(status.resources.requests), _amounts(status.allocated_resources)]
     # Only CPU and memory can be resized, and statuses may leave the other resources out.
-    return wanted | _peak(granted) if infeasible else _peak([wanted, *granted])
+    return wanted | _granted(status, wanted, infeasible) if status else wanted
+
+
+def _granted(
+    status: ContainerStatus | PodStatus, wanted: dict[str, int], infeasible: bool
+) -> dict[str, int]:
+    """Return the most that the kubelet has granted or may yet grant."""
+    if status.resources is None:
+        return {}
+    granted = [_amounts(status.resources.requests), _amounts(status.allocated_resources)]
+    return _peak(granted if infeasible else [wanted, *granted])
 
 
 def _requested(resources: Resources | None) -> dict[str, int]:
-    """A limit without a request is also the request."""
+    """Return the requests, where a limit without a request is also the request."""
     return _amounts(resources.limits | resources.requests) if resources else {}
 
 

@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from fleetpack.model import resources
-from fleetpack.model.pods import Pod
+from fleetpack.model.pods import Pod, Volume
 from fleetpack.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.model.volumes import Claim, CsiNode, PersistentVolume
 
 ATTACHABLE = "attachable-volumes-"  # and a CSI driver's name
 _NO_LIMIT = 2**31
+_NODE_NAME_KEYS = ("/hostname", "/node", "/nodename", "/nodeid", "metadata.name")
 
 # Older volumes name their zones in labels, joined by "__", and have no node affinity.
 _PLACE_LABELS = {
@@ -21,6 +22,8 @@ _PLACE_LABELS = {
 
 
 class Storage:
+    """Finds the claims and PersistentVolumes of pods in one snapshot."""
+
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
 
@@ -29,7 +32,7 @@ class Storage:
         return found
 
     def volumes(self, pod: Pod) -> Iterator[tuple[str, PersistentVolume | None]]:
-        """Each claim's name, with its volume if the snapshot has one.
+        """Yield the name of each of the pod's claims, with its volume if the snapshot has one.
 
         Generic ephemeral volumes are left out: a replacement gets new ones.
         """
@@ -37,8 +40,12 @@ class Storage:
             if claim := volume.persistent_volume_claim:
                 yield claim.claim_name, self._bound(pod, claim.claim_name)
 
+    def ephemeral(self, pod: Pod, volume: Volume) -> PersistentVolume | None:
+        """Return the PersistentVolume that was made for a generic ephemeral volume of the pod."""
+        return self._bound(pod, f"{pod.metadata.name}-{volume.name}") if volume.ephemeral else None
+
     def sharer(self, pod: Pod, claim: str) -> str | None:
-        """Another pod on the same node that uses the claim."""
+        """Name another pod on the same node that uses the claim."""
         sharers = (
             other.key
             for other in self._snapshot.pods_on(pod.spec.node_name)
@@ -50,7 +57,7 @@ class Storage:
         return min(sharers, default=None)
 
     def attachments(self, pod: Pod) -> tuple[tuple[str, int], ...]:
-        """What the pod takes of the limits that some node has, named as resources."""
+        """Return what the pod takes of nodes' limits on attached volumes, named as resources."""
         if not (pod.spec.volumes and self._snapshot.captured(resources.CSI_NODES)):
             return ()
         return tuple(
@@ -60,7 +67,7 @@ class Storage:
         )
 
     def attachable(self, node: str, resource: str) -> int:
-        """How many more the node can take. Pods that share a volume there count it once."""
+        """Return how many more volumes the node can attach. A shared volume counts once."""
         driver = resource.removeprefix(ATTACHABLE)
         found = self._snapshot.find(resources.CSI_NODES, node)
         limit = _limits(found).get(driver) if found else None
@@ -74,10 +81,8 @@ class Storage:
             for source in pod.spec.volumes:
                 if source.persistent_volume_claim:
                     volume = self._bound(pod, source.persistent_volume_claim.claim_name)
-                elif source.ephemeral:
-                    volume = self._bound(pod, f"{pod.metadata.name}-{source.name}")
                 else:
-                    continue
+                    volume = self.ephemeral(pod, source)
                 if volume and volume.spec.csi:
                     drivers[volume.metadata.name] = volume.spec.csi.driver
         return Counter(drivers.values())
@@ -95,8 +100,24 @@ def _limits(node: CsiNode) -> dict[str, int]:
     }
 
 
+def is_on_one_node(volume: PersistentVolume) -> bool:
+    """Return whether the volume is on a node's own disk.
+
+    CSI drivers for local disks, such as TopoLVM, show that only by an affinity to the node's name.
+    """
+    spec = volume.spec
+    required = spec.node_affinity.required if spec.node_affinity else None
+    terms = required.node_selector_terms if required else ()
+    if spec.local or spec.host_path:
+        return True
+    return len(terms) == 1 and any(
+        each.operator == "In" and len(each.values) == 1 and each.key.endswith(_NODE_NAME_KEYS)
+        for each in (*terms[0].match_expressions, *terms[0].match_fields)
+    )
+
+
 def reach(volume: PersistentVolume) -> Iterator[NodeSelector]:
-    """Selectors that a node must all match for the volume to be attached to it."""
+    """Yield the selectors that a node must all match for the volume to be attached to it."""
     if volume.spec.node_affinity and volume.spec.node_affinity.required:
         yield volume.spec.node_affinity.required
     for label, current in _PLACE_LABELS.items():

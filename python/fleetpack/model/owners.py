@@ -2,6 +2,7 @@
 
 from msgspec import field
 
+from fleetpack.model.containers import Present
 from fleetpack.model.objects import Metadata, Wire
 from fleetpack.model.pods import PodSpec
 from fleetpack.model.selectors import LabelSelector
@@ -71,8 +72,14 @@ class Owner(Wire):
     status: OwnerStatus = field(default_factory=OwnerStatus)
 
 
+class Canary(RollingUpdate):
+    stable_service: str = ""
+    canary_service: str = ""
+    traffic_routing: Present | None = None
+
+
 class RolloutStrategy(Wire):
-    canary: RollingUpdate | None = None
+    canary: Canary | None = None
     blue_green: RollingUpdate | None = None
 
 
@@ -85,7 +92,6 @@ class RolloutSpec(Wire):
 
 class RolloutStatus(Wire):
     observed_generation: str = ""  # text, unlike a Deployment's
-    phase: str = ""
     current_pod_hash: str = ""
     stable_hash: str = field(default="", name="stableRS")
 

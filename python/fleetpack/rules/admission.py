@@ -1,24 +1,29 @@
-"""Quotas and images that would keep a replacement from being created, scheduled or started."""
+"""Quotas, LimitRanges and images that would keep a replacement from being made or started."""
 
 from collections.abc import Iterator
 
+from fleetpack.fleet.limit_ranges import limit_refusal, with_defaults
 from fleetpack.fleet.queues import Queues
 from fleetpack.fleet.quotas import quota_refusal
-from fleetpack.fleet.workloads import is_replaced_once_gone
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.pods import Pod
 from fleetpack.model.reasons import Reason
 from fleetpack.model.resources import PODS
 from fleetpack.model.snapshot import Snapshot
+from fleetpack.workloads.base import Workload
+from fleetpack.workloads.kinds import is_replaced_once_gone
 
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff")
 
 
 def quota_blockers(
-    snapshot: Snapshot, queues: Queues, pod: Pod, *, surging: bool
+    workload: Workload, queues: Queues, pod: Pod, *, surging: bool
 ) -> Iterator[Obstacle]:
+    """Yield the ResourceQuota and the scheduler's queue that have no room for a replacement."""
+    snapshot = workload.snapshot
+    replacement = with_defaults(snapshot, pod, workload.template)
     # A ResourceQuota counts a pod until it has gone.
-    if full := quota_refusal(snapshot, pod, beside=not is_replaced_once_gone(pod)):
+    if full := quota_refusal(snapshot, replacement, beside=not is_replaced_once_gone(pod)):
         yield Obstacle(
             Reason.RESOURCE_QUOTA,
             f"the ResourceQuota {full.quota} {full.why}, so it would refuse a replacement for "
@@ -38,10 +43,23 @@ def quota_blockers(
         )
 
 
-def image_blocker(snapshot: Snapshot, pod: Pod) -> Obstacle | None:
-    """A pod runs from its node's cache, and so may outlive its image.
+def limit_range_blocker(workload: Workload, pod: Pod) -> Obstacle | None:
+    """Return the LimitRange that would refuse or enlarge the pod's replacement, if any."""
+    if (refusal := limit_refusal(workload.snapshot, pod, workload.template)) is None:
+        return None
+    cause = f"the LimitRange {refusal.limit_range}"
+    message = (
+        f"{cause} {refusal.why}, so pod {pod.key} would get no equal replacement; bring the "
+        "pod's template and the LimitRange into line"
+    )
+    return Obstacle(Reason.LIMIT_RANGE, message, pod.key, cause=cause)
 
-    Only its own namespace counts: another may merely lack the pull secret.
+
+def image_blocker(snapshot: Snapshot, pod: Pod) -> Obstacle | None:
+    """Return an image of the pod that another pod fails to pull, if there is one.
+
+    A pod runs from its node's cache, and so may outlive its image. Only the pod's own namespace
+    counts, since another namespace may merely lack the pull secret.
     """
     for container in (*pod.spec.init_containers, *pod.spec.containers):
         key = f"{pod.metadata.namespace} {container.image}"

@@ -14,7 +14,7 @@ from fleetpack.support.wording import listed
 
 
 class Budgets:
-    """Those of one namespace."""
+    """The PodDisruptionBudgets of one namespace, indexed to find those that cover a pod."""
 
     def __init__(self, budgets: Iterable[Budget]) -> None:
         # Each is filed under one label that it requires, so a pod is tried against few.
@@ -24,6 +24,7 @@ class Budgets:
                 self._filed[min(selector.match_labels.items(), default=None)].append(budget)
 
     def covering(self, pod: Pod) -> list[Budget]:
+        """Return the budgets that an eviction of the pod must pass. A Pending pod has none."""
         if not self._filed or pod.status.phase == "Pending":
             return []
         labels = (None, *pod.metadata.labels.items())
@@ -32,7 +33,7 @@ class Budgets:
 
 
 def needs_spare(budgets: list[Budget], replicas: int) -> bool:
-    """Whether the budget wants every pod that it has, and would let one go if there were more."""
+    """Return whether the budget needs every pod, and so lets a pod go only after a surge."""
     if len(budgets) != 1 or _forbids(budgets[0]):
         return False
     status = budgets[0].status
@@ -43,6 +44,7 @@ def needs_spare(budgets: list[Budget], replicas: int) -> bool:
 def budget_blocker(
     pod: Pod, budgets: list[Budget], replicas: int, *, surging: bool
 ) -> Obstacle | None:
+    """Return why the pod's budgets would refuse its eviction, or None if they allow it."""
     if len(budgets) > 1:
         return Obstacle(
             Reason.DISRUPTION_BUDGET,
@@ -80,17 +82,19 @@ def budget_blocker(
 
 
 def _expected(budget: Budget, replicas: int) -> int:
-    """The budget may count only the pods that exist, and miss one that is about to be made."""
+    """Return how many pods the budget should cover. It may miss a pod that is yet to be made."""
     return max(budget.status.expected_pods, replicas, 1)
 
 
 def _forbids(budget: Budget) -> str | None:
+    """Return the setting by which the budget forbids every eviction, if it has one."""
     if budget.spec.max_unavailable in (0, "0", "0%"):
         return "maxUnavailable: 0"
     return "minAvailable: 100%" if budget.spec.min_available == "100%" else None
 
 
 def _passes_free(pod: Pod, budget: Budget) -> bool:
+    """Return whether the pod is unready, and may go without spending the budget."""
     return not pod.ready and (
         budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
         or budget.status.current_healthy >= budget.status.desired_healthy > 0

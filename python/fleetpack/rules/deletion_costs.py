@@ -21,8 +21,9 @@ from fleetpack.model.names import DELETION_COST
 from fleetpack.model.pods import Pod
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.rules.opt_outs import inherited_opt_outs, node_opt_outs, pod_opt_outs
+from fleetpack.rules.opt_outs import node_opt_outs, pod_opt_outs
 from fleetpack.rules.rule_sets import rule_set
+from fleetpack.workloads.kinds import workload_of
 
 MOST_WRITES = 200  # in one pass
 MOST_RANKED = 50  # pods of one ReplicaSet; a scale-down by more takes the rest in the usual order
@@ -112,9 +113,9 @@ class _Pools:
             return False
         if not all(self._occupancy(home).modelled and self._occupancy(home).gpus for home in homes):
             return False
-        inherited = inherited_opt_outs(self.snapshot, pods[0].workload)
+        workload = workload_of(self.snapshot, pods[0])
         return not any(
-            any(pod_opt_outs(pod, inherited, rules, self.snapshot.time))
+            any(pod_opt_outs(pod, workload, rules))
             for pod in placed
             for rules in self._policies[pod.spec.node_name]
         )

@@ -1,10 +1,13 @@
-"""Which pods a node's drain moves, by which method, and all that forbids it."""
+"""Says which pods a node's drain moves, by which method, and everything that forbids the drain.
+
+The plan and the drain both ask here, so they can't disagree. This module only walks the node's
+pods. Each rule is a function in a module beside it, which yields an `Obstacle` for what it finds.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from fleetpack.fleet.footprints import PodInfo
 from fleetpack.fleet.node_sets import members
@@ -23,15 +26,23 @@ from fleetpack.model.reasons import Reason
 from fleetpack.model.resources import BUDGETS
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.rules.admission import image_blocker, quota_blockers
-from fleetpack.rules.budgets import Budgets, budget_blocker, needs_spare
+from fleetpack.rules.admission import image_blocker, limit_range_blocker, quota_blockers
+from fleetpack.rules.budgets import Budgets, budget_blocker
+from fleetpack.rules.consent import workload_allows_downtime
 from fleetpack.rules.opt_outs import node_opt_outs, pod_opt_outs
-from fleetpack.rules.owners import Workload
+from fleetpack.rules.owners import missing_evidence, owner_blockers, shortage
 from fleetpack.rules.rule_sets import rule_set
-from fleetpack.rules.surge import Surges
+from fleetpack.rules.surge import MethodChooser
+from fleetpack.rules.unchecked import missing_permission
 from fleetpack.rules.volumes import volume_blockers
-from fleetpack.rules.work import runs_to_completion, work_blockers
+from fleetpack.rules.work import work_blockers
+from fleetpack.support import clock
 from fleetpack.support.times import timestamp
+from fleetpack.workloads.base import Workload, comes_back
+from fleetpack.workloads.chain import Siblings
+from fleetpack.workloads.job import runs_to_completion
+from fleetpack.workloads.kinds import workload_named
+from fleetpack.workloads.unasked_gpus import named_card
 
 _DRAINING = Taint(DRAINING_TAINT, effect="NoSchedule")
 _STUCK_AFTER = timedelta(minutes=5)
@@ -39,6 +50,8 @@ _RANK = {reason.value: rank for rank, reason in enumerate(Reason)}
 
 
 class Inspection(Struct, gc=False):
+    """What an inspection of one node has found."""
+
     pod_infos: list[PodInfo]  # those that the drain moves, in name order
     blockers: list[Obstacle]  # the most lasting first
     surging: set[str] = set()  # by `Pod.key`, like the next
@@ -55,7 +68,7 @@ class Inspection(Struct, gc=False):
         return pod.key in self.only_replicas and pod.key not in self.surging
 
     def move(self, info: PodInfo, target: str | None, cards: int) -> Move:
-        """`cards` are the target's, as a bit mask."""
+        """Return the pod's move to `target`. `cards` are the target's, as a bit mask."""
         pod, returns = info.pod, comes_back(info.pod)
         return Move(
             pod.key,
@@ -78,10 +91,10 @@ def inspect_drain(
     methods: Mapping[str, Method] = {},
     moving: Mapping[str, int] = {},
 ) -> Inspection:
-    """What a drain of the node moves now, and what blocks it, our own draining taint aside.
+    """Return what a drain of the node would move now, and what blocks it but our own taint.
 
-    `methods`, by uid, are judged as they are; other pods get the one that suits them. `moving`
-    counts, by workload, the replicas that our own moves have taken out.
+    `methods` holds the planned method by the pod's uid, and is only judged. Other pods get the
+    method that suits them. `moving` counts, by workload, the replicas that we have taken out.
 
     Neither the threshold nor room elsewhere is looked at. Cooldowns and set-aside nodes come from
     `snapshot.history`.
@@ -93,13 +106,8 @@ def inspect_drain(
     return inspection
 
 
-def comes_back(pod: Pod) -> bool:
-    """Whether a controller replaces the pod once it is evicted."""
-    return pod.metadata.controller is not None and not pod.is_static
-
-
 def exclusion(occupancy: Occupancy, rules: PoolRules, *, own_taint: bool = True) -> Obstacle | None:
-    """Why the node is neither a source nor a destination."""
+    """Return why the node is neither a source nor a destination, or None if it may be both."""
     node = occupancy.node
     if node.metadata.deletion_timestamp:
         return Obstacle(Reason.LEAVING, "the node is being deleted")
@@ -116,13 +124,14 @@ def exclusion(occupancy: Occupancy, rules: PoolRules, *, own_taint: bool = True)
 
 
 class Inspector:
-    """Reads only what concerns the pods of the nodes that it is asked about."""
+    """Inspects nodes of one snapshot, and reads only what concerns the pods on those nodes."""
 
     def __init__(self, snapshot: Snapshot, storage: Storage) -> None:
         self.queues = Queues(snapshot)
         self._snapshot, self._storage = snapshot, storage
         self._budgets: dict[str, Budgets] = {}  # by namespace
-        self._surges = Surges(snapshot, storage)
+        self._methods = MethodChooser(snapshot, storage, self.queues)
+        self._siblings = Siblings(snapshot)
         self._workloads: dict[str, Workload] = {}
 
     def inspect(
@@ -132,6 +141,9 @@ class Inspector:
         methods: Mapping[str, Method] = {},
         moving: Mapping[str, int] = {},
     ) -> Inspection:
+        """Return the node's pods that a drain moves, and its blockers. See `inspect_drain`."""
+        rules = rules.on(occupancy.node)
+        protects_pods = rule_set(rules).protects_pods
         found = Inspection([], list(self._node_blockers(occupancy)))
         for info in sorted(occupancy.pod_infos, key=lambda info: info.pod.key):
             pod = info.pod
@@ -139,20 +151,21 @@ class Inspector:
                 found.blockers += _stuck_blockers(pod, self._snapshot.time)
                 continue
             workload = self._workload(pod.workload)
-            found.blockers += pod_opt_outs(pod, workload.opt_outs, rules, self._snapshot.time)
-            if pod.is_static and rule_set(rules).protects_pods:
+            found.blockers += pod_opt_outs(pod, workload, rules)
+            if pod.is_static and protects_pods:
                 found.blockers += _static_blockers(pod)
                 continue
             found.pod_infos.append(info)
-            found.blockers += work_blockers(pod, rules, self._snapshot)
-            if rule_set(rules).protects_pods:
+            found.blockers += work_blockers(pod, workload, rules)
+            if protects_pods:
                 found.blockers += _toleration_blockers(pod)
+                found.blockers += _named_card_blockers(pod)
                 if pod.spec.volumes:
                     found.blockers += volume_blockers(self._storage, pod, rules)
             if pod.is_detached:
                 self._judge_detached(found, pod, methods)
             else:
-                planned, out = methods.get(pod.metadata.uid), moving.get(workload.name, 0)
+                planned, out = methods.get(pod.metadata.uid), moving.get(workload.key, 0)
                 self._judge_move(found, pod, workload, rules, planned, out)
         found.blockers += self._waits(occupancy.node.name, found.pods, rules)
         if rules.waived:
@@ -164,11 +177,13 @@ class Inspector:
         if occupancy.node.name == self._snapshot.own_node:
             message = "fleetpack itself runs here; run it outside the pool"
             yield Obstacle(Reason.OWN_NODE, message, cause="fleetpack's own pod")
+        if refused := missing_permission(self._snapshot):
+            yield refused
         yield from node_opt_outs(occupancy.node)
         yield from occupancy.layout.pins
 
     def _judge_detached(self, found: Inspection, pod: Pod, methods: Mapping[str, Method]) -> None:
-        """Its replacement exists already, so only its own eviction is left to judge."""
+        """Judge a pod in mid-surge. Its replacement exists, so only its eviction is left."""
         found.surging.add(pod.key)
         if obstacle := budget_blocker(pod, self._covering(pod), 1, surging=True):
             found.blockers.append(obstacle)
@@ -185,43 +200,31 @@ class Inspector:
         planned: Method | None,
         moving: int,
     ) -> None:
-        budgets = self._covering(pod)
-        only, spare = workload.is_only(pod), needs_spare(budgets, workload.wanted)
-        must_surge = spare or (only and rules.downtime == "never")
-        wants = rules.surge == "always" or (rules.surge == "needed" and (only or spare))
-        hindrance = None
-        if wants or must_surge or planned == "surge":
-            hindrance = self._surges.hindrance(pod, workload)
-            if not (hindrance or planned == "surge"):
-                hindrance = self._lack_of_quota(pod)
-        surging = planned == "surge" if planned else wants and not hindrance
-        if surging:
+        """Choose how the pod moves, and add whatever keeps it from being replaced in that way."""
+        allowed, blockers = workload_allows_downtime(workload, pod, rules), found.blockers
+        choice = self._methods.choose(
+            pod, workload, self._covering(pod), rules, downtime_allowed=allowed, planned=planned
+        )
+        blockers += choice.blockers
+        if choice.surges:
             found.surging.add(pod.key)
-        if only and comes_back(pod):
+        if workload.is_only_replica(pod):
             found.only_replicas.add(pod.key)
-
-        blockers = found.blockers
-        if surging and hindrance:
-            message = f"pod {pod.key} was to start its replacement first, but {hindrance}"
-            blockers.append(Obstacle(Reason.CANNOT_SURGE, message, pod.key))
-        if only and rules.downtime == "never" and not surging:
-            blockers.append(_downtime(pod, hindrance, rules))
-        if obstacle := budget_blocker(pod, budgets, workload.wanted, surging=surging):
-            blockers.append(_with_surge_advice(obstacle, hindrance, rules) if spare else obstacle)
         if not comes_back(pod):
             return
-        blockers += quota_blockers(self._snapshot, self.queues, pod, surging=surging)
-        if obstacle := image_blocker(self._snapshot, pod):
-            blockers.append(obstacle)
+        blockers += quota_blockers(workload, self.queues, pod, surging=choice.surges)
+        obstacles = [limit_range_blocker(workload, pod), image_blocker(self._snapshot, pod)]
         if not runs_to_completion(pod):
-            blockers += workload.blockers(pod, rules)
-            if obstacle := workload.shortage(pod, moving, surging=surging):
-                blockers.append(obstacle)
+            if not allowed:
+                blockers += missing_evidence(pod, workload, self._siblings)
+            blockers += owner_blockers(pod, workload, rules)
+            obstacles.append(shortage(pod, workload, moving, surging=choice.surges))
+        blockers += filter(None, obstacles)
 
-    def _workload(self, name: str) -> Workload:
-        if name not in self._workloads:
-            self._workloads[name] = Workload(self._snapshot, name)
-        return self._workloads[name]
+    def _workload(self, key: str) -> Workload:
+        if key not in self._workloads:
+            self._workloads[key] = workload_named(self._snapshot, key)
+        return self._workloads[key]
 
     def _covering(self, pod: Pod) -> list[Budget]:
         namespace = pod.metadata.namespace
@@ -229,11 +232,8 @@ class Inspector:
             self._budgets[namespace] = Budgets(self._snapshot.within(BUDGETS, namespace))
         return self._budgets[namespace].covering(pod)
 
-    def _lack_of_quota(self, pod: Pod) -> str | None:
-        full = next(quota_blockers(self._snapshot, self.queues, pod, surging=True), None)
-        return f"{full.cause} can't hold both pods" if full else None
-
     def _waits(self, node: str, pods: Sequence[Pod], rules: PoolRules) -> Iterator[Obstacle]:
+        """Yield what earlier drains make the node wait for: a failed drain, or a recent move."""
         history, now = self._snapshot.history, self._snapshot.time
         aside = history.set_aside.get(node)
         if aside and now < aside.until:
@@ -255,9 +255,9 @@ class Inspector:
 
 
 def _stuck_blockers(pod: Pod, now: datetime) -> Iterator[Obstacle]:
-    """Moving the others would not empty the node."""
+    """Yield an obstacle if the terminating pod is overdue, and so would keep the node in use."""
     due = pod.metadata.deletion_timestamp  # the end of its grace period
-    if due and now - due > _STUCK_AFTER:
+    if due and now - clock.reading_at(due) > _STUCK_AFTER:
         message = f"pod {pod.key} should have been gone at {timestamp(due)}; see to its finalizers"
         yield Obstacle(Reason.STUCK_POD, message, pod.key, cause="a pod that is stuck terminating")
 
@@ -283,30 +283,12 @@ def _toleration_blockers(pod: Pod) -> Iterator[Obstacle]:
         )
 
 
-def _downtime(pod: Pod, hindrance: str | None, rules: PoolRules) -> Obstacle:
-    stays = f"pod {pod.key} is an only replica, and the policy has {PREFIX}downtime: never"
-    if hindrance:
-        return Obstacle(
-            Reason.DOWNTIME,
-            f"{stays}; it can't start its replacement first, since {hindrance}",
+def _named_card_blockers(pod: Pod) -> Iterator[Obstacle]:
+    if card := named_card(pod):
+        yield Obstacle(
+            Reason.PINNED_DEVICE,
+            f"pod {pod.key} names the card {card} in its environment, which no other node has; "
+            "have it request a GPU",
             pod.key,
-            cause="an only replica that can't run twice",
-            option=("downtime", "allow"),
+            cause="a card that is named in a pod's environment",
         )
-    if rules.surge != "never":
-        return Obstacle(Reason.DOWNTIME, f"{stays}; it was planned as a plain eviction", pod.key)
-    return _with_surge_advice(Obstacle(Reason.DOWNTIME, stays, pod.key), None, rules)
-
-
-def _with_surge_advice(obstacle: Obstacle, hindrance: str | None, rules: PoolRules) -> Obstacle:
-    if hindrance and rules.surge != "never":
-        advice = f"it can't start its replacement first, since {hindrance}"
-        return replace(obstacle, message=f"{obstacle.message}; {advice}")
-    if hindrance or rules.surge != "never":
-        return obstacle
-    return replace(
-        obstacle,
-        message=f"{obstacle.message}; {PREFIX}surge: needed would start its replacement first",
-        cause="the need for a spare replica",
-        option=("surge", "needed"),
-    )

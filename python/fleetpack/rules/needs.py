@@ -1,4 +1,4 @@
-"""What consolidation reads from a cluster."""
+"""Lists what consolidation reads from a cluster. The job's roles are made from this list."""
 
 from fleetpack.gpus import ways
 from fleetpack.model import resources
@@ -7,7 +7,8 @@ from fleetpack.model.pods import MIRROR_ANNOTATION
 from fleetpack.model.snapshot import Need
 from fleetpack.rules.gangs import ANNOTATIONS as _GANGS
 from fleetpack.rules.opt_outs import ANNOTATIONS as _OPT_OUTS
-from fleetpack.rules.templates import SET_BY_VPA
+from fleetpack.rules.surge_hindrances import OTHER_METRICS
+from fleetpack.workloads.templates import SET_BY_VPA
 
 _POD_GROUP_FIELDS = (
     "minMember",
@@ -31,6 +32,12 @@ NEEDS: tuple[Need, ...] = (
     Need(resources.VOLUMES),
     Need(resources.NAMESPACES, annotations=_OPT_OUTS),
     Need(resources.POD_GROUPS, fields=tuple(f"spec.{name}" for name in _POD_GROUP_FIELDS)),
+    Need(
+        resources.VOLCANO_POD_GROUPS,
+        fields=("spec.minMember", "spec.minTaskMember", "spec.queue"),
+        optional=True,
+    ),
+    Need(resources.KUBERNETES_POD_GROUPS, fields=("spec.schedulingPolicy",), optional=True),
     Need(resources.DEPLOYMENTS, annotations=_OPT_OUTS, optional=True, watched=True),
     Need(resources.STATEFUL_SETS, annotations=_OPT_OUTS, optional=True, watched=True),
     # A Deployment keeps ten old ReplicaSets, and itself says all that we need of them.
@@ -41,6 +48,9 @@ NEEDS: tuple[Need, ...] = (
         watched=True,
         selector=f"!{REVISION_LABEL}",
     ),
+    Need(resources.ROLLOUTS, annotations=_OPT_OUTS, optional=True, watched=True),
+    Need(resources.POD_AUTOSCALERS, annotations=(OTHER_METRICS,), optional=True),
+    Need(resources.LIMIT_RANGES, optional=True),
     Need(resources.JOBS, annotations=_OPT_OUTS, optional=True),
     Need(resources.CRON_JOBS, annotations=_OPT_OUTS, optional=True),
     Need(resources.QUOTAS, optional=True, watched=True),

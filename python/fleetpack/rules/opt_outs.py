@@ -3,10 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime
 from fnmatch import fnmatchcase
-from typing import NamedTuple
 
-from fleetpack.fleet.workloads import owners_above
-from fleetpack.model import resources
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.names import DO_NOT_DISRUPT, PREFIX
 from fleetpack.model.nodes import Node
@@ -14,8 +11,9 @@ from fleetpack.model.objects import Metadata
 from fleetpack.model.pods import Pod
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
-from fleetpack.model.snapshot import Snapshot
+from fleetpack.rules.consent import holders_above
 from fleetpack.support.times import parse_duration, timestamp
+from fleetpack.workloads.base import Workload
 
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _KARPENTER = "karpenter.sh/do-not-disrupt"
@@ -49,44 +47,30 @@ _ANY_ON_PODS = frozenset(_ON_PODS)
 ANNOTATIONS = (f"{PREFIX}*", "cluster-autoscaler.kubernetes.io/*", *_ON_NODES, *_ON_PODS)
 
 
-class Inherited(NamedTuple):
-    holder: str
-    value: str
-
-
 def marked_safe(pod: Pod) -> bool:
+    """Return whether the pod says that its local data and its progress may be lost."""
     return pod.metadata.annotations.get(SAFE_TO_EVICT, "").lower() == "true"
 
 
 def node_opt_outs(node: Node) -> Iterator[Obstacle]:
+    """Yield each annotation or label that forbids draining the node."""
     for key, value in _set(node.metadata, _ON_NODES):
         yield _opted_out("the node", key, value, None)
 
 
-def inherited_opt_outs(snapshot: Snapshot, workload: str) -> list[Inherited]:
-    """Those on the workload's owners and on its Namespace."""
-    holders = list(owners_above(snapshot, workload))
-    if namespace := snapshot.find(resources.NAMESPACES, workload.partition("/")[0]):
-        holders.append(("Namespace", namespace.metadata))
-    return [
-        Inherited(f"the {kind} {holder.name}", value)
-        for kind, holder in holders
-        for _, value in _set(holder, (DO_NOT_DISRUPT,))
-    ]
-
-
-def pod_opt_outs(
-    pod: Pod, inherited: list[Inherited], rules: PoolRules, now: datetime
-) -> Iterator[Obstacle]:
+def pod_opt_outs(pod: Pod, workload: Workload, rules: PoolRules) -> Iterator[Obstacle]:
+    """Yield each opt-out on the pod, its owners or its Namespace, and the policy's exclusions."""
     metadata = pod.metadata
     if not _ANY_ON_PODS.isdisjoint((*metadata.annotations, *metadata.labels)):
-        yield from _own_opt_outs(pod, now)
-    for holder, value in inherited:
-        yield _opted_out(f"{holder} of pod {pod.key}", DO_NOT_DISRUPT, value, pod.key)
-    if any(fnmatchcase(metadata.namespace, pattern) for pattern in rules.exclude_namespaces):
-        yield _excluded(pod, "exclude-namespaces")
-    if rules.exclude_pods and rules.exclude_pods.matches(metadata.labels):
-        yield _excluded(pod, "exclude-pods")
+        yield from _own_opt_outs(pod, workload.snapshot.time)
+    for kind, holder in holders_above(workload):
+        for key, value in _set(holder, (DO_NOT_DISRUPT,)):
+            yield _opted_out(f"the {kind} {holder.name} of pod {pod.key}", key, value, pod.key)
+    for each in rules.policies:
+        if any(fnmatchcase(metadata.namespace, pattern) for pattern in each.exclude_namespaces):
+            yield _excluded(pod, each.policy, "exclude-namespaces")
+        if each.exclude_pods and each.exclude_pods.matches(metadata.labels):
+            yield _excluded(pod, each.policy, "exclude-pods")
 
 
 def _own_opt_outs(pod: Pod, now: datetime) -> Iterator[Obstacle]:
@@ -100,6 +84,7 @@ def _own_opt_outs(pod: Pod, now: datetime) -> Iterator[Obstacle]:
 
 
 def _set(metadata: Metadata, keys: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    """Yield those of the keys that the object sets so as to forbid a move, with their values."""
     for key in keys:
         values = (
             metadata.annotations.get(key),
@@ -112,14 +97,14 @@ def _set(metadata: Metadata, keys: tuple[str, ...]) -> Iterator[tuple[str, str]]
 
 
 def _means_no(key: str, value: str) -> bool:
-    """Any value but the one that plainly allows it counts: a slip must not cost a workload."""
+    """Return whether the value forbids a move. A mistyped value does, so a slip costs nothing."""
     if key == _KOORDINATOR:
         return value == _KOORDINATOR_NEVER
     return key == _DESCHEDULER or value.lower() != ("true" if key == SAFE_TO_EVICT else "false")
 
 
 def _protected_until(pod: Pod, value: str) -> datetime | None:
-    """Karpenter also takes a duration, counted from the pod's start."""
+    """Return when the opt-out ends, if its value is a duration from the pod's start."""
     try:
         return pod.status.start_time + parse_duration(value) if pod.status.start_time else None
     except (ValueError, OverflowError):
@@ -131,6 +116,6 @@ def _opted_out(who: str, key: str, value: str, pod: str | None) -> Obstacle:
     return Obstacle(Reason.OPTED_OUT, message, pod, cause=key)
 
 
-def _excluded(pod: Pod, option: str) -> Obstacle:
-    message = f"the policy's {PREFIX}{option} keeps pod {pod.key} where it is"
+def _excluded(pod: Pod, policy: str, option: str) -> Obstacle:
+    message = f"{PREFIX}{option} of the policy {policy} keeps pod {pod.key} where it is"
     return Obstacle(Reason.EXCLUDED, message, pod.key, cause=PREFIX + option)

@@ -1,97 +1,109 @@
-"""Whether a pod's replacement can start while the pod still runs."""
+"""Chooses between a surge and a plain eviction for each pod.
 
-from collections.abc import Iterator, Mapping
-from functools import cached_property
+In a surge, the pod is detached from its ReplicaSet, which starts a replacement while the old pod
+goes on serving. A surge is needed wherever an eviction would be harsher than the workload's own
+rollout. If it is needed but impossible, a workload with other Ready replicas gives up one of them,
+and an only replica stays unless its downtime is allowed. `surge_hindrances` says what makes a
+surge impossible, and `drains.surge` detaches and restores pods.
+"""
 
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from fleetpack.fleet.queues import Queues
 from fleetpack.fleet.storage import Storage
-from fleetpack.model import resources
-from fleetpack.model.names import DETACHED_LABEL, REVISION_LABEL
-from fleetpack.model.owners import NetworkPolicy
+from fleetpack.model.budgets import Budget
+from fleetpack.model.consolidations import Method, Obstacle
+from fleetpack.model.names import PREFIX
 from fleetpack.model.pods import Pod
-from fleetpack.model.selectors import LabelSelector
+from fleetpack.model.reasons import Reason
+from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.rules.owners import Workload
-
-_MANY_NODES = frozenset({"ReadWriteMany", "ReadOnlyMany"})
-
-_Picker = tuple[str, LabelSelector]  # who it is, and its selector
-
-
-class Surges:
-    def __init__(self, snapshot: Snapshot, storage: Storage) -> None:
-        self._snapshot, self._storage = snapshot, storage
-        self._by_namespace: dict[str, list[_Picker]] = {}
-
-    def hindrance(self, pod: Pod, workload: Workload) -> str | None:
-        """Why it can't, quotas and room aside."""
-        if workload.kind != "Deployment":
-            return "only a Deployment's pods can run twice"
-        if workload.owner is None:
-            return "its Deployment can't be read"
-        if strategy := workload.owner.spec.strategy:
-            if strategy.type == "Recreate":
-                return "its Deployment's strategy is Recreate"
-            if strategy.rolling_update and strategy.rolling_update.max_surge in (0, "0", "0%"):
-                return "its Deployment has maxSurge: 0"
-        for name, _ in self._storage.volumes(pod):
-            claim = self._storage.claim(pod, name)
-            if claim is None or _MANY_NODES.isdisjoint(claim.spec.access_modes):
-                modes = "/".join(claim.spec.access_modes) if claim else ""
-                return f"its claim {name} is {modes or 'not known to serve two nodes'}"
-        if picker := self._picks_by_revision(pod):
-            return f"{picker} selects it by {REVISION_LABEL}"
-        if "surge" in self._snapshot.history.denied:
-            return "the job may not patch pods (`fleetpack install --allow surge` lets it)"
-        return None
-
-    def _picks_by_revision(self, pod: Pod) -> str | None:
-        """Something that would lose the pod, or gain it, when it is detached."""
-        namespace, labels = pod.metadata.namespace, pod.metadata.labels
-        if namespace not in self._by_namespace:
-            pickers = (*filter(_reads_revision, self._pickers(namespace)), *self._from_afar)
-            self._by_namespace[namespace] = sorted(pickers, key=lambda picker: picker[0])
-        for name, selector in self._by_namespace[namespace]:
-            if selector.matches(labels) != selector.matches(_detached(labels)):
-                return name
-        return None
-
-    def _pickers(self, namespace: str) -> Iterator[_Picker]:
-        within = self._snapshot.within
-        for service in within(resources.SERVICES, namespace):
-            if REVISION_LABEL in service.spec.selector:
-                yield f"the Service {service.metadata.name}", LabelSelector(service.spec.selector)
-        for budget in within(resources.BUDGETS, namespace):
-            if budget.spec.selector:
-                yield f"the PodDisruptionBudget {budget.metadata.name}", budget.spec.selector
-        for policy in within(resources.NETWORK_POLICIES, namespace):
-            yield _named(policy), policy.spec.pod_selector
-            yield from _peers(policy, abroad=False)
-
-    @cached_property
-    def _from_afar(self) -> list[_Picker]:
-        policies = self._snapshot.items.get(resources.NETWORK_POLICIES.key, ())
-        peers = (peer for policy in policies for peer in _peers(policy, abroad=True))
-        return list(filter(_reads_revision, peers))
+from fleetpack.rules.admission import quota_blockers
+from fleetpack.rules.budgets import budget_blocker, needs_spare
+from fleetpack.rules.consent import ALLOW_DOWNTIME, CONSENT_ADVICE
+from fleetpack.rules.surge_hindrances import Hindrances
+from fleetpack.workloads.base import Workload
 
 
-def _peers(policy: NetworkPolicy, *, abroad: bool) -> Iterator[_Picker]:
-    for rule in (*policy.spec.ingress, *policy.spec.egress):
-        for peer in (*rule.sources, *rule.to):
-            if peer.pod_selector and (peer.namespace_selector is not None) == abroad:
-                yield _named(policy), peer.pod_selector
+class Choice(NamedTuple):
+    surges: bool
+    blockers: list[Obstacle]  # what forbids moving the pod in the chosen way
 
 
-def _named(policy: NetworkPolicy) -> str:
-    return f"the NetworkPolicy {policy.metadata.namespace}/{policy.metadata.name}"
+class MethodChooser:
+    """Makes that choice for the pods of one snapshot."""
+
+    def __init__(self, snapshot: Snapshot, storage: Storage, queues: Queues) -> None:
+        self._hindrances, self._queues = Hindrances(snapshot, storage), queues
+
+    def choose(
+        self,
+        pod: Pod,
+        workload: Workload,
+        budgets: list[Budget],
+        rules: PoolRules,
+        *,
+        downtime_allowed: bool,
+        planned: Method | None,
+    ) -> Choice:
+        """Return how the pod moves. A `planned` method is only judged, and never changed."""
+        alone, spare = workload.stands_alone(pod), needs_spare(budgets, workload.wanted)
+        protected = alone and not downtime_allowed
+        wants = rules.surge == "always" or (
+            rules.surge == "needed" and (alone or spare or workload.rolls_out_at_full_strength)
+        )
+        hindrance = None
+        if wants or spare or protected or planned == "surge":
+            hindrance = self._hindrances.first(pod, workload)
+            # A drain waits for quota, which may come back. A plan doesn't count on that.
+            if not (hindrance or planned == "surge"):
+                hindrance = self._lack_of_quota(pod, workload)
+        surges = planned == "surge" if planned else wants and not hindrance
+
+        blockers = []
+        if surges and hindrance:
+            message = f"pod {pod.key} was to start its replacement first, but {hindrance}"
+            blockers.append(Obstacle(Reason.CANNOT_SURGE, message, pod.key))
+        if protected and not surges:
+            blockers.append(_downtime(pod, hindrance, rules))
+        if obstacle := budget_blocker(pod, budgets, workload.wanted, surging=surges):
+            blockers.append(_with_surge_advice(obstacle, hindrance, rules) if spare else obstacle)
+        return Choice(surges, blockers)
+
+    def _lack_of_quota(self, pod: Pod, workload: Workload) -> str | None:
+        full = next(quota_blockers(workload, self._queues, pod, surging=True), None)
+        return f"{full.cause} can't hold both pods" if full else None
 
 
-def _reads_revision(picker: _Picker) -> bool:
-    _, selector = picker
-    expressions = selector.match_expressions
-    return REVISION_LABEL in selector.match_labels or any(
-        expression.key == REVISION_LABEL for expression in expressions
+def _downtime(pod: Pod, hindrance: str | None, rules: PoolRules) -> Obstacle:
+    """Explain why an only replica that doesn't surge has to stay."""
+    stays = f"pod {pod.key} is an only replica, whose service an eviction would take down"
+    if hindrance:
+        return Obstacle(
+            Reason.DOWNTIME,
+            f"pod {pod.key} is an only replica that can't start its replacement first, since "
+            f"{hindrance}; accept a gap in service with {CONSENT_ADVICE}",
+            pod.key,
+            cause="an only replica that can't run twice",
+            option=ALLOW_DOWNTIME,
+        )
+    if rules.surge != "never":
+        return Obstacle(Reason.DOWNTIME, f"{stays}; it was planned as a plain eviction", pod.key)
+    return _with_surge_advice(Obstacle(Reason.DOWNTIME, stays, pod.key), None, rules)
+
+
+def _with_surge_advice(obstacle: Obstacle, hindrance: str | None, rules: PoolRules) -> Obstacle:
+    """Add to an obstacle that a surge would lift why there is no surge, or how to get one."""
+    if hindrance and rules.surge != "never":
+        advice = f"it can't start its replacement first, since {hindrance}"
+        return replace(obstacle, message=f"{obstacle.message}; {advice}")
+    if hindrance or rules.surge != "never":
+        return obstacle
+    return replace(
+        obstacle,
+        message=f"{obstacle.message}; {PREFIX}surge: needed would start its replacement first",
+        cause="the need for a spare replica",
+        option=("surge", "needed"),
     )
-
-
-def _detached(labels: Mapping[str, str]) -> dict[str, str]:
-    return {DETACHED_LABEL if key == REVISION_LABEL else key: text for key, text in labels.items()}

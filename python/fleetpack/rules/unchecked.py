@@ -1,49 +1,77 @@
-"""What a plan had to take on trust, because the snapshot lacks the objects that would tell."""
+"""Deals with checks that can't be made, because the snapshot lacks the objects that they need.
+
+A job that the cluster refuses such objects evicts nothing. `scan` and a plan of a dump change
+nothing anyway, so they go on, and warn of what they took on trust.
+"""
 
 from collections.abc import Iterator, Sequence
 
 from fleetpack.fleet.queues import is_kai_pod
 from fleetpack.model import resources
+from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.pods import Pod
+from fleetpack.model.reasons import Reason
 from fleetpack.model.resources import Resource
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.support.wording import listed
+from fleetpack.workloads.base import WorkloadRef
+from fleetpack.workloads.kinds import OWNER_RESOURCES
 
 _OWNERS = "owners' replica counts, rollouts, templates and opt-outs"
-_SELECTORS = "selectors that a surge would upset"
+_SURGES = "selectors and autoscalers that a surge would upset"
 _CHECKS = {
-    resources.DEPLOYMENTS: _OWNERS,
-    resources.REPLICA_SETS: _OWNERS,
-    resources.STATEFUL_SETS: _OWNERS,
+    **dict.fromkeys(OWNER_RESOURCES, _OWNERS),
     resources.JOBS: "opt-outs on Jobs",
     resources.NAMESPACES: "opt-outs on Namespaces",
     resources.QUOTAS: "quotas",
+    resources.LIMIT_RANGES: "quotas",
     resources.QUEUES: "quotas",
     resources.CSI_NODES: "limits on attached volumes",
-    resources.SERVICES: _SELECTORS,
-    resources.NETWORK_POLICIES: _SELECTORS,
+    resources.SERVICES: _SURGES,
+    resources.NETWORK_POLICIES: _SURGES,
+    resources.POD_AUTOSCALERS: _SURGES,
 }
+_CONCERN_EVERY_POD = (resources.NAMESPACES, resources.QUOTAS, resources.LIMIT_RANGES)
+
+
+def missing_permission(snapshot: Snapshot) -> Obstacle | None:
+    """Return the obstacle that every node has while the job may not read what a check needs."""
+    if not snapshot.forbidden:
+        return None
+    names = listed(snapshot.forbidden, len(snapshot.forbidden))
+    return Obstacle(
+        Reason.MISSING_PERMISSION,
+        f"nothing is evicted, since fleetpack lacks the permission to list {names}; run "
+        "`fleetpack install` again, or apply the roles that it prints",
+        cause="a missing permission",
+    )
 
 
 def unchecked(snapshot: Snapshot, pods: Sequence[Pod], rules: PoolRules) -> Iterator[str]:
-    """`pods` are those that the policy might move. Pools get the same words, so they merge."""
-    if not pods:
+    """Yield warnings of the checks that were skipped for `pods`, which the policy might move.
+
+    Every pool gets the same words, so that a report shows each warning once.
+    """
+    if refused := missing_permission(snapshot):
+        yield refused.message
+    if refused or not pods:
         return
     surges = rules.surge != "never"
 
     def matters(kind: Resource) -> bool:
-        if _CHECKS[kind] == _SELECTORS:
+        if _CHECKS[kind] == _SURGES:
             return surges
-        always = kind in (resources.NAMESPACES, resources.QUOTAS)
-        return always or bool(snapshot.grouped(resources.PODS, _kinds_of_concern, kind.kind))
+        return kind in _CONCERN_EVERY_POD or bool(
+            snapshot.grouped(resources.PODS, _kinds_of_concern, kind.kind)
+        )
 
     if missing := [kind for kind in _CHECKS if not snapshot.captured(kind) and matters(kind)]:
         names = listed([kind.plural for kind in missing], len(_CHECKS))
         checks = "; ".join(dict.fromkeys(_CHECKS[kind] for kind in missing))
         yield (
             f"the snapshot lacks {names}, so these went unchecked: {checks}. Add them to the dump, "
-            "or let the job read them with `fleetpack install`"
+            "or take it with `fleetpack snapshot`"
         )
     if surges and resources.DEPLOYMENTS in missing:
         yield "no replacement starts first, since Deployments can't be read"
@@ -55,10 +83,11 @@ def unchecked(snapshot: Snapshot, pods: Sequence[Pod], rules: PoolRules) -> Iter
 
 
 def _kinds_of_concern(pod: Pod) -> Iterator[str]:
+    """Yield the kinds of object that bear on this pod's move."""
     if pod.is_daemon:  # most of a large cluster's pods, and none of them moves
         return
     if pod.metadata.owner_references and not pod.finished:
-        yield pod.workload.split("/")[1]
+        yield WorkloadRef.parse(pod.workload).kind
     if is_kai_pod(pod):
         yield resources.QUEUES.kind
     if pod.spec.volumes and any(volume.persistent_volume_claim for volume in pod.spec.volumes):

@@ -1,54 +1,27 @@
-"""Volumes whose data a move would lose, or that a replacement could not mount."""
+"""Finds volumes whose data a move would lose, or that a replacement could not mount."""
 
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from fleetpack.fleet.storage import Storage
+from fleetpack.fleet.storage import Storage, is_on_one_node
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.names import PREFIX
 from fleetpack.model.pods import Pod, Volume
 from fleetpack.model.reasons import Reason
-from fleetpack.model.rules import PoolRules
+from fleetpack.model.rules import NO_DISPOSABLE_VOLUMES, PoolRules
 from fleetpack.rules.opt_outs import SAFE_TO_EVICT, marked_safe
+from fleetpack.rules.rebuilt_volumes import is_rebuilt, is_sidecar_scratch, is_tensor_fusions
 from fleetpack.support.wording import listed
 
-SIDECARS = "sidecars"
+SIDECARS = "sidecars"  # in `disposable-volumes`, it stands for all known sidecars' volumes
 _SAFE_VOLUMES = f"{SAFE_TO_EVICT}-local-volumes"
-_SIDECAR_VOLUMES = (
-    "workload-socket",  # Istio's, like the next four
-    "credential-socket",
-    "workload-certs",
-    "istio-data",
-    "istio-envoy",
-    "linkerd-proxy-init-xtables-lock",
-    "kuma-sidecar-tmp",
-    "consul-connect-inject-data",
-    "opentelemetry-auto-instrumentation*",
-    "datadog-auto-instrumentation*",
-    "gke-gcsfuse-tmp",  # not its buffer, which holds writes that aren't uploaded yet
-    "socket-dir",  # shared by a CSI controller's sidecars
-    "tmp-dir",  # metrics-server's own certificate
-)
-
-
-def lost_volumes(pod: Pod, rules: PoolRules) -> list[Volume]:
-    """Those on the node's disk that nobody has called disposable."""
-    if marked_safe(pod):
-        return []
-    exempt = pod.metadata.annotations.get(_SAFE_VOLUMES, "").replace(" ", "").split(",")
-    return [
-        volume
-        for volume in pod.spec.volumes
-        if (volume.host_path or (volume.empty_dir and not volume.empty_dir.medium))
-        and volume.name not in exempt
-        and not (volume.empty_dir and _is_listed(volume.name, rules.disposable_volumes))
-    ]
 
 
 def volume_blockers(storage: Storage, pod: Pod, rules: PoolRules) -> Iterator[Obstacle]:
+    """Yield each claim that ties the pod to its node, and each volume whose data would be lost."""
     yield from _claim_blockers(storage, pod)
     by_entry: dict[str, list[str]] = {}
-    for volume in lost_volumes(pod, rules):
+    for volume in _lost_volumes(storage, pod, rules):
         if volume.host_path:
             yield Obstacle(
                 Reason.LOCAL_STORAGE,
@@ -58,7 +31,7 @@ def volume_blockers(storage: Storage, pod: Pod, rules: PoolRules) -> Iterator[Ob
                 cause=f"the hostPath {volume.name}",
             )
         else:
-            entry = SIDECARS if _is_listed(volume.name, (SIDECARS,)) else volume.name
+            entry = SIDECARS if is_sidecar_scratch(volume) else volume.name
             by_entry.setdefault(entry, []).append(volume.name)
     for entry, names in by_entry.items():
         yield Obstacle(
@@ -71,11 +44,31 @@ def volume_blockers(storage: Storage, pod: Pod, rules: PoolRules) -> Iterator[Ob
         )
 
 
-def _is_listed(name: str, patterns: tuple[str, ...]) -> bool:
-    return any(
-        _is_listed(name, _SIDECAR_VOLUMES) if pattern == SIDECARS else fnmatchcase(name, pattern)
-        for pattern in patterns
-    )
+def _lost_volumes(storage: Storage, pod: Pod, rules: PoolRules) -> Iterator[Volume]:
+    """Yield the volumes that stay behind or are deleted with the pod, and that may hold data."""
+    if marked_safe(pod):
+        return
+    given_up = pod.metadata.annotations.get(_SAFE_VOLUMES, "").replace(" ", "").split(",")
+    for volume in pod.spec.volumes:
+        on_disk = volume.empty_dir is not None and not volume.empty_dir.medium
+        if not (on_disk or volume.host_path or volume.ephemeral):
+            continue
+        if volume.name in given_up or is_tensor_fusions(pod, volume):
+            continue
+        if volume.host_path or not _is_disposable(storage, pod, volume, rules.disposable_volumes):
+            yield volume
+
+
+def _is_disposable(storage: Storage, pod: Pod, volume: Volume, entries: tuple[str, ...]) -> bool:
+    patterns = (entry for entry in entries if entry not in (SIDECARS, NO_DISPOSABLE_VOLUMES))
+    if any(fnmatchcase(volume.name, pattern) for pattern in patterns):
+        return True
+    if NO_DISPOSABLE_VOLUMES in entries:
+        return SIDECARS in entries and is_sidecar_scratch(volume)
+    # Nothing says that another node has such a disk, from which to make the volume again.
+    if (bound := storage.ephemeral(pod, volume)) and is_on_one_node(bound):
+        return False
+    return is_rebuilt(pod, volume) or is_sidecar_scratch(volume)
 
 
 def _claim_blockers(storage: Storage, pod: Pod) -> Iterator[Obstacle]:
@@ -87,7 +80,7 @@ def _claim_blockers(storage: Storage, pod: Pod) -> Iterator[Obstacle]:
                 f"uses the claim {name}, whose volume is not in the snapshot, so where it can run "
                 "is unknown; capture PersistentVolumes and their claims"
             )
-        elif bound.spec.local or bound.spec.host_path:
+        elif is_on_one_node(bound):
             reason, cause = Reason.LOCAL_STORAGE, "a PersistentVolume on a node's disk"
             what = (
                 f"uses the volume {bound.metadata.name} on this node's disk; move its data to "

@@ -1,4 +1,7 @@
-"""Pods whose work an eviction would end, because nothing takes it up again where it stopped."""
+"""Finds pods whose work an eviction would end, because no replacement takes the work up again.
+
+Allowing downtime lifts none of these obstacles.
+"""
 
 from collections.abc import Iterator
 
@@ -7,55 +10,56 @@ from fleetpack.model.names import PREFIX
 from fleetpack.model.pods import Pod
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
-from fleetpack.model.snapshot import Snapshot
 from fleetpack.rules.gangs import gang_of
 from fleetpack.rules.opt_outs import SAFE_TO_EVICT, marked_safe
 from fleetpack.rules.rule_sets import rule_set
+from fleetpack.workloads.base import Workload
+from fleetpack.workloads.job import runs_to_completion
+from fleetpack.workloads.multi_node import is_ray_pod, spans_nodes
+from fleetpack.workloads.notebooks import is_notebook
 
 
-def runs_to_completion(pod: Pod) -> bool:
-    """Workflow steps and training operators' pods are jobs too, and many are never retried."""
-    owner = pod.metadata.controller
-    return owner is not None and (pod.spec.restart_policy != "Always" or owner.kind == "Job")
+def work_blockers(pod: Pod, workload: Workload, rules: PoolRules) -> Iterator[Obstacle]:
+    """Yield each kind of work that would be lost with the pod."""
 
+    def stays(reason: Reason, what: str, cause: str) -> Obstacle:
+        return Obstacle(reason, f"pod {pod.key} {what}", pod.key, cause=cause)
 
-def work_blockers(pod: Pod, rules: PoolRules, snapshot: Snapshot) -> Iterator[Obstacle]:
-    owner = pod.metadata.controller
-    if not (owner or rules.evict_ownerless or marked_safe(pod) or pod.is_static or pod.is_detached):
+    owner, given_up = pod.metadata.controller, marked_safe(pod)
+    ownerless = not (owner or rules.evict_ownerless or given_up or pod.is_static or pod.is_detached)
+    if not given_up and is_notebook(pod, workload):
+        what = (
+            "is somebody's notebook, whose running work would be lost; wait for its user to stop "
+            "it, or have idle notebooks culled"
+        )
+        yield stays(Reason.OWNERLESS_POD if ownerless else Reason.NOTEBOOK, what, "a notebook")
+    elif ownerless:
         yield _ownerless(pod)
     if not rule_set(rules).protects_pods:
         return
     if _runs_virtual_machine(pod):
-        message = f"pod {pod.key} runs a virtual machine; migrate or stop it"
-        yield Obstacle(Reason.VIRTUAL_MACHINE, message, pod.key, cause="a virtual machine")
+        what = "runs a virtual machine; migrate or stop it"
+        yield stays(Reason.VIRTUAL_MACHINE, what, "a virtual machine")
         return
-    if gang := gang_of(snapshot, pod):
+    if gang := gang_of(workload.snapshot, pod):
         end = "wait for the gang to finish" if runs_to_completion(pod) else "move them by hand"
-        yield Obstacle(
-            Reason.GANG,
-            f"pod {pod.key} belongs to the gang {gang}, whose other pods would stop with it; {end}",
-            pod.key,
-            cause="a gang",
+        what = f"belongs to the gang {gang}, whose other pods would stop with it; {end}"
+        yield stays(Reason.GANG, what, "a gang")
+    elif spans_nodes(pod, workload):
+        what = "runs part of a model whose other parts would stop with it; move them by hand"
+        yield stays(Reason.MULTI_NODE, what, "a model across several pods")
+    elif not given_up and is_ray_pod(pod, workload):
+        what = "belongs to a Ray cluster, which would lose its actors and objects; move it by hand"
+        yield stays(Reason.MULTI_NODE, what, "a Ray cluster")
+    if owner and runs_to_completion(pod) and not given_up:
+        what = (
+            f"of {owner.kind} {owner.name} would lose its progress; wait for it to finish, or "
+            f'annotate it with {SAFE_TO_EVICT}: "true"'
         )
-    if owner and runs_to_completion(pod) and not marked_safe(pod):
-        yield Obstacle(
-            Reason.RUNNING_JOB,
-            f"pod {pod.key} of {owner.kind} {owner.name} would lose its progress; wait for it to "
-            f'finish, or annotate it with {SAFE_TO_EVICT}: "true"',
-            pod.key,
-            cause="a running job",
-        )
+        yield stays(Reason.RUNNING_JOB, what, "a running job")
 
 
 def _ownerless(pod: Pod) -> Obstacle:
-    if pod.metadata.labels.get("component") == "singleuser-server":  # JupyterHub's
-        return Obstacle(
-            Reason.OWNERLESS_POD,
-            f"pod {pod.key} is somebody's notebook, which would stop and not come back; wait for "
-            "its user to stop it, or have JupyterHub cull idle servers",
-            pod.key,
-            cause="a notebook",
-        )
     advice = "give it one" if pod.spec.restart_policy == "Always" else "wait for it to finish"
     return Obstacle(
         Reason.OWNERLESS_POD,

@@ -76,6 +76,7 @@ def _read(inputs: Inputs) -> Snapshot:
         items={key: found for key, found in snapshot.items.items() if key not in managed},
         definitions={},
         inventory=None,
+        forbidden=(),
         history=structs.replace(snapshot.history, denied=()),
     )
 

@@ -45,6 +45,12 @@ rules:
   verbs:
   - watch
 - apiGroups:
+  - argoproj.io
+  resources:
+  - rollouts
+  verbs:
+  - watch
+- apiGroups:
   - policy
   resources:
   - poddisruptionbudgets

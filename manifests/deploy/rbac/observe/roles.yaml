@@ -9,6 +9,7 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - limitranges
   - namespaces
   - nodes
   - persistentvolumeclaims
@@ -35,6 +36,18 @@ rules:
   - deployments
   - replicasets
   - statefulsets
+  verbs:
+  - list
+- apiGroups:
+  - argoproj.io
+  resources:
+  - rollouts
+  verbs:
+  - list
+- apiGroups:
+  - autoscaling
+  resources:
+  - horizontalpodautoscalers
   verbs:
   - list
 - apiGroups:
@@ -72,10 +85,22 @@ rules:
   verbs:
   - list
 - apiGroups:
+  - scheduling.k8s.io
+  resources:
+  - podgroups
+  verbs:
+  - list
+- apiGroups:
   - scheduling.run.ai
   resources:
   - podgroups
   - queues
+  verbs:
+  - list
+- apiGroups:
+  - scheduling.volcano.sh
+  resources:
+  - podgroups
   verbs:
   - list
 - apiGroups:

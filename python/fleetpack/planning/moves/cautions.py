@@ -21,11 +21,13 @@ from fleetpack.rules.unchecked import unchecked
 from fleetpack.rules.volumes import volume_blockers
 from fleetpack.rules.work import work_blockers
 from fleetpack.support.wording import counted, listed
+from fleetpack.workloads.kinds import workload_of
 
 _HARMS: dict[str, str] = {
     Reason.LOCAL_STORAGE: "loses the data in local volumes",
     Reason.PINNED_VOLUME: "evicts pods whose volumes no other node can mount",
     Reason.RUNNING_JOB: "stops running Jobs, which lose their progress",
+    Reason.MULTI_NODE: "breaks up Ray clusters and models that span pods",
     Reason.GANG: "breaks up gangs",
     Reason.VIRTUAL_MACHINE: "evicts virtual machines",
 }
@@ -100,7 +102,7 @@ def destroyed(
     for pod in pods:
         for found in (
             *volume_blockers(storage, pod, careful),
-            *work_blockers(pod, careful, snapshot),
+            *work_blockers(pod, workload_of(snapshot, pod), careful),
         ):
             named = found.reason == Reason.LOCAL_STORAGE
             if found.reason in harmed:

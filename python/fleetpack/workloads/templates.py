@@ -1,4 +1,4 @@
-"""How a replacement made from a template would differ from the running pod.
+"""Finds how a replacement made from a template would differ from the running pod.
 
 Admission adds sidecars, volumes, tolerations and default requests, and will add them again. So
 only what the template has, and the pod lacks, is a difference.
@@ -10,7 +10,7 @@ from decimal import Decimal, InvalidOperation
 from fleetpack.gpus.amounts import UnreadableError, amount
 from fleetpack.gpus.signs import is_accelerator, uses_gpu
 from fleetpack.model.affinity import Affinity
-from fleetpack.model.containers import Container
+from fleetpack.model.containers import Resources
 from fleetpack.model.owners import PodTemplate, TemplateAnnotations
 from fleetpack.model.pods import Pod, PodSpec
 from fleetpack.model.selectors import NodeSelector
@@ -19,7 +19,10 @@ SET_BY_VPA = "vpaUpdates"
 
 
 def difference(template: PodTemplate, pod: Pod, *, made_it: bool) -> str | None:
-    """`made_it` says that the pod is known to come from this very template."""
+    """Say in what the template asks for more than the pod has, or None if in nothing.
+
+    `made_it` says that the pod is known to come from this very template.
+    """
     if template.spec.scheduling_gates:
         return "has a scheduling gate"
     # If nobody has changed the pod since, whatever differs is the work of admission.
@@ -28,6 +31,7 @@ def difference(template: PodTemplate, pod: Pod, *, made_it: bool) -> str | None:
     found = (
         *_shares(template.metadata.annotations, pod),
         *_containers(template.spec, pod, made_it),
+        *_pod_level(template.spec, pod),
         *_placement(template.spec, pod.spec),
     )
     return next(iter(found), None)
@@ -66,8 +70,8 @@ def _containers(template: PodSpec, pod: Pod, made_it: bool) -> Iterator[str]:
             yield f"has the image {wanted.image}"
         if {p.host_port for p in wanted.ports} - {0, *(p.host_port for p in held.ports)}:
             yield "has another host port"
-        has = _requests(held)
-        for name, text in _requests(wanted).items():
+        has = _requests(held.resources)
+        for name, text in _requests(wanted.resources).items():
             # Webhooks turn whole GPUs into shares, and a VPA sets CPU and memory anew each time.
             converted = made_it and is_accelerator(name) and name not in has and uses_gpu(pod)
             tuned = name in ("cpu", "memory") and SET_BY_VPA in pod.metadata.annotations
@@ -75,8 +79,16 @@ def _containers(template: PodSpec, pod: Pod, made_it: bool) -> Iterator[str]:
                 yield f"asks for {text} {name}"
 
 
-def _requests(container: Container) -> dict[str, str]:
-    return container.resources.limits | container.resources.requests if container.resources else {}
+def _pod_level(template: PodSpec, pod: Pod) -> Iterator[str]:
+    """A pod's own requests can be resized in place, like those of its containers."""
+    has = _requests(pod.spec.resources)
+    for name, text in _requests(template.resources).items():
+        if _is_more(name, text, has.get(name, "0")):
+            yield f"asks for {text} {name} for the pod as a whole"
+
+
+def _requests(resources: Resources | None) -> dict[str, str]:
+    return resources.limits | resources.requests if resources else {}
 
 
 def _is_more(name: str, wanted: str, held: str) -> bool:

@@ -1,0 +1,116 @@
+"""What a namespace's LimitRanges would do to a pod's replacement.
+
+A LimitRange acts only when a pod is made. A running pod may therefore be older than a bound that
+refuses its replacement, or than a default that makes its replacement larger.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from fleetpack.fleet.requests import at_limits, effective_requests
+from fleetpack.gpus.amounts import UnreadableError, amount
+from fleetpack.model import resources
+from fleetpack.model.containers import Container, Resources
+from fleetpack.model.owners import PodTemplate
+from fleetpack.model.pods import Pod, PodStatus
+from fleetpack.model.quotas import LimitRange, LimitRangeItem
+from fleetpack.model.snapshot import Snapshot
+
+
+class LimitRefusal(NamedTuple):
+    limit_range: str  # namespace/name
+    why: str
+
+
+def with_defaults(snapshot: Snapshot, pod: Pod, template: PodTemplate | None) -> Pod:
+    """Return the pod with the sizes that the LimitRanges would give its replacement."""
+    for limit_range in _limit_ranges(snapshot, pod):
+        pod = _defaulted(pod, template, limit_range)
+    return pod
+
+
+def limit_refusal(
+    snapshot: Snapshot, pod: Pod, template: PodTemplate | None
+) -> LimitRefusal | None:
+    """Return the first LimitRange that would refuse the pod's replacement, or enlarge it."""
+    for limit_range in _limit_ranges(snapshot, pod):
+        new = with_defaults(snapshot, pod, template)
+        try:
+            why = next(_objections(limit_range, pod, new), None)
+        except UnreadableError as error:
+            why = f"can't be read ({error})"
+        if why:
+            return LimitRefusal(f"{pod.metadata.namespace}/{limit_range.metadata.name}", why)
+    return None
+
+
+def _limit_ranges(snapshot: Snapshot, pod: Pod) -> list[LimitRange]:
+    found = snapshot.within(resources.LIMIT_RANGES, pod.metadata.namespace)
+    return sorted(found, key=lambda limit_range: limit_range.metadata.name)
+
+
+def _defaulted(pod: Pod, template: PodTemplate | None, limit_range: LimitRange) -> Pod:
+    """Fill in the defaults. What the template leaves open is filled in anew for a replacement."""
+    made_from = (*template.spec.containers, *template.spec.init_containers) if template else ()
+    stated_by_name = {each.name: each.resources or Resources() for each in made_from}
+    items = [item for item in limit_range.spec.limits or () if item.type == "Container"]
+
+    def filled(container: Container) -> Container:
+        held = container.resources or Resources()
+        stated = stated_by_name.get(container.name, held)
+        limits, requests = dict(held.limits), held.limits | held.requests
+        for item in items:
+            limits |= {n: size for n, size in item.default.items() if n not in stated.limits}
+            requests |= {
+                name: size
+                for name, size in (item.default | item.default_request).items()
+                if name not in stated.limits and name not in stated.requests
+            }
+        return replace(container, resources=Resources(requests, limits))
+
+    spec = replace(
+        pod.spec,
+        containers=tuple(map(filled, pod.spec.containers)),
+        init_containers=tuple(map(filled, pod.spec.init_containers)),
+    )
+    return Pod(pod.metadata, spec, PodStatus())
+
+
+def _objections(limit_range: LimitRange, old: Pod, new: Pod) -> Iterator[str]:
+    requests = effective_requests(new)
+    for item in limit_range.spec.limits or ():
+        if item.type == "Pod":
+            yield from _breaches(item, "the pod", requests, effective_requests(at_limits(new)))
+        elif item.type == "Container":
+            for container in (*new.spec.containers, *new.spec.init_containers):
+                size, who = container.resources or Resources(), f"the container {container.name}"
+                yield from _breaches(item, who, _amounts(size.requests), _amounts(size.limits))
+    held = effective_requests(old)
+    for item in limit_range.spec.limits or ():
+        for name in item.default | item.default_request:
+            if requests.get(name, 0) > held.get(name, 0):
+                yield f"would make a replacement ask for more {name} than the pod has"
+
+
+def _breaches(
+    item: LimitRangeItem, who: str, requests: Mapping[str, int], limits: Mapping[str, int]
+) -> Iterator[str]:
+    for name, least in item.min.items():
+        if requests.get(name, -1) < amount(name, least):
+            yield f"wants {who} to request at least {least} {name}"
+    for name, most in item.max.items():
+        if name not in limits or limits[name] > amount(name, most):
+            yield f"wants {who} to have a limit of at most {most} {name}"
+    for name, ratio in item.max_limit_request_ratio.items():
+        thousandths = amount("cpu", ratio)
+        if not 0 < 1000 * limits.get(name, 0) <= thousandths * requests.get(name, 0):
+            yield f"wants {who} to have a {name} limit of at most {ratio} times its request"
+    for name in item.default:
+        if requests.get(name, 0) > limits.get(name, requests.get(name, 0)):
+            yield f"would give {who} a {name} limit below its request"
+
+
+def _amounts(quantities: Mapping[str, str]) -> dict[str, int]:
+    return {name: amount(name, text) for name, text in quantities.items()}

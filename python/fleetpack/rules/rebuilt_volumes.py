@@ -1,0 +1,79 @@
+"""Recognises scratch volumes that a new pod fills again by itself, and so are no data."""
+
+import posixpath
+import re
+from fnmatch import fnmatchcase
+
+from fleetpack.gpus.signs import COMPONENT_LABEL
+from fleetpack.model.containers import CACHE_VARIABLES, OFFLINE_VARIABLES, Container
+from fleetpack.model.pods import Pod, Volume
+
+_SIDECAR_VOLUMES = (
+    "workload-socket",  # Istio's, like the next four
+    "credential-socket",
+    "workload-certs",
+    "istio-data",
+    "istio-envoy",
+    "linkerd-proxy-init-xtables-lock",
+    "kuma-sidecar-tmp",
+    "consul-connect-inject-data",
+    "opentelemetry-auto-instrumentation*",
+    "datadog-auto-instrumentation*",
+    "gke-gcsfuse-tmp",  # not its buffer, which holds writes that aren't uploaded yet
+    "socket-dir",  # shared by a CSI controller's sidecars
+    "tmp-dir",  # metrics-server's own certificate
+)
+_TENSOR_FUSION_VOLUMES = frozenset(
+    {"tf-data", "tf-libs", "tf-soft-limiter", "soft-limiter", "tf-transport-shm"}
+)
+# A folder `.cache` as a whole counts too: by convention, all that it holds can be made again.
+_CACHE_PATHS = re.compile(
+    r".*/\.cache(/(huggingface|vllm|nim|triton|torch|torch_extensions|flashinfer)(/.*)?)?"
+    r"|.*/\.triton(/.*)?"
+    r"|/tmp/torchinductor(_[^/]*)?"
+)
+# Images that point their cache at another folder themselves, where a pod's spec doesn't show it.
+_CACHES_OF_IMAGES = {"text-generation-inference": "/data", "text-embeddings-inference": "/data"}
+
+
+def is_sidecar_scratch(volume: Volume) -> bool:
+    """Return whether the volume holds only the sockets and temporary files of a known sidecar."""
+    return any(fnmatchcase(volume.name, pattern) for pattern in _SIDECAR_VOLUMES)
+
+
+def is_tensor_fusions(pod: Pod, volume: Volume) -> bool:
+    """Return whether TensorFusion added the volume, for its own libraries and sockets."""
+    return volume.name in _TENSOR_FUSION_VOLUMES and COMPONENT_LABEL in pod.metadata.labels
+
+
+def is_rebuilt(pod: Pod, volume: Volume) -> bool:
+    """Return whether all that is written to the volume would be written again in a new pod.
+
+    That holds for what init containers write, and for a known cache. A volume that shows no mount
+    is data, since a trimmed dump may have lost its mounts.
+    """
+    inits = pod.spec.init_containers
+    lasting = (*pod.spec.containers, *(each for each in inits if each.restart_policy == "Always"))
+    writes = [
+        (container, mount.mount_path)
+        for container in lasting
+        for mount in container.volume_mounts
+        if mount.name == volume.name and not mount.read_only
+    ]
+    if not writes:
+        return any(mount.name == volume.name for each in inits for mount in each.volume_mounts)
+    return all(_is_cache(container, posixpath.normpath(path)) for container, path in writes)
+
+
+def _is_cache(container: Container, path: str) -> bool:
+    # A server that may not download can only have been given its models by hand.
+    offline = (each.value for each in container.env if each.name in OFFLINE_VARIABLES)
+    if any(value.lower() not in ("0", "false", "no", "off") for value in offline):
+        return False
+    named = [each.value for each in container.env if each.name in CACHE_VARIABLES and each.value]
+    image = container.image.rpartition("/")[2].partition(":")[0].partition("@")[0]
+    return (
+        bool(_CACHE_PATHS.fullmatch(path))
+        or path in map(posixpath.normpath, named)
+        or path == _CACHES_OF_IMAGES.get(image)
+    )

@@ -1,0 +1,185 @@
+"""The questions that fleetpack asks about a workload, with the answers that hold for any owner."""
+
+from functools import cached_property
+from typing import ClassVar, NamedTuple, Self
+
+from fleetpack.model.objects import Metadata
+from fleetpack.model.owners import Owner, PodTemplate
+from fleetpack.model.pods import Pod
+from fleetpack.model.resources import Resource
+from fleetpack.model.snapshot import Snapshot
+
+
+class WorkloadRef(NamedTuple):
+    """Names a workload. Journals and reports store it as its `key`."""
+
+    namespace: str
+    kind: str
+    name: str
+
+    @classmethod
+    def parse(cls, key: str) -> Self:
+        namespace, _, rest = key.partition("/")
+        kind, _, name = rest.partition("/")
+        return cls(namespace, kind, name)
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.kind}/{self.name}"
+
+
+def comes_back(pod: Pod) -> bool:
+    """Return whether a controller replaces the pod once it is evicted."""
+    return pod.metadata.controller is not None and not pod.is_static
+
+
+def is_serving(pod: Pod) -> bool:
+    """Return whether the pod is Ready, or Running in a dump whose conditions were trimmed."""
+    return pod.ready or (pod.status.phase == "Running" and not pod.status.conditions)
+
+
+class Workload:
+    """The pods of one owner, as one snapshot shows them.
+
+    This class itself serves for a pod without an owner and for a ReplicationController. Answers
+    are cached, so make a new instance after a live snapshot has changed.
+    """
+
+    resource: ClassVar[Resource | None] = None  # where the snapshot keeps owners of this kind
+    # Whether a replacement takes the old pod's name, and so is made only once the old pod is gone.
+    keeps_pod_names: ClassVar[bool] = False
+
+    def __init__(self, snapshot: Snapshot, ref: WorkloadRef) -> None:
+        self.snapshot, self.ref, self.key = snapshot, ref, ref.key
+
+    def __str__(self) -> str:
+        return f"the {self.ref.kind} {self.ref.name}"
+
+    # Who is the owner?
+
+    @cached_property
+    def is_known(self) -> bool:
+        """Whether we know that this kind of owner runs each pod as a whole, equal replica.
+
+        A kind from another API group may have a name that we know, as OpenKruise's StatefulSet has.
+        """
+        pod = next(iter(self.snapshot.pods_of(self.key)), None) if self.resource else None
+        controller = pod.metadata.controller if pod else None
+        return controller is None or controller.api_version.startswith("apps/")
+
+    @cached_property
+    def owner(self) -> Owner | None:
+        """The object that says how many pods are wanted, or None if the snapshot lacks it."""
+        if self.resource is None or not self.is_known:
+            return None
+        found: Owner | None = self.snapshot.find(self.resource, self.ref.name, self.ref.namespace)
+        return found
+
+    @property
+    def metadata(self) -> Metadata | None:
+        """The owner's labels, annotations and own owners, or None if the snapshot lacks it."""
+        return self.owner.metadata if self.owner else None
+
+    # Who are a pod's fellow replicas?
+
+    @cached_property
+    def replicas(self) -> list[Pod]:
+        """The pods that the owner counts: not the finished, terminating or detached ones."""
+        pods = self.snapshot.pods_of(self.key)
+        return [pod for pod in pods if not (pod.finished or pod.terminating or pod.is_detached)]
+
+    @cached_property
+    def serving(self) -> int:
+        """How many replicas serve."""
+        return sum(map(is_serving, self.replicas))
+
+    @property
+    def ready_uids(self) -> set[str]:
+        """The uids of the Ready replicas."""
+        return {pod.metadata.uid for pod in self.replicas if pod.ready}
+
+    @property
+    def stated_replicas(self) -> int | None:
+        """How many pods the owner asks for: 0 if the owner is gone, None if it can't be read."""
+        if not (self.resource and self.is_known and self.snapshot.captured(self.resource)):
+            return None
+        owner = self.owner
+        return 0 if owner is None or owner.metadata.deletion_timestamp else owner.spec.replicas
+
+    @cached_property
+    def wanted(self) -> int:
+        """How many pods the workload should have: the owner's figure, or else a count of pods."""
+        return (self.stated_replicas or 0) if self.owner else self._guess_wanted()
+
+    def _guess_wanted(self) -> int:
+        return len(self.replicas)
+
+    def stands_alone(self, pod: Pod) -> bool:
+        """Return whether no other pod is meant to do this pod's work."""
+        return self.wanted <= 1
+
+    def is_only_replica(self, pod: Pod) -> bool:
+        """Return whether evicting the pod takes its service down until a replacement is Ready.
+
+        The plan's count of services that go down and the ledger's both come from here.
+        """
+        return comes_back(pod) and self.stands_alone(pod)
+
+    def still_wants(self, pod_key: str, uid: str) -> bool:
+        """Return whether the owner means to replace that pod, which a drain has taken away."""
+        return sum(pod.metadata.uid != uid for pod in self.replicas) < (self.stated_replicas or 0)
+
+    # Does an equal replacement come?
+
+    @property
+    def template(self) -> PodTemplate | None:
+        """What a replacement would be made from, if that is known."""
+        return self.owner.spec.template if self.owner else None
+
+    @property
+    def is_paused(self) -> bool:
+        return self.owner is not None and self.owner.spec.paused
+
+    @cached_property
+    def change_under_way(self) -> str | None:
+        """What is happening to the workload, as in "is in a rollout". None if it is at rest."""
+        owner = self.owner
+        if owner and owner.metadata.deletion_timestamp:
+            return "is being deleted"
+        if owner and 0 < owner.status.observed_generation < owner.metadata.generation:
+            return "has just been changed"
+        if self._is_rolling_out():
+            return "is in a rollout"
+        return "is being scaled down" if len(self.replicas) > self.wanted else None
+
+    def _is_rolling_out(self) -> bool:
+        return False
+
+    def _has_several_revisions(self, label: str) -> bool:
+        labels = (pod.metadata.labels for pod in self.replicas)
+        return len({each[label] for each in labels if label in each}) > 1
+
+    def template_difference(self, pod: Pod) -> str | None:
+        """Say how the pod's replacement would differ from the pod, or None if it would not."""
+        return None
+
+    @property
+    def replaces_in_order(self) -> bool:
+        """Whether the owner makes no new pod while another of its pods is not Ready."""
+        return False
+
+    # What does its own rollout do?
+
+    @property
+    def min_ready_seconds(self) -> int:
+        """How long the owner wants a new pod to be Ready before the pod counts as available."""
+        return self.owner.spec.min_ready_seconds if self.owner else 0
+
+    @property
+    def rolls_out_at_full_strength(self) -> bool:
+        """Whether its own rollout never gives up a replica before the next one is available."""
+        return False
+
+    def why_no_surge(self) -> str | None:
+        """Say why the owner rules out a replacement beside the old pod, or None if it doesn't."""
+        return "only the pods of a Deployment or an Argo Rollout can run twice"

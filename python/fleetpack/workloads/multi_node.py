@@ -1,0 +1,66 @@
+"""Recognises pods that are one part of a program that runs across several pods.
+
+Such a pod may look like one replica of several. But when it stops, the whole model stops or loses
+the work that it held, and a replacement may not be able to join.
+"""
+
+from collections.abc import Iterator
+
+from fleetpack.model import resources
+from fleetpack.model.containers import NODE_COUNT_VARIABLES, Container
+from fleetpack.model.pods import Pod
+from fleetpack.workloads.base import Workload
+from fleetpack.workloads.chain import owners_above
+
+_RAY_LABELS = frozenset({"ray.io/cluster", "ray.io/node-type", "ray.io/is-ray-node"})
+_KSERVE_MODEL = "serving.kserve.io/inferenceservice"
+_KSERVE_ROLE = "multinode/role"
+_KSERVE_WORKER = "worker-container"
+
+
+def is_ray_pod(pod: Pod, workload: Workload) -> bool:
+    """Return whether the pod is a head or a worker of Ray, by KubeRay or started by hand."""
+    return (
+        workload.ref.kind == "RayCluster"
+        or not _RAY_LABELS.isdisjoint(pod.metadata.labels)
+        or any("ray start" in container.args for container in pod.spec.containers)
+    )
+
+
+def spans_nodes(pod: Pod, workload: Workload) -> bool:
+    """Return whether the pod serves one part of a model that is split across pods.
+
+    LeaderWorkerSet's and Grove's models are gangs, which `rules.gangs` finds.
+    """
+    if any(map(_joins_other_nodes, pod.spec.containers)) or _is_split_by_kserve(pod, workload):
+        return True
+    # KAITO uses the replicas of a StatefulSet as the nodes of one model.
+    return workload.keeps_pod_names and workload.wanted > 1 and _is_kaitos(workload)
+
+
+def _joins_other_nodes(container: Container) -> bool:
+    """The only flags that a container keeps are those that join other nodes."""
+    return any(word.startswith("--") for word in container.args) or any(
+        each.name in NODE_COUNT_VARIABLES and each.value != "1" for each in container.env
+    )
+
+
+def _is_kaitos(workload: Workload) -> bool:
+    return any(link.resource_key == "Workspace.kaito.sh" for link in owners_above(workload))
+
+
+def _is_split_by_kserve(pod: Pod, workload: Workload) -> bool:
+    """KServe runs a head and its workers as two Deployments. A transformer is no part of them."""
+    labels = pod.metadata.labels
+    if _KSERVE_MODEL not in labels or labels.get("component") in ("transformer", "explainer"):
+        return False
+    model = f"{pod.metadata.namespace}/{labels[_KSERVE_MODEL]}"
+    return _KSERVE_ROLE in labels or bool(
+        workload.snapshot.grouped(resources.PODS, _models_worked_for, model)
+    )
+
+
+def _models_worked_for(pod: Pod) -> Iterator[str]:
+    model = pod.metadata.labels.get(_KSERVE_MODEL)
+    if model and not pod.finished and any(c.name == _KSERVE_WORKER for c in pod.spec.containers):
+        yield f"{pod.metadata.namespace}/{model}"
