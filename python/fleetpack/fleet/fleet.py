@@ -14,12 +14,11 @@ from fleetpack.fleet.occupancy import Occupancy, occupancy_of
 from fleetpack.fleet.pod_index import Residents
 from fleetpack.fleet.queues import NODE_POOL_LABEL, shard_of
 from fleetpack.fleet.storage import Storage, reach
-from fleetpack.gpus.amounts import CARD, UnreadableError
+from fleetpack.gpus.amounts import UnreadableError
 from fleetpack.gpus.cards import Profile
 from fleetpack.gpus.demand import GpuDemand
 from fleetpack.gpus.ways import WAYS, unlisted
 from fleetpack.model.consolidations import Obstacle
-from fleetpack.model.names import GPU_RESOURCE
 from fleetpack.model.nodes import Node
 from fleetpack.model.objects import Metadata
 from fleetpack.model.pods import Pod
@@ -165,19 +164,6 @@ class Fleet:
         demand, home = info.footprint.gpu, self.index.get(info.pod.spec.node_name)
         return self.nodes[home].layout.profile if demand.share and home is not None else None
 
-    def strays(self, info: PodInfo) -> int:
-        """Return the set of nodes that the pod's scheduler may choose, but with other GPUs.
-
-        A whole card, a time slice and a MIG instance may all be called nvidia.com/gpu.
-        """
-        demand = info.footprint.gpu
-        wanted = dict(demand.units) or {GPU_RESOURCE: demand.count}
-        if not demand.count or not (demand.units or demand.way == "kai"):
-            return 0
-        others = self.sets.all & ~self.serving(demand)
-        others = others and others & self.suiting(info.pod)
-        return others and self.sets.of(i for i in members(others) if _offers(self.nodes[i], wanted))
-
     def downgrade(self, info: PodInfo, index: int) -> Obstacle | None:
         """Return an obstacle if that node's cards are smaller than the pod's, or unlike them."""
         if self.equal_to(info) >> index & 1:
@@ -263,8 +249,3 @@ def _vacated(node: Occupancy) -> Occupancy:
     """Return what stands in for a deleted node: it has no pods, and is not Ready."""
     bare = Node(Metadata(name=node.node.name))
     return replace(node, node=bare, pod_infos=[], ports=[], in_use=False)
-
-
-def _offers(node: Occupancy, wanted: dict[str, int]) -> bool:
-    whole = {GPU_RESOURCE: node.cards.count(CARD)} if node.way == "kai" else {}
-    return all((node.free | whole).get(name, 0) >= count for name, count in wanted.items())

@@ -87,7 +87,7 @@ class PoolRules:
         if not self.overlapping:
             return self
         others = tuple(other for other in self.overlapping if other.selects(node))
-        policies = (self, *others)
+        policies: tuple[PoolRules, ...] = (self, *others)
         return replace(
             self,
             overlapping=others,

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from fleetpack.fleet.occupancy import GpuUse, Occupancy
+from fleetpack.gpus.labels import MODEL_LABELS
 from fleetpack.gpus.ways import ways_of
 from fleetpack.model.rules import Sharing, price_key
 from fleetpack.model.selectors import LabelSelector, Requirement
@@ -28,13 +29,7 @@ POOL_LABELS = (
     "node-pool",
     "pool",
 )
-_MODEL_LABELS = (
-    "nvidia.com/gpu.product",
-    "cloud.google.com/gke-accelerator",
-    "amd.com/gpu.product-name",
-    "karpenter.k8s.aws/instance-gpu-name",
-    "k8s.amazonaws.com/accelerator",
-)
+_MODEL_LABELS = (*MODEL_LABELS, "amd.com/gpu.product-name")
 _SHARING_LABELS = (
     "nvidia.com/gpu.sharing-strategy",
     "nvidia.com/mig.config",
