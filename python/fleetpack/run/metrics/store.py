@@ -49,15 +49,16 @@ class Store(Collector):
                 family.add_metric(labels, value)
             yield family
 
-    def exposition(self, *, process: bool = False) -> bytes:
+    def registry(self, *, process: bool = False) -> CollectorRegistry:
+        """Return a registry of these metrics and, with `process`, of this process's own."""
         registry = CollectorRegistry()
         registry.register(self)
         if process:
             ProcessCollector(registry=registry)
-        return generate_latest(registry)
+        return registry
 
     def save(self, path: Path) -> None:
-        save_file(path, self.exposition())
+        save_file(path, generate_latest(self.registry()))
 
     def load(self, path: Path) -> None:
         by_name = {metric.name: metric for metric in METRICS}

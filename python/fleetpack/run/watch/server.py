@@ -1,18 +1,17 @@
-"""Serves /metrics, /healthz and /readyz."""
+"""Serves /metrics, /healthz and /readyz, on prometheus_client's server."""
 
 import logging
 import re
 import socket
-import socketserver
-import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler
-from typing import Any, Self
+from typing import Any, Self, cast
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+from prometheus_client import make_wsgi_app, start_http_server
 
 from fleetpack.cluster.lease import Lease
 from fleetpack.run.metrics.store import Store
@@ -21,8 +20,8 @@ from fleetpack.support.errors import UsageError
 log = logging.getLogger(__name__)
 
 _ADDRESS = re.compile(r"(?:(?P<host>\[[0-9a-fA-F:.]+\]|[\w.-]*):)?(?P<port>[0-9]{1,5})")
-_CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-_SHUTDOWN_POLL_SECONDS = 0.2
+_UNAVAILABLE = "503 Service Unavailable"
+_CLIENT_TIMEOUT = 10
 
 
 @dataclass(frozen=True)
@@ -62,69 +61,46 @@ class Health:
         return time.monotonic() - latest < self._hang_limit
 
 
-class _Server(socketserver.ThreadingTCPServer):
-    allow_reuse_address = True
-    daemon_threads = True
-    request_queue_size = 32
+def _routes(metrics: Store, health: Health) -> WSGIApplication:
+    """Return the application: prometheus_client's own for /metrics, beside the two probes."""
+    scrape = make_wsgi_app(metrics.registry(process=True))
 
-    def __init__(self, address: Address, metrics: Store, health: Health) -> None:
-        self.metrics, self.health = metrics, health
-        self._both_families = not address.host and socket.has_dualstack_ipv6()
-        if ":" in address.host or self._both_families:
-            self.address_family = socket.AF_INET6
-        super().__init__((address.host, address.port), _Handler)
-
-    def server_bind(self) -> None:
-        if self._both_families:
-            self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
-        super().server_bind()
-
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        log.debug("a request from %s failed", client_address[0], exc_info=True)
-
-
-class _Handler(BaseHTTPRequestHandler):
-    server: _Server
-    timeout = 10
-
-    def do_GET(self) -> None:
-        status, body = self._answer(self.path.partition("?")[0])
-        self.send_response(status)
-        self.send_header("Content-Type", _CONTENT_TYPE)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def _answer(self, path: str) -> tuple[HTTPStatus, bytes]:
+    def answer(request: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
+        path = request["PATH_INFO"]
         if path == "/metrics":
-            return HTTPStatus.OK, self.server.metrics.exposition(process=True)
-        if path == "/healthz":
-            return _verdict(self.server.health.alive, b"the loop has stopped making progress\n")
-        if path == "/readyz":
-            return _verdict(self.server.health.ready, b"the cluster has not been reached yet\n")
-        return HTTPStatus.NOT_FOUND, b"try /metrics, /healthz or /readyz\n"
+            return cast("Iterable[bytes]", scrape(request, start))
+        if path not in ("/healthz", "/readyz"):
+            status, body = "404 Not Found", b"try /metrics, /healthz or /readyz\n"
+        elif path == "/healthz" and not health.alive:
+            status, body = _UNAVAILABLE, b"the loop has stopped making progress\n"
+        elif path == "/readyz" and not health.ready:
+            status, body = _UNAVAILABLE, b"the cluster has not been reached yet\n"
+        else:
+            status, body = "200 OK", b"ok\n"
+        start(status, [("Content-Type", "text/plain; charset=utf-8")])
+        return [body]
 
-    def log_message(self, format: str, *args: Any) -> None:
-        """Probes and scrapes would drown the log."""
+    return answer
 
 
-def _verdict(passed: bool, complaint: bytes) -> tuple[HTTPStatus, bytes]:
-    return (HTTPStatus.OK, b"ok\n") if passed else (HTTPStatus.SERVICE_UNAVAILABLE, complaint)
+def _log_failure(_request: object, client: tuple[str, int]) -> None:
+    log.debug("a request from %s failed", client[0], exc_info=True)
 
 
 @contextmanager
 def serving(address: Address, metrics: Store, health: Health) -> Iterator[Address]:
-    """Yields the address, with the port that was chosen for port 0."""
+    """Serve inside a `with` block. Yields the address, with the port that was chosen for port 0."""
+    every_interface = "::" if socket.has_dualstack_ipv6() else "0.0.0.0"
     try:
-        server = _Server(address, metrics, health)
+        server: Any = start_http_server(address.port, address.host or every_interface)[0]
     except OSError as error:
         message = f"--metrics-address: cannot listen on {address}: {error.strerror}"
         raise UsageError(message) from error
+    server.set_app(_routes(metrics, health))
+    server.RequestHandlerClass.timeout = _CLIENT_TIMEOUT  # or a silent client would keep a thread
+    server.handle_error = _log_failure  # a traceback on stderr would break a log in JSON
     with server:
-        threading.Thread(
-            target=server.serve_forever, args=(_SHUTDOWN_POLL_SECONDS,), name="http", daemon=True
-        ).start()
-        bound = Address(address.host, server.server_address[1])
+        bound = Address(address.host, server.server_port)
         log.info("serving metrics and probes on %s", bound)
         try:
             yield bound
