@@ -7,7 +7,7 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Literal, Protocol, cast
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
@@ -18,12 +18,10 @@ from fleetpack.support.redaction import fingerprint
 # The project's manifests/ folder, which the wheel carries too.
 MANIFESTS = Path(__file__).parents[1] / "bundled_manifests"
 
-# Stands for bytes that aren't text, so that a stray one in a comment need not refuse a file.
+# Stands for bytes that aren't text, so that a stray byte in a comment need not refuse a file.
 # Unicode keeps this code point for such uses: no file holds it.
 UNDECODABLE = "\ufdd0"
-codecs.register_error(
-    "fleetpack-mark", lambda error: (UNDECODABLE, cast(UnicodeDecodeError, error).end)
-)
+_REPLACEMENT = "\N{REPLACEMENT CHARACTER}"
 _LONGEST_FILE_NAME = 255
 _BOM = "\N{ZERO WIDTH NO-BREAK SPACE}"
 
@@ -56,8 +54,15 @@ def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
 
 
 def decode(data: bytes) -> str:
-    """UTF-8, UTF-16 or UTF-32, with plain newlines. Check the result for `UNDECODABLE`."""
-    text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "fleetpack-mark").read()
+    """Return the text of a file in UTF-8, UTF-16 or UTF-32, with plain newlines.
+
+    Bytes that are not text come out as `UNDECODABLE`, for the caller to judge.
+    """
+    encoding = json.detect_encoding(data)
+    text = io.TextIOWrapper(io.BytesIO(data), encoding, "replace").read()
+    # A replacement character that was saved as such, as in a pod's last message, is text.
+    if _REPLACEMENT in text and data.decode(encoding, "ignore") != data.decode(encoding, "replace"):
+        text = text.replace(_REPLACEMENT, UNDECODABLE)
     return text.lstrip(_BOM).replace("\n" + _BOM, "\n")  # `cat` leaves a mark at each seam
 
 

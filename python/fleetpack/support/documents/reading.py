@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from fleetpack.support import limits
-from fleetpack.support.documents.positions import Position, find_positions
 from fleetpack.support.documents.scalars import is_finite, json_number
 from fleetpack.support.documents.yaml_values import (
     TOO_DEEP,
     Flaw,
     LimitError,
     ParseError,
+    Position,
+    find_positions,
     parse_yaml,
     too_many_values,
 )

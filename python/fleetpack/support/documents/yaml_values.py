@@ -1,24 +1,21 @@
-"""Builds one document's value from libyaml's events, by kubectl's rules and within limits.
+"""Reads one YAML document with PyYAML's composer, by kubectl's rules and within limits.
 
-Events, unlike PyYAML's loaders, let nesting and aliases be bounded before they cost anything.
-No message here quotes the document, which may be someone else's Secret.
+The composer builds the nodes, resolves aliases and marks where each node stands. This module adds
+what kubectl makes of scalars, keys and merges. No message here quotes the document, which may be
+someone else's Secret.
 """
 
 import base64
+import copy
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import yaml
+from yaml import AliasEvent, MappingNode, Node, ScalarEvent, ScalarNode, SequenceNode
 from yaml._yaml import CParser
-from yaml.events import (
-    AliasEvent,
-    MappingEndEvent,
-    MappingStartEvent,
-    ScalarEvent,
-    SequenceEndEvent,
-    SequenceStartEvent,
-)
+from yaml.composer import Composer, ComposerError
 
 from fleetpack.support import limits
 from fleetpack.support.documents.scalars import Scalar, is_finite, key_text, resolve
@@ -73,6 +70,13 @@ class Unquoted:
     value: Scalar
 
 
+@dataclass(frozen=True, slots=True)
+class Position:
+    line: int  # of the key or list item; from 1
+    column: int
+    unquoted: str | None = None  # the value's spelling, if it is a plain scalar
+
+
 def too_many_values(limit: int) -> str:
     return f"holds more than the limit of {limit:,} values: split it"
 
@@ -80,15 +84,35 @@ def too_many_values(limit: int) -> str:
 def parse_yaml(
     text: str, *, spellings: bool = False, most_values: int = limits.VALUES
 ) -> tuple[Any, list[Flaw]]:
-    """The value of a text that holds at most one document. Raises ParseError."""
-    builder = _Builder(text, spellings, most_values)
+    """Return the value of a text that holds at most one document, and its flaws.
+
+    With `spellings`, unquoted numbers and booleans come as `Unquoted`. Raises ParseError.
+    """
+    composer = _KubectlComposer(text, spellings, most_values)
     try:
-        return builder.document(), builder.flaws
+        root = composer.get_single_node()
+    except ComposerError as error:  # aliases are checked before, so this is a second document
+        message = "not valid YAML: start each document with ---"
+        raise ParseError(message, *_at(error.problem_mark)) from None
     except yaml.YAMLError as error:
-        raise syntax_error(error, text) from None
+        raise _syntax_error(error, text) from None
+    value = root and composer.value_of(root)
+    return value, sorted(composer.flaws, key=lambda flaw: (flaw.line, flaw.column))
 
 
-def syntax_error(error: yaml.YAMLError, text: str) -> ParseError:
+def find_positions(text: str, depth: int = limits.NESTING) -> dict[FieldPath, Position]:
+    """Return where each field is written, down to `depth` levels.
+
+    Only a problem needs this, so the text is parsed again. What an alias or a merge brings in has
+    no position of its own.
+    """
+    composer = _LocatingComposer(text, depth)
+    with suppress(yaml.YAMLError, ParseError):  # some JSON is not YAML; a part still helps
+        composer.get_single_node()
+    return composer.positions
+
+
+def _syntax_error(error: yaml.YAMLError, text: str) -> ParseError:
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         before = text.encode()[: getattr(error, "position", 0)].decode(errors="ignore")
         message = "not valid YAML: it holds a control character"
@@ -129,164 +153,206 @@ def _hint(line: str, above: str, problem: str) -> str:
     return "; check the indentation" if "expected key" in problem else ""
 
 
-class _Builder:
+class _KubectlComposer(Composer):
+    """PyYAML's composer, on libyaml's parser.
+
+    libyaml's own composer can't be stopped at a limit, and refuses an anchor that is defined twice.
+    A list or mapping gets its Python value as soon as it is whole, since the nodes of a large
+    document would take many times the memory of its values.
+    """
+
     def __init__(self, text: str, spellings: bool, most_values: int) -> None:
+        super().__init__()
+        parser: Any = CParser(text)
+        self.check_event, self.peek_event = parser.check_event, parser.peek_event
+        self.get_event = parser.get_event
         self.flaws: list[Flaw] = []
-        self._next: Any = CParser(text).get_event
         self._damaged, self._spellings = UNDECODABLE in text, spellings
         self._values, self._most_values = 0, most_values
-        self._path: list[str | int] = []
-        self._anchors: dict[str, tuple[Any, int, int]] = {}  # value, expanded length, height
+        self._steps: list[Any] = []  # to the current node: list indexes and keys' nodes
+        self._sizes: dict[str, tuple[int, int]] = {}  # each anchor's expanded length and height
         self._expanded = 0
         self._budget = min(limits.ALIAS_FACTOR * len(text), limits.ALIAS_BYTES)
 
-    def document(self) -> Any:
-        self._next()
-        if type(self._next()) is yaml.StreamEndEvent:
-            return None
-        value = self._value(self._next())
-        self._next()
-        if type(event := self._next()) is not yaml.StreamEndEvent:
-            raise ParseError("not valid YAML: start each document with ---", *_at(event))
-        return value
+    def resolve(self, kind: type[Node], value: Any, implicit: Any) -> None:
+        """Leave a node without a tag as it is: `value_of` knows kubectl's rules."""
 
-    def _value(self, event: Any) -> Any:
-        kind = type(event)
-        if kind is ScalarEvent and event.anchor is None:
-            return self._scalar(event)
-        if kind is AliasEvent:
-            return self._alias(event)
-        expanded, last = self._expanded, event
-        if kind is ScalarEvent:
-            value = self._scalar(event)
+    def descend_resolver(self, parent: Node | None, index: Any) -> None:
+        if parent is not None:
+            self._steps.append(index)
+
+    def ascend_resolver(self) -> None:
+        del self._steps[-1:]
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event: Any = self.peek_event()
+        if parent is not None and len(parent.value) >= limits.ENTRIES:
+            raise LimitError(TOO_LONG, *_at(event.start_mark))
+        if type(event) is AliasEvent:
+            return self._follow_alias(event, parent, index)
+        expanded = self._expanded
+        if type(event) is ScalarEvent:
+            # Made here, since the library drops the tag "!", which to kubectl means text.
+            self.get_event()
+            node: Any = ScalarNode(event.tag, event.value, event.start_mark, None, event.style)
+            end = event.end_mark
         else:
-            if len(self._path) >= limits.NESTING:
-                raise LimitError(TOO_DEEP, *_at(event))
-            if event.tag not in _COLLECTION_TAGS:
-                self._flaw(event, _UNKNOWN_TAG)
-            value, last = self._mapping() if kind is MappingStartEvent else self._sequence()
+            self.anchors.pop(event.anchor, None)  # kubectl lets a later anchor take the name
+            node = super().compose_node(parent, index)
+            end = node.end_mark
         if event.anchor:
-            length = last.end_mark.index - event.start_mark.index + self._expanded - expanded
-            self._anchors[event.anchor] = (value, length, _height(value))
-        return value
+            length = end.index - event.start_mark.index + self._expanded - expanded
+            self.anchors[event.anchor] = node
+            self._sizes[event.anchor] = (length, _height(node.value))
+        return node
 
-    def _sequence(self) -> tuple[list[Any], Any]:
-        items: list[Any] = []
-        self._path.append(0)
-        while type(event := self._next()) is not SequenceEndEvent:
-            self._path[-1] = len(items)
-            if len(items) >= limits.ENTRIES:
-                raise LimitError(TOO_LONG, *_at(event))
-            items.append(self._value(event))
-        self._path.pop()
-        self._count(len(items), event)
-        return items, event
+    def compose_sequence_node(self, anchor: Any) -> Any:
+        self._check_collection()
+        node = super().compose_sequence_node(None)
+        node.value = [self.value_of(item, index) for index, item in enumerate(node.value)]
+        return self._counted(node)
 
-    def _mapping(self) -> tuple[dict[str, Any], Any]:
+    def compose_mapping_node(self, anchor: Any) -> Any:
+        self._check_collection()
+        node = super().compose_mapping_node(None)
+        node.value = self._mapping(node.value)
+        return self._counted(node)
+
+    def value_of(self, node: Any, *step: str | int) -> Any:
+        """Return what a whole node means to kubectl. `step` leads to it from the current node."""
+        if type(node) is not ScalarNode:
+            return node.value
+        text = node.value
+        if self._damaged and UNDECODABLE in text:
+            self._flaw(node, NOT_UTF8, step)
+        if node.tag is None and node.style:
+            return text
+        value = resolve(text) if node.tag is None else self._tagged(node, step)
+        if value is None or type(value) is str:
+            return value
+        if not is_finite(value):
+            self._flaw(node, "is infinity or NaN, which JSON cannot hold: quote it", step)
+            return text
+        return Unquoted(text, value) if self._spellings else value
+
+    def _mapping(self, pairs: list[tuple[Node, Node]]) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         written: set[str] = set()
-        path, next_event = self._path, self._next
-        while type(event := next_event()) is not MappingEndEvent:
-            if len(mapping) >= limits.ENTRIES:
-                raise LimitError(TOO_LONG, *_at(event))
-            key = self._key(event)
-            if key == "<<" and type(event) is ScalarEvent and not event.style:
-                self._merge(mapping, event)
+        for key_node, node in pairs:
+            key = self._key(key_node)
+            if key == "<<" and type(key_node) is ScalarNode and not key_node.style:
+                self._merge(mapping, key_node, self.value_of(node))
                 continue
-            path.append(key)
             if key in written:
-                self._flaw(event, _repeated(key), mapping[key])
+                self._flaw(key_node, _repeated(key), (key,), mapping[key])
             written.add(key)
-            mapping[key] = self._value(next_event())
-            path.pop()
-        self._count(len(mapping), event)
-        return mapping, event
+            mapping[key] = self.value_of(node, key)
+        return mapping
 
-    def _count(self, entries: int, event: Any) -> None:
-        self._values += entries
-        if self._values > self._most_values:
-            raise LimitError(too_many_values(self._most_values), *_at(event))
-
-    def _merge(self, mapping: dict[str, Any], event: Any) -> None:
-        """As in kubectl, merged keys replace those written above the `<<`."""
-        self._path.append("<<")
-        merged = self._value(self._next())
+    def _merge(self, mapping: dict[str, Any], key_node: Node, merged: Any) -> None:
+        """Add the keys under `<<`. As in kubectl, they replace those written above the `<<`."""
         for source in reversed(merged) if isinstance(merged, list) else (merged,):
             if isinstance(source, dict):
                 mapping.update(source)
             else:
-                self._flaw(event, "can only merge a mapping, or a list of mappings")
-        self._path.pop()
+                self._flaw(key_node, "can only merge a mapping, or a list of mappings")
 
-    def _key(self, event: Any) -> str:
-        if type(event) is ScalarEvent and not (event.anchor or event.tag or self._damaged):
-            key = event.value if event.style or self._spellings else key_text(event.value)
-        elif type(event) in (MappingStartEvent, SequenceStartEvent):
-            self._path.append("?")
-            self._value(event)
-            self._path.pop()
-            self._flaw(event, "has a key that is not text; templates must be rendered first")
-            return f"?{event.start_mark.index}"
+    def _key(self, node: Any) -> str:
+        if type(node) is not ScalarNode:
+            self._flaw(node, "has a key that is not text; templates must be rendered first")
+            return f"?{node.start_mark.index}"
+        if node.tag or (self._damaged and UNDECODABLE in node.value):
+            key = _as_key(self.value_of(node))
         else:
-            key = _as_key(self._value(event))
+            key = node.value if node.style or self._spellings else key_text(node.value)
         if key is None:
-            self._flaw(event, "has a key that is not text: quote it")
+            self._flaw(node, "has a key that is not text: quote it")
         return "null" if key is None else key
 
-    def _scalar(self, event: Any) -> Any:
-        text = event.value
-        if self._damaged and UNDECODABLE in text:
-            self._flaw(event, NOT_UTF8)
-        if event.tag is None and event.style:
-            return text
-        value = resolve(text) if event.tag is None else self._tagged(event)
-        if value is None or type(value) is str:
-            return value
-        if not is_finite(value):
-            self._flaw(event, "is infinity or NaN, which JSON cannot hold: quote it")
-            return text
-        return Unquoted(text, value) if self._spellings else value
-
-    def _tagged(self, event: Any) -> Scalar:
-        text: str = event.value
-        if event.tag in _TAG_TYPES:
-            if type(value := resolve(text)) in _TAG_TYPES[event.tag]:
+    def _tagged(self, node: ScalarNode, step: FieldPath) -> Scalar:
+        text: str = node.value
+        if node.tag in _TAG_TYPES:
+            if type(value := resolve(text)) in _TAG_TYPES[node.tag]:
                 return value
-            self._flaw(event, "is not of the type that its YAML tag names")
-        elif event.tag == _STANDARD + "binary":
+            self._flaw(node, "is not of the type that its YAML tag names", step)
+        elif node.tag == _STANDARD + "binary":
             try:
                 return base64.b64decode("".join(text.split()), validate=True).decode()
             except ValueError:
-                self._flaw(event, "is not UTF-8 text in base64")
-        elif event.tag not in _TEXT_TAGS:
-            self._flaw(event, _UNKNOWN_TAG)
+                self._flaw(node, "is not UTF-8 text in base64", step)
+        elif node.tag not in _TEXT_TAGS:
+            self._flaw(node, _UNKNOWN_TAG, step)
         return text
 
-    def _alias(self, event: Any) -> Any:
-        if event.anchor not in self._anchors:
+    def _check_collection(self) -> None:
+        event: Any = self.peek_event()
+        if len(self._steps) >= limits.NESTING:
+            raise LimitError(TOO_DEEP, *_at(event.start_mark))
+        if event.tag not in _COLLECTION_TAGS:
+            self._flaw(event, _UNKNOWN_TAG)
+
+    def _counted(self, node: MappingNode | SequenceNode) -> Node:
+        self._values += len(node.value)
+        if self._values > self._most_values:
+            raise LimitError(too_many_values(self._most_values), *_at(node.end_mark))
+        return node
+
+    def _follow_alias(self, event: Any, parent: Node, index: Any) -> Any:
+        where = _at(event.start_mark)
+        if event.anchor not in self.anchors:
             message = "this alias has no anchor above it in the same document"
-            raise ParseError(f"not valid YAML: {message}", *_at(event))
-        value, length, height = self._anchors[event.anchor]
+            raise ParseError(f"not valid YAML: {message}", *where)
+        length, height = self._sizes[event.anchor]
         self._expanded += length
         if self._expanded > self._budget:
             raise LimitError(
                 f"its aliases expand beyond the limit of {limits.ALIAS_FACTOR} times the "
                 f"document's length, or {limits.ALIAS_BYTES // limits.MIB} MiB",
-                *_at(event),
+                *where,
             )
-        if len(self._path) + height > limits.NESTING:
-            raise LimitError(TOO_DEEP, *_at(event))
-        return value
+        if len(self._steps) + 1 + height > limits.NESTING:
+            raise LimitError(TOO_DEEP, *where)
+        node: Any = copy.copy(super().compose_node(parent, index))
+        node.start_mark = event.start_mark
+        return node
 
-    def _flaw(self, event: Any, message: str, shadowed: Any = None) -> None:
+    def _flaw(self, at: Any, message: str, step: FieldPath = (), shadowed: Any = None) -> None:
+        where = _at(at.start_mark)
         if len(self.flaws) >= _MOST_FLAWS:
-            raise ParseError(f"{message} (and {_MOST_FLAWS:,} more faults above)", *_at(event))
-        path = tuple(step for step in self._path if step not in ("<<", "?"))
-        self.flaws.append(Flaw(path, message, *_at(event), shadowed))
+            raise ParseError(f"{message} (and {_MOST_FLAWS:,} more faults above)", *where)
+        path = tuple(name for name in map(_name, self._steps) if name not in ("<<", "?"))
+        self.flaws.append(Flaw((*path, *step), message, *where, shadowed))
 
 
-def _at(event: Any) -> tuple[int, int]:
-    return event.start_mark.line + 1, event.start_mark.column + 1
+class _LocatingComposer(_KubectlComposer):
+    """Also notes the composer's mark for each key and list item."""
+
+    def __init__(self, text: str, depth: int) -> None:
+        super().__init__(text, spellings=False, most_values=limits.SNAPSHOT_VALUES)
+        self.positions: dict[FieldPath, Position] = {}
+        self._depth = depth
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if index is not None and len(self._steps) < self._depth:
+            event = self.peek_event()
+            mark = (index if isinstance(index, Node) else event).start_mark
+            unquoted = event.value if type(event) is ScalarEvent and not event.style else None
+            path = tuple(map(_name, (*self._steps, index)))
+            self.positions[path] = Position(*_at(mark), unquoted)
+        return super().compose_node(parent, index)
+
+
+def _at(mark: Any) -> tuple[int, int]:
+    return mark.line + 1, mark.column + 1
+
+
+def _name(step: Any) -> str | int:
+    """Spell a list index or a key's node as a step of a `FieldPath`."""
+    if isinstance(step, int):
+        return step
+    if type(step) is not ScalarNode:
+        return "?"
+    return str(step.value if step.style else key_text(step.value) or "null")
 
 
 def _repeated(key: str) -> str:
