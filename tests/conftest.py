@@ -1,6 +1,7 @@
 """Fixtures for every test: one shared control plane, and isolation from the user's settings."""
 
 import os
+from contextlib import suppress
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -28,6 +29,18 @@ USER_SETTINGS = (
     "SSH_",
 )
 SERVER_FIXTURES = {"shared_sandbox", "gitea"}
+
+
+def pytest_sessionstart(session):
+    """Download the sandbox's programs first, so that no download counts against a time-out."""
+    from fleetpack.install.installer import OLDEST_KUBERNETES
+    from fleetpack.sandbox.binaries import fetch_all
+    from fleetpack.sandbox.errors import SandboxUnavailableError
+
+    if not hasattr(session.config, "workerinput"):
+        # Offline, the tests that need a program fail with this error, and the others still run.
+        with suppress(SandboxUnavailableError):
+            fetch_all("{}.{}".format(*OLDEST_KUBERNETES))
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects

@@ -5,6 +5,9 @@ metadata:
   name: gpunodes.tensor-fusion.ai
   annotations:
     fleetpack.dev/generated: "true"
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: tensor-fusion.ai
   names:

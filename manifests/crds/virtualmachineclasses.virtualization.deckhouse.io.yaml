@@ -5,6 +5,9 @@ metadata:
   name: virtualmachineclasses.virtualization.deckhouse.io
   annotations:
     fleetpack.dev/generated: "true"
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: virtualization.deckhouse.io
   names:

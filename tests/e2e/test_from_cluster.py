@@ -65,5 +65,8 @@ def test_install_passes_it_on_and_what_needs_manifests_is_refused():
         ("reconcile", "--repo", "fleet", "--pull-requests"),
     ):
         assert "reads no manifests" in run(*refused, "--from-cluster", code=2).output
-    assert "--prune" in run("install", "--print", "--from-cluster", "--", "--prune", code=2).output
+    assert (
+        "--prune"
+        in run("install", "--print", "--no-crds", "--from-cluster", "--", "--prune", code=2).output
+    )
     assert "or --from-cluster" in run("plan", code=2).output

@@ -9,9 +9,9 @@ import pytest
 import yaml
 
 from fleetpack.install import bases
-from fleetpack.install.installation import STEPS
+from fleetpack.install.choices import choose
+from fleetpack.install.installation import POWERS, STEPS, Installation
 from fleetpack.install.permissions import permissions
-from fleetpack.install.workloads import USER
 from fleetpack.model.resources import Resource
 from fleetpack.model.snapshot import Need
 from fleetpack.planning.needs import needs
@@ -56,16 +56,18 @@ def test_a_new_kind_gets_its_permissions_by_itself():
     }
 
 
-def test_only_the_evict_step_touches_nodes_and_pods_and_none_deletes_a_pod():
-    def writes(step):
+def test_only_the_evict_step_touches_nodes_and_pods():
+    def writes(*options):
         return {
             (verb, resource)
-            for verb, resource, _ in grants(printed("--step", step))
+            for verb, resource, _ in grants(printed(*options))
             if resource.startswith(("pods", "nodes")) and verb not in ("get", "list", "watch")
         }
 
-    assert writes("apply") == set()
-    assert writes("evict") == {("patch", "nodes"), ("create", "pods/eviction")}
+    plain = {("patch", "nodes"), ("create", "pods/eviction")}
+    assert writes("--step", "apply", "--allow", "steer,surge") == set()
+    assert writes("--step", "evict", "--allow", "none") == plain
+    assert printed("--step", "evict") == printed("--step", "evict", "--allow", "steer,surge")
 
 
 def test_a_drain_may_watch_all_that_it_needs_fresh():
@@ -73,27 +75,66 @@ def test_a_drain_may_watch_all_that_it_needs_fresh():
     assert {grant for grant in grants(printed("--step", "evict")) if grant[0] == "watch"} == watched
 
 
-@pytest.mark.parametrize(
-    ("power", "kind", "verbs"),
-    [("steer", "Role", ["create", "delete"]), ("surge", "ClusterRole", ["patch"])],
-)
-def test_a_power_adds_one_rule_after_the_policy_that_narrows_it(tmp_path, power, kind, verbs):
-    plain = printed("--step", "evict")
+@pytest.mark.parametrize("power", POWERS)
+def test_a_power_s_roles_come_after_the_policies_that_narrow_them(power):
+    plain = printed("--step", "evict", "--allow", "none")
     added = [each for each in printed("--step", "evict", "--allow", power) if each not in plain]
     policy = "ValidatingAdmissionPolicy"
-    assert [each["kind"] for each in added] == [policy, f"{policy}Binding", kind, f"{kind}Binding"]
-    assert added[2]["rules"] == [{"apiGroups": [""], "resources": ["pods"], "verbs": verbs}]
-    assert printed("--step", "apply", "--allow", power) == printed("--step", "apply")
+    assert [each["kind"] for each in added[:4]] == [policy, f"{policy}Binding"] * 2
+    assert {resource for _, resource, _ in grants(added)} == {"pods"}
+
+
+@pytest.mark.parametrize(
+    ("components", "allow"),
+    [
+        (["evict"], "steer,surge"),
+        (["evict", "steer", "surge"], "steer,surge"),
+        (["evict-only"], "none"),
+        (["evict-only", "surge"], "surge"),
+    ],
+)
+def test_an_overlay_binds_the_powers_that_it_names_in_any_namespace(tmp_path, components, allow):
+    def bound(documents):
+        return {
+            (each["kind"], each["roleRef"]["name"]) for each in documents if each.get("subjects")
+        }
 
     shutil.copytree(MANIFESTS / "deploy", tmp_path / "deploy")
-    overlay = {"resources": ["deploy"], "components": ["deploy/rbac/evict", f"deploy/rbac/{power}"]}
+    components = [f"deploy/rbac/{name}" for name in components]
+    overlay = {"namespace": "moved", "resources": ["deploy"], "components": components}
     (tmp_path / "kustomization.yaml").write_text(yaml.safe_dump(overlay))
     found = built(tmp_path)
-    assert all(each in found for each in added[1:])
-    [judge] = (each["spec"] for each in found if each["kind"] == policy)
-    assert judge["validations"] == added[0]["spec"]["validations"]
-    [users] = re.findall(r"matches\('(.*)'\)", judge["matchConditions"][0]["expression"])
-    assert re.match(users, "system:serviceaccount:moved-by-an-overlay:fleetpack")
+    assert bound(found) == bound(printed("--step", "evict", "--allow", allow))
+    assert {s["namespace"] for each in found for s in each.get("subjects", ())} == {"moved"}
+    policies = [each["spec"] for each in found if each["kind"] == "ValidatingAdmissionPolicy"]
+    assert len(policies) == 2
+    for policy in policies:
+        [users] = re.findall(r"matches\('(.*)'\)", policy["matchConditions"][0]["expression"])
+        assert re.match(users, "system:serviceaccount:moved:fleetpack")
+
+
+@pytest.mark.parametrize(
+    ("before", "given", "powers"),
+    [
+        (Installation(step="apply"), {"step": "evict"}, POWERS),
+        (Installation(step="evict"), {"image": "newer"}, ()),
+        (Installation(step="apply", allow=("steer",)), {"step": "evict"}, ("steer",)),
+        (choose("fleetpack", {"allow": "none"}, None), {"step": "evict"}, ()),
+    ],
+)
+def test_only_asking_for_the_evict_step_grants_powers_and_never_against_allow(
+    before, given, powers
+):
+    assert choose("fleetpack", given, before).powers == powers
+
+
+def test_a_token_is_sent_over_plain_http_only_with_consent(monkeypatch):
+    plain = ("--repo", "http://git.example.com/a/b.git")
+    assert "unencrypted" in run("install", "--print", "--no-crds", *plain, code=2).stderr
+    assert printed(*plain, "--git-secret", "")
+    monkeypatch.setenv("FLEETPACK_ALLOW_HTTP", "git.example.com")
+    consent = {"name": "FLEETPACK_ALLOW_HTTP", "value": "git.example.com"}
+    assert consent in container_of(job_in(printed(*plain)))["env"]
 
 
 def test_the_job_gets_its_gpu_models_and_authority_as_files_but_no_key(tmp_path):
@@ -122,7 +163,9 @@ def test_the_job_gets_its_gpu_models_and_authority_as_files_but_no_key(tmp_path)
 
 def test_the_proxy_spares_the_cluster_and_its_password_reaches_no_manifest():
     def variables(url):
-        result = run("install", "--print", *REPO, "--proxy", url, "--no-proxy", ".example.org")
+        result = run(
+            "install", "--print", "--no-crds", *REPO, "--proxy", url, "--no-proxy", ".example.org"
+        )
         assert "hunter22" not in result.output
         return container_of(job_in(yaml.safe_load_all(result.stdout)))["env"][-3:]
 
@@ -161,7 +204,9 @@ def test_the_deadline_outlasts_the_pass_budget():
 
 @pytest.mark.parametrize("userinfo", ["bot:hunter22", "ghp_0123456789abcdefghij", "bot:pw"])
 def test_credentials_in_the_url_reach_no_manifest(userinfo):
-    result = run("install", "--print", "--repo", f"https://{userinfo}@git.example.com/a/b.git")
+    result = run(
+        "install", "--print", "--no-crds", "--repo", f"https://{userinfo}@git.example.com/a/b.git"
+    )
     arguments = container_of(job_in(yaml.safe_load_all(result.stdout)))["args"]
     assert "--repo=https://git.example.com/a/b.git" in arguments
     assert userinfo not in result.output
@@ -174,12 +219,26 @@ def test_names_that_kubectl_would_read_as_other_types_are_quoted():
     assert 'secretName: "1e3"' in text
 
 
-def test_crds_can_be_printed_alone_or_left_out():
-    assert {each["kind"] for each in printed("--crds-only")} == {
-        "Namespace",
-        "CustomResourceDefinition",
-    }
-    assert "CustomResourceDefinition" not in {each["kind"] for each in printed("--no-crds")}
+def test_the_user_chooses_whose_crds_are_printed_and_no_tool_prunes_them():
+    def crds(*options, **chosen):
+        found = printed(*options, **chosen)
+        return [each["metadata"] for each in found if each["kind"] == "CustomResourceDefinition"]
+
+    for options in ((), ("--crds-only",)):
+        undecided = run("install", "--print", *options, code=2)
+        assert ("choose with --crds" in undecided.output, undecided.stdout) == (True, "")
+    assert crds(crds="none") == []
+    assert [crd["name"] for crd in crds("--crds-only", crds="gpuconsolidationpolicy,Compute")] == [
+        "gpuconsolidationpolicies.rightsizing.kubex.ai",
+        "computes.spectrocloud.com",
+        "settings.spectrocloud.com",
+        "projects.spectrocloud.com",
+    ]
+    everything = crds(crds="all")
+    assert len(everything) == 6
+    for crd in everything:
+        assert crd["annotations"]["kustomize.toolkit.fluxcd.io/prune"] == "disabled"
+        assert "Prune=false" in crd["annotations"]["argocd.argoproj.io/sync-options"]
 
 
 @pytest.mark.parametrize(
@@ -199,6 +258,8 @@ def test_crds_can_be_printed_alone_or_left_out():
         (("--gpu-models", "absent.yaml"), "absent.yaml is not a file"),
         (("--workload", "deployment"), "needs --repo"),
         (("--crds-only", "--no-crds"), "nothing to install"),
+        (("--no-crds",), "either --crds or --no-crds"),
+        (("--crds", "GPUNodes"), 'did you mean "GPUNode"'),
         (("--", "--prun"), 'did you mean "--prune"'),
         (("--", "--max-evictions", "many"), "--max-evictions"),
         (("--", "--drain-timeout", "10"), "--drain-timeout: "),
@@ -209,7 +270,7 @@ def test_crds_can_be_printed_alone_or_left_out():
     ],
 )
 def test_a_mistake_is_named_and_nothing_is_printed(arguments, cause):
-    result = run("install", "--print", *arguments, code=2)
+    result = run("install", "--print", "--crds", "all", *arguments, code=2)
     assert cause in result.stderr
     assert result.stdout == ""
 
@@ -256,6 +317,7 @@ def test_the_overlay_in_the_docs_builds(tmp_path):
     assert "--no-evict" in container["args"]
 
 
-def test_the_image_knows_the_user_that_the_pods_run_as():
-    assert template_of(job_in(printed()))["spec"]["securityContext"]["runAsUser"] == USER
-    assert re.search(rf"useradd --uid {USER}\b", (ROOT / "Dockerfile").read_text())
+def test_the_pods_set_no_ids_since_the_image_has_a_numeric_user():
+    assert not re.search("runAsUser|runAsGroup|fsGroup", json.dumps(printed()))
+    [user] = re.findall(r"(?m)^USER ([1-9]\d*):", dockerfile := (ROOT / "Dockerfile").read_text())
+    assert f"useradd --uid {user} " in dockerfile

@@ -8,8 +8,8 @@ from fleetpack.sandbox.binaries import binary
 from tests.support.commands import run
 
 
-def printed(*arguments):
-    return list(yaml.safe_load_all(run("install", "--print", *arguments).stdout))
+def printed(*arguments, crds="none"):
+    return list(yaml.safe_load_all(run("install", "--print", "--crds", crds, *arguments).stdout))
 
 
 def built(folder):

@@ -37,9 +37,6 @@ spec:
                 operator: DoesNotExist
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
       containers:
@@ -121,7 +118,7 @@ spec:
       - name: git
         secret:
           secretName: fleetpack-git
-          defaultMode: 288
+          defaultMode: 292
           optional: true
       topologySpreadConstraints:
       - maxSkew: 1

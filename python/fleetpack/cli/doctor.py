@@ -1,4 +1,4 @@
-"""`doctor`."""
+"""The `doctor` command, which checks an installation and says how to mend each fault."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""`install`."""
+"""The `install` command, which applies or prints the CRDs, the roles and the job."""
 
 import logging
 from collections.abc import Sequence
@@ -59,7 +59,7 @@ def install(
     ] = None,
     allow: Annotated[
         str | None,
-        option("--allow", "Also let it steer, surge or both; or none.", metavar="POWER,..."),
+        option("--allow", "steer, surge, or none. At first: both.", metavar="POWER,..."),
     ] = None,
     from_cluster: Annotated[
         bool | None,
@@ -108,6 +108,14 @@ def install(
         bool, option("--no-options", "Drop what earlier runs gave after --.")
     ] = False,
     reset: Annotated[bool, option("--reset", "Forget the options of earlier runs.")] = False,
+    crds: Annotated[
+        str | None,
+        option(
+            "--crds",
+            "The kinds whose CRDs to include, all or none. --print needs it. At first: all.",
+            metavar="KIND,...",
+        ),
+    ] = None,
     crds_only: Annotated[bool, option("--crds-only", "Only the CRDs and the namespace.")] = False,
     no_crds: Annotated[bool, option("--no-crds", "All but the CRDs.")] = False,
     only_print: Annotated[
@@ -124,13 +132,17 @@ def install(
     \b
     Example:
       fleetpack install --repo https://git.example.com/platform/fleet.git --image IMAGE
-      fleetpack install --step evict --allow steer,surge -- --prune --max-evictions 20
+      fleetpack install --step evict -- --prune --max-evictions 20
     """
     if crds_only and no_crds:
         raise UsageError("--crds-only and --no-crds leave nothing to install")
+    if no_crds and crds is not None:
+        raise UsageError("give either --crds or --no-crds")
+    if only_print and crds is None and not no_crds:
+        raise UsageError(_choose_crds())
     connection = None if only_print else Connection(kubeconfig, context, namespace)
     if crds_only:
-        _install_foundations(namespace, connection)
+        _install_foundations(namespace, crds, connection)
         return
     if pass_budget is not None:
         options.duration(pass_budget, "--pass-budget", least=timedelta(seconds=1))
@@ -147,6 +159,7 @@ def install(
         "git_secret": git_secret,
         "palette_secrets": tuple(palette_secrets) if palette_secrets else None,
         "allow": allow,
+        "crds": crds,
         "from_cluster": from_cluster,
         "gpu_models": gpu_models,
         "authorities": ca_file,
@@ -160,19 +173,30 @@ def install(
         _advise(_print(namespace, given, crds=not no_crds))
 
 
-def _install_foundations(namespace: str, connection: Connection | None) -> None:
+def _choose_crds() -> str:
+    from fleetpack.install.choices import KIND_NAMES
+
+    return (
+        "--print can't see which CRDs the cluster has, so choose with --crds: any of "
+        f"{', '.join(KIND_NAMES)}; or all, or none. Leave out a kind whose CRD is a vendor's, "
+        "which ours would replace. Include each kind that you have applied from fleetpack before, "
+        "or a GitOps tool may prune its CRD and so delete its objects"
+    )
+
+
+def _install_foundations(namespace: str, crds: str | None, connection: Connection | None) -> None:
+    from fleetpack.install.choices import choose
     from fleetpack.install.foundations import foundations
-    from fleetpack.install.installation import Installation
     from fleetpack.install.installer import install_foundations
 
-    Installation(namespace=namespace).check()
+    documents = foundations(namespace, choose(namespace, {"crds": crds}, None).crds)
     if connection:
-        for line in install_foundations(connect(connection), foundations(namespace)):
+        for line in install_foundations(connect(connection), documents):
             options.show(line)
         return
     from fleetpack.support.documents.writing import to_yaml
 
-    options.show(to_yaml(foundations(namespace)))
+    options.show(to_yaml(documents))
 
 
 def _install(
@@ -185,7 +209,9 @@ def _install(
     cluster = connect(connection)
     before = installer.read_installation(cluster, connection.namespace)
     wanted = choose(connection.namespace, given, None if reset else before)
-    for line in installer.install(cluster, definitions() if crds else (), wanted, before):
+    for line in installer.install(
+        cluster, definitions(wanted.crds) if crds else (), wanted, before
+    ):
         options.show(line)
     return wanted
 
@@ -197,9 +223,7 @@ def _print(namespace: str, given: dict[str, Any], *, crds: bool) -> "Installatio
     from fleetpack.support.documents.writing import to_yaml
 
     wanted = choose(namespace, given, None)
-    options.show(to_yaml([*(definitions() if crds else ()), *documents(wanted)]))
-    if crds:
-        log.info("applying this replaces the vendors' CRDs: if you have those, use --no-crds")
+    options.show(to_yaml([*(definitions(wanted.crds) if crds else ()), *documents(wanted)]))
     return wanted
 
 
@@ -213,7 +237,7 @@ def _advise(installation: "Installation") -> None:
 
 
 def _checked(arguments: Sequence[str], command: typer.Context) -> tuple[str, ...]:
-    """A mistake found now saves a job that fails on every run."""
+    """Return the options for the job's `reconcile`, or refuse what would fail on every run."""
     group: Any = command.find_root().command
     reconcile = group.commands["reconcile"]
     known = [flag for parameter in reconcile.params for flag in parameter.opts]

@@ -1,4 +1,4 @@
-"""What `doctor` finds, and how it prints that."""
+"""Holds the results of `doctor`'s checks, and lays them out for printing."""
 
 import re
 from collections import Counter, defaultdict
@@ -28,7 +28,7 @@ class Diagnosis(Record, frozen=True, kw_only=True):
 
 
 def guarded(area: str, examine: Callable[[], Iterable[Check]], remedy: str = "") -> Iterator[Check]:
-    """A check that can't be made has failed, and the others go on."""
+    """Yield the checks of `examine`, and turn its error into a failed check, so the rest go on."""
     try:
         yield from examine()
     except FleetpackError as error:
@@ -36,7 +36,10 @@ def guarded(area: str, examine: Callable[[], Iterable[Check]], remedy: str = "")
 
 
 def diagnosis_document(diagnosis: Diagnosis) -> Iterator[Block]:
-    """Writers cut tables and lists short, so each fault is a paragraph, after all else."""
+    """Lay out the passed checks as a table, and then each fault as a paragraph.
+
+    A long table or list is cut short when it is printed, and no fault may be cut off.
+    """
     if sound := [check for check in diagnosis.checks if check.result == "ok"]:
         findings = defaultdict(list)
         for check in sound:

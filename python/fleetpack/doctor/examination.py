@@ -1,4 +1,4 @@
-"""Runs the checks in turn. Those that depend on a failed one are skipped."""
+"""Runs all of `doctor`'s checks in turn, and skips a check that depends on a failed one."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -11,11 +11,12 @@ from fleetpack.cluster.errors import ForbiddenError
 from fleetpack.doctor import access, rivals, setup, sources
 from fleetpack.doctor.autoscalers import check_autoscalers
 from fleetpack.doctor.checks import Check, Diagnosis, guarded
+from fleetpack.doctor.powers import check_powers
 from fleetpack.git.repository import Repository
+from fleetpack.install.deployed import DeployedJob, find_job
 from fleetpack.install.installation import AccessStep, Installation
-from fleetpack.install.installer import read_installation, version_warning
+from fleetpack.install.installer import version_warning
 from fleetpack.model.desired import Desired
-from fleetpack.model.history import Power
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.needs import needs
@@ -26,13 +27,13 @@ from fleetpack.run.source import read_revision
 from fleetpack.support.tokens import Token
 
 _CLUSTER_REMEDY = "Check KUBECONFIG, --kubeconfig and --context: `kubectl auth whoami` must work"
-_ACCESS_REMEDY = "Grant the observe step's permissions: see `fleetpack install --print`"
+_ACCESS_REMEDY = "Grant the observe step's permissions: see `fleetpack install --print --crds none`"
 _GIT_TIMEOUT = 30
 
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """What is None comes from the installed job."""
+    """What to check. A field that is None is taken from the job in the cluster."""
 
     connection: Connection
     step: AccessStep | None = None
@@ -49,25 +50,18 @@ def examine(request: Request) -> Diagnosis:
     return Diagnosis(healthy=all(check.result != "failed" for check in checks), checks=checks)
 
 
-def _wanted_powers(pools: Sequence[PoolRules]) -> dict[Power, list[str]]:
-    return {
-        "steer": [pool.policy for pool in pools if pool.steer],
-        "surge": [pool.policy for pool in pools if pool.surge != "never"],
-    }
-
-
 class _Examination:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._namespace = request.connection.namespace
         self._subject: access.Subject | None = None  # set once the cluster has answered
-        self._installed: Installation | None = None
+        self._deployed: DeployedJob | None = None
         self._snapshot: Snapshot | None = None
         self._desired = Desired()
 
     @property
     def _job(self) -> Installation:
-        return self._installed or Installation()
+        return self._deployed.settings if self._deployed else Installation()
 
     @property
     def _step(self) -> AccessStep:
@@ -78,6 +72,11 @@ class _Examination:
         if subject := self._subject:
             yield from self._cluster_checks(subject.cluster, subject)
         yield from self._git_checks()
+        if subject:
+            used = {manifest.ref.kind for manifest in self._desired.manifests}
+            yield from guarded(
+                "crds", lambda: setup.check_definitions(subject.cluster, used), _ACCESS_REMEDY
+            )
         if subject and (snapshot := self._snapshot):
             cluster, desired = subject.cluster, self._desired
             yield from guarded(
@@ -85,8 +84,9 @@ class _Examination:
             )
             pools = [rules for rules, _ in pools_and_prices(pair_up(desired, snapshot))[0]]
             if self._step == "evict":
+                connection = self._request.connection
                 yield from guarded(
-                    "permissions", lambda: access.check_powers(subject, _wanted_powers(pools))
+                    "permissions", lambda: check_powers(subject, connection, snapshot, pools)
                 )
             yield from guarded("controllers", lambda: self._controllers(cluster, snapshot, pools))
         else:
@@ -107,20 +107,19 @@ class _Examination:
         yield access.check_credentials(cluster)
         if warning := version_warning(cluster):
             yield Check("cluster", "warning", warning, "Upgrade Kubernetes")
-        with suppress(ForbiddenError):  # the job itself may not read its ServiceAccount
-            self._installed = read_installation(cluster, self._namespace)
-        about_job = bool(self._installed) and not self._request.own_permissions
+        with suppress(ForbiddenError):  # the check of permissions names what is missing
+            self._deployed = find_job(cluster, self._namespace)
+        about_job = bool(self._deployed) and not self._request.own_permissions
         is_job = about_job and access.may_ask_about_others(cluster)
-        self._subject = access.Subject(cluster, self._namespace, is_job)
+        self._subject = access.Subject(cluster, self._namespace, self._deployed if is_job else None)
 
     def _cluster_checks(self, cluster: Cluster, subject: access.Subject) -> Iterator[Check]:
         def read() -> Iterator[Check]:
             self._snapshot = capture(cluster, needs(), self._namespace)
             return setup.check_state(cluster, self._namespace, self._snapshot)
 
-        yield from guarded("crds", lambda: setup.check_definitions(cluster), _ACCESS_REMEDY)
         yield from guarded("permissions", lambda: access.check_permissions(subject, self._step))
-        yield from guarded("job", lambda: setup.check_job(cluster, self._installed))
+        yield from guarded("job", lambda: setup.check_job(cluster, self._deployed))
         yield from guarded("cluster", read)
 
     def _git_checks(self) -> Iterator[Check]:

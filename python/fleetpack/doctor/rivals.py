@@ -1,4 +1,4 @@
-"""Other controllers that write the same objects, or move the same pods."""
+"""Looks for other controllers that write the same objects or move the same pods."""
 
 from collections import Counter
 from collections.abc import Iterator

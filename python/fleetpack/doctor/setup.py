@@ -1,20 +1,23 @@
-"""The CRDs, the job and its Secret, and how the last pass went."""
+"""Checks the CRDs, the job and its Secret, and how the last pass went."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from typing import Any
 
 from fleetpack.cluster.client import Cluster, Target
 from fleetpack.cluster.errors import ForbiddenError
 from fleetpack.cluster.lease import read_lease
 from fleetpack.doctor.checks import Check
+from fleetpack.install.deployed import DeployedJob
 from fleetpack.install.foundations import differs, is_established, may_upgrade
 from fleetpack.install.installation import Installation
 from fleetpack.install.workloads import PROXY_KEY
+from fleetpack.kinds.base import Kind
 from fleetpack.kinds.crds import definition
 from fleetpack.kinds.registry import KINDS
 from fleetpack.model.resources import CRDS, NAMESPACES, SECRETS
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.support.fields import lookup
+from fleetpack.support.fields import Json, lookup
 from fleetpack.support.repository_url import RepositoryUrl
 from fleetpack.support.times import timestamp
 from fleetpack.support.wording import listed
@@ -22,40 +25,65 @@ from fleetpack.support.wording import listed
 _INSTALL = "Run `fleetpack install --crds-only`"
 
 
-def check_definitions(cluster: Cluster) -> Iterator[Check]:
-    for kind in KINDS:
+def check_definitions(cluster: Cluster, used_kinds: Collection[str]) -> Iterator[Check]:
+    """Check each kind's CRD. A missing CRD is a fault if Git uses its kind, or if all are."""
+    crds = {kind: cluster.get(Target(CRDS, kind.resource.full_name), dict) for kind in KINDS}
+    for kind, crd in crds.items():
         name = kind.resource.full_name
-        crd = cluster.get(Target(CRDS, name), dict)
-        if crd is None:
-            yield Check("crds", "failed", f"{name} is missing", _INSTALL)
-            continue
-        known = (kind.resource.version, *kind.other_versions)
-        served = [version["name"] for version in crd["spec"]["versions"] if version["served"]]
-        if not is_established(crd):
-            remedy = f"See `kubectl describe crd {name}`"
-            yield Check("crds", "failed", f"the cluster has not accepted {name}", remedy)
-        elif not set(served) & set(known):
-            message = f"{name} is served as {listed(served) or 'no version'}, not {listed(known)}"
-            yield Check("crds", "failed", message, "Upgrade fleetpack, or the vendor's CRD")
-        elif not may_upgrade(crd):
-            yield Check("crds", "ok", f"{name} is installed, by another tool")
-        elif differs(crd, definition(kind)):
-            yield Check("crds", "warning", f"{name} is from another fleetpack release", _INSTALL)
+        if crd:
+            yield _check_definition(kind, crd)
+        elif kind.resource.kind in used_kinds:
+            yield Check("crds", "failed", f"{name} is missing", _install_crd(kind))
         else:
-            yield Check("crds", "ok", f"{name} is installed")
+            yield Check("crds", "ok", f"{name} is not installed, and no manifest needs it")
+    if not (used_kinds or any(crds.values())):
+        remedy = f"{_INSTALL}, or give the chart crds.enabled=true"
+        yield Check("crds", "failed", "none of fleetpack's kinds has a CRD", remedy)
 
 
-def check_job(cluster: Cluster, installation: Installation | None) -> Iterator[Check]:
-    if installation is None:
-        yield Check("job", "skipped", "no record of `fleetpack install` is readable")
-    elif not installation.repo:
+def _check_definition(kind: Kind[Any], crd: Json) -> Check:
+    name, known = kind.resource.full_name, (kind.resource.version, *kind.other_versions)
+    served = [version["name"] for version in crd["spec"]["versions"] if version["served"]]
+    if not is_established(crd):
+        remedy = f"See `kubectl describe crd {name}`"
+        return Check("crds", "failed", f"the cluster has not accepted {name}", remedy)
+    if not set(served) & set(known):
+        message = f"{name} is served as {listed(served) or 'no version'}, not {listed(known)}"
+        return Check("crds", "failed", message, "Upgrade fleetpack, or the vendor's CRD")
+    if not may_upgrade(crd):
+        return Check("crds", "ok", f"{name} is installed, by another tool")
+    if differs(crd, definition(kind)):
+        message = f"{name} is from another fleetpack release"
+        return Check("crds", "warning", message, _install_crd(kind))
+    return Check("crds", "ok", f"{name} is installed")
+
+
+def _install_crd(kind: Kind[Any]) -> str:
+    name = kind.resource.kind
+    return (
+        f"Run `fleetpack install --crds-only --crds {name}`, or give the chart "
+        f"crds.enabled=true and crds.kinds.{name}=true"
+    )
+
+
+def check_job(cluster: Cluster, job: DeployedJob | None) -> Iterator[Check]:
+    if job is None:
+        remedy = "If it runs in another namespace, pass --namespace"
+        yield Check("job", "skipped", "no CronJob or Deployment of fleetpack is readable", remedy)
+        return
+    settings = job.settings
+    if not settings.repo:
         remedy = "Run `fleetpack install --repo URL --image IMAGE`"
-        yield Check("job", "warning", "the CronJob is suspended: it has no repository", remedy)
-    else:
-        what = f"a {installation.workload} at the {installation.step} step"
-        yield Check("job", "ok", f"{what} follows {installation.repo}")
-        with suppress(ForbiddenError):
-            yield from _check_git_secret(cluster, installation)
+        if job.other_managers:
+            remedy = f"Set the repository in what {listed(job.other_managers)} applies"
+        yield Check("job", "warning", f"{job.title} has no repository", remedy)
+        return
+    if job.suspended:
+        yield Check("job", "warning", f"{job.title} is suspended", "Resume it, or no pass runs")
+    what = f"a {settings.workload} at the {settings.step} step"
+    yield Check("job", "ok", f"{what} follows {settings.repo}")
+    with suppress(ForbiddenError):
+        yield from _check_git_secret(cluster, settings)
 
 
 def _check_git_secret(cluster: Cluster, installation: Installation) -> Iterator[Check]:

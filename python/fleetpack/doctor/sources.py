@@ -1,4 +1,4 @@
-"""Git, its host's API, and Palette."""
+"""Checks that Git, the API of its host, and Palette answer with the credentials at hand."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -112,7 +112,7 @@ def check_palette(
 
 
 def _host_sources(desired: Desired, snapshot: Snapshot) -> dict[Ref, HostSource | HostListing]:
-    """Of the objects in Git or, with nothing there, of those in the cluster."""
+    """Return where each object gets its edge hosts: the objects in Git, or else the cluster's."""
     inputs = StatusInputs(snapshot=snapshot, desired=desired)
     subjects = [(step.kind, step.subject) for step in pair_up(desired, snapshot) if step.manifest]
     subjects = subjects or [

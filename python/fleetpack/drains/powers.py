@@ -27,6 +27,7 @@ def denied_powers(
     steers = any(rules.steer for rules in policies)
     if steers and not (may("create", namespace) and may("delete", namespace)):
         denied.append("steer")
-    if any(rules.surge != "never" for rules in policies) and not may("patch"):
+    # Steering may patch pods too. Changing their owners, as a surge does, can take `delete`.
+    if any(rules.surge != "never" for rules in policies) and not (may("patch") and may("delete")):
         denied.append("surge")
     return tuple(denied)

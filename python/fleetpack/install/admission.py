@@ -1,11 +1,22 @@
-"""Admission policies that narrow what RBAC can only grant whole: creating and patching pods."""
+"""Admission policies that narrow the job's rights over pods, which RBAC can only grant whole.
+
+One policy judges which pods the job creates and deletes, and the other how the job changes a pod.
+Steering and surging each need rights of both sorts, so either power comes with both policies.
+"""
 
 import json
+from collections.abc import Mapping, Sequence
 
 from fleetpack.install.installation import user_name
 from fleetpack.install.rbac import document, role_name
-from fleetpack.model.history import Power
-from fleetpack.model.names import ANCHOR_IMAGE, ANCHOR_LABEL, DETACHED_LABEL, REVISION_LABEL
+from fleetpack.model.names import (
+    ANCHOR_IMAGE,
+    ANCHOR_LABEL,
+    DELETION_COST,
+    DETACHED_LABEL,
+    PLACEHOLDER_LABEL,
+    REVISION_LABEL,
+)
 from fleetpack.support.fields import Json
 
 _API_VERSION = "admissionregistration.k8s.io/v1"
@@ -16,17 +27,17 @@ def _none_of(parent: str, *fields: str) -> str:
     return " && ".join(f"!has({parent}.{field})" for field in fields)
 
 
-def _unchanged(*fields: str) -> str:
-    return " && ".join(f"object.metadata.?{f} == oldObject.metadata.?{f}" for f in fields)
-
-
-_STEER_VARIABLES = {"pod": "request.operation == 'DELETE' ? oldObject : object"}
-# An anchor that can run nothing and mount nothing can't be used to borrow credentials.
-_STEER_RULES = {
-    "fleetpack may create and delete only anchor pods": (
-        f"'{ANCHOR_LABEL}' in variables.pod.metadata.?labels.orValue({{}})"
+_OWN_PODS_VARIABLES = {
+    "pod": "request.operation == 'DELETE' ? oldObject : object",
+    "labels": "variables.pod.metadata.?labels.orValue({})",
+}
+# A pod that can run nothing and mount nothing can't be used to borrow credentials.
+_OWN_PODS_RULES = {
+    "fleetpack may create and delete only anchors and placeholders, in its own namespace": (
+        f"('{ANCHOR_LABEL}' in variables.labels || '{PLACEHOLDER_LABEL}' in variables.labels)"
+        " && request.userInfo.username.split(':')[2] == variables.pod.metadata.namespace"
     ),
-    f"an anchor runs only the image {ANCHOR_IMAGE}, as it is": (
+    f"fleetpack's pods run only the image {ANCHOR_IMAGE}, as it is": (
         "object == null || !has(object.spec.initContainers) && size(object.spec.containers) == 1"
         f" && object.spec.containers.all(c, c.image == '{ANCHOR_IMAGE}' && "
         + _none_of("c", "command", "args", "lifecycle", "ports")
@@ -34,29 +45,52 @@ _STEER_RULES = {
         + _none_of("c", "startupProbe", "readinessProbe", "livenessProbe")
         + ")"
     ),
-    "an anchor gets no token, volume, device or Secret": (
+    "fleetpack's pods get no token, volume, claim or Secret": (
         "object == null || !object.spec.?automountServiceAccountToken.orValue(true)"
         " && object.spec.?serviceAccountName.orValue('default') == 'default' && "
         + _none_of("object.spec", "volumes", "resourceClaims")
         + " && object.spec.containers.all(c, !has(c.envFrom)"
         " && c.?env.orValue([]).all(variable, !has(variable.valueFrom)))"
     ),
-    "an anchor names its node, and has no access to it": (
-        "object == null || has(object.spec.nodeName) && "
+    "fleetpack's pods have no access to their node": (
+        "object == null || "
         + _none_of("object.spec", "hostNetwork", "hostPID", "hostIPC")
         + " && object.spec.containers.all(c, !c.?securityContext.?privileged.orValue(false))"
     ),
+    "an anchor names its node, and a placeholder leaves that to the scheduler": (
+        f"object == null || has(object.spec.nodeName) == ('{ANCHOR_LABEL}' in variables.labels)"
+    ),
 }
 
-_SURGE_VARIABLES = {
+_CHANGES_VARIABLES = {
     "labels": "object.metadata.?labels.orValue({})",
     "oldLabels": "oldObject.metadata.?labels.orValue({})",
+    "annotations": "object.metadata.?annotations.orValue({})",
+    "oldAnnotations": "oldObject.metadata.?annotations.orValue({})",
     "owners": "object.metadata.?ownerReferences.orValue([])",
     "oldOwners": "oldObject.metadata.?ownerReferences.orValue([])",
 }
-_SURGE_RULES = {
-    "fleetpack may not change a pod's spec, annotations or finalizers": (
-        "object.spec == oldObject.spec && " + _unchanged("annotations", "finalizers")
+_CHANGES_RULES = {
+    "fleetpack may not change a pod's spec or finalizers": (
+        "object.spec == oldObject.spec"
+        " && object.metadata.?finalizers == oldObject.metadata.?finalizers"
+    ),
+    f"of a pod's annotations, fleetpack may change only {DELETION_COST}": (
+        f"variables.annotations.all(key, key == '{DELETION_COST}'"
+        " || variables.oldAnnotations[?key] == variables.annotations[?key])"
+        f" && variables.oldAnnotations.all(key, key == '{DELETION_COST}'"
+        " || key in variables.annotations)"
+    ),
+    # Leading zeros mark a cost as fleetpack's.
+    "fleetpack may not overwrite a deletion cost that somebody else has set": (
+        f"variables.annotations[?'{DELETION_COST}'] == variables.oldAnnotations[?'{DELETION_COST}']"
+        " || [variables.annotations, variables.oldAnnotations].all(each,"
+        f" each[?'{DELETION_COST}'].orValue('-001').matches('^-00[0-9]+$'))"
+    ),
+    # Only the surge's role may delete pods in every namespace, which tells the two powers apart.
+    "without the power to surge, fleetpack may not change a pod's labels or owners": (
+        "variables.labels == variables.oldLabels && variables.owners == variables.oldOwners"
+        " || authorizer.group('').resource('pods').check('delete').allowed()"
     ),
     f"fleetpack may only move a value between the labels {REVISION_LABEL} and {DETACHED_LABEL}": (
         "size(variables.labels) == size(variables.oldLabels)"
@@ -72,24 +106,29 @@ _SURGE_RULES = {
         "))"
     ),
 }
-_POLICIES = {
-    "steer": (["CREATE", "DELETE"], _STEER_VARIABLES, _STEER_RULES),
-    "surge": (["UPDATE"], _SURGE_VARIABLES, _SURGE_RULES),
-}
 
 
-def admission_policy(power: Power, namespace: str, *, movable: bool = False) -> list[Json]:
-    """The policy and its binding, which judge only the job's ServiceAccount.
+def admission_policies(namespace: str, *, movable: bool = False) -> list[Json]:
+    """Return both policies with their bindings. They judge only the job's ServiceAccount.
 
-    If the manifests are `movable`, that is judged in any namespace: kustomize rewrites the roles'
-    subjects but no expression, and the roles must never be left without their policy.
+    If the manifests are `movable`, they judge that ServiceAccount in any namespace. kustomize
+    rewrites the roles' subjects but no expression, and the roles must never lose their policies.
     """
-    operations, variables, rules = _POLICIES[power]
-    name = role_name(power, namespace)
-    pods = {"apiGroups": [""], "apiVersions": ["v1"], "operations": operations}
     user = user_name("[^:]+" if movable else namespace)
+    own_pods = _policy(user, ["CREATE", "DELETE"], _OWN_PODS_VARIABLES, _OWN_PODS_RULES)
+    changes = _policy(user, ["UPDATE"], _CHANGES_VARIABLES, _CHANGES_RULES)
+    return [
+        *_bound(role_name("steer", namespace), own_pods),
+        *_bound(role_name("surge", namespace), changes),
+    ]
+
+
+def _policy(
+    user: str, operations: Sequence[str], variables: Mapping[str, str], rules: Mapping[str, str]
+) -> Json:
+    pods = {"apiGroups": [""], "apiVersions": ["v1"], "operations": operations}
     is_ours = f"request.userInfo.username.matches('^{user}$')"
-    policy = {
+    return {
         "failurePolicy": "Fail",
         "matchConstraints": {
             "resourceRules": [{**pods, "resources": ["pods"], "scope": "*"}],
@@ -105,6 +144,9 @@ def admission_policy(power: Power, namespace: str, *, movable: bool = False) -> 
             for message, rule in rules.items()
         ],
     }
+
+
+def _bound(name: str, policy: Json) -> list[Json]:
     binding = {"policyName": name, "validationActions": ["Deny"]}
     return [
         document(_API_VERSION, "ValidatingAdmissionPolicy", name, spec=policy),

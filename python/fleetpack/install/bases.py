@@ -1,4 +1,4 @@
-"""The kustomize bases, made of the same parts as `install`.
+"""Writes the kustomize bases, from the same parts that `install` applies.
 
 `python -m fleetpack.install.bases DIR` writes them; `--check` tells whether DIR is current.
 """
@@ -7,9 +7,10 @@ import sys
 from collections.abc import Sequence
 
 from fleetpack.install import rbac
-from fleetpack.install.installation import NAME, POWERS, STEPS, AccessStep, Installation
-from fleetpack.install.installer import grant_documents
+from fleetpack.install.admission import admission_policies
+from fleetpack.install.installation import NAME, POWERS, STEPS, AccessStep, Grant, Installation
 from fleetpack.install.workloads import STEP_FLAGS, workload
+from fleetpack.model.history import Power
 from fleetpack.model.names import DEFAULT_NAMESPACE
 from fleetpack.support.documents.writing import to_yaml
 from fleetpack.support.fields import Json
@@ -30,13 +31,46 @@ def generated_files() -> dict[str, str]:
         "rbac/observe/kustomization.yaml": _base("account.yaml", "roles.yaml"),
         "rbac/observe/account.yaml": rbac.account(DEFAULT_NAMESPACE),
         "rbac/apply/kustomization.yaml": [_step_up("observe", "apply")],
-        "rbac/evict/kustomization.yaml": [_step_up("apply", "evict", components=["../apply"])],
+        "rbac/evict/kustomization.yaml": [_evict()],
+        "rbac/evict/policies.yaml": admission_policies(DEFAULT_NAMESPACE, movable=True),
+        "rbac/evict/powers.yaml": [part for power in POWERS for part in _roles(power)],
+        "rbac/evict-only/kustomization.yaml": [_evict_only()],
     }
-    for grant in (*STEPS, *POWERS):
-        files[f"rbac/{grant}/roles.yaml"] = grant_documents(grant, DEFAULT_NAMESPACE, movable=True)
+    for step in STEPS:
+        files[f"rbac/{step}/roles.yaml"] = _roles(step)
     for power in POWERS:
-        files[f"rbac/{power}/kustomization.yaml"] = [{**_COMPONENT, "resources": ["roles.yaml"]}]
+        files[f"rbac/{power}/kustomization.yaml"] = [
+            {**_COMPONENT, "patches": _binding(power, bound=True)}
+        ]
     return {name: YAML_HEADER + to_yaml(content) for name, content in files.items()}
+
+
+def _roles(grant: Grant) -> list[Json]:
+    return list(rbac.roles(grant, DEFAULT_NAMESPACE))
+
+
+def _evict() -> Json:
+    resources = ["roles.yaml", "policies.yaml", "powers.yaml"]
+    return _step_up("apply", "evict") | {"components": ["../apply"], "resources": resources}
+
+
+def _evict_only() -> Json:
+    """Return the component for the evict step with no power: the powers' roles bind nobody."""
+    patches = [patch for power in POWERS for patch in _binding(power, bound=False)]
+    return {**_COMPONENT, "components": ["../evict"], "patches": patches}
+
+
+def _binding(power: Power, *, bound: bool) -> list[Json]:
+    """Return patches that bind a power's roles to the job, or to nobody.
+
+    Patches, unlike resources, can be given twice, so an overlay may name `evict` and a power.
+    """
+    patches = []
+    for binding in (part for part in _roles(power) if "subjects" in part):
+        change = {"op": "add", "path": "/subjects", "value": binding["subjects"] if bound else []}
+        target = {"kind": binding["kind"], "name": binding["metadata"]["name"]}
+        patches.append({"target": target, "patch": to_yaml([[change]])})
+    return patches
 
 
 def _cron_job() -> Json:
@@ -57,8 +91,8 @@ def _base(*resources: str) -> list[Json]:
     return [{**kind, "resources": resources}]
 
 
-def _step_up(before: AccessStep, step: AccessStep, **fields: object) -> Json:
-    """A component that adds a step's roles, and lets the job use them."""
+def _step_up(before: AccessStep, step: AccessStep) -> Json:
+    """Return a component that adds a step's roles, and changes the job's flag to use them."""
     patches = []
     for kind, template in _TEMPLATES.items():
         path = f"{template}/spec/containers/0/args/1"
@@ -68,7 +102,7 @@ def _step_up(before: AccessStep, step: AccessStep, **fields: object) -> Json:
             *({"op": "add", "path": path, "value": flag} for flag in STEP_FLAGS[step]),
         ]
         patches.append({"target": {"kind": kind, "name": NAME}, "patch": to_yaml([operations])})
-    return {**_COMPONENT, **fields, "resources": ["roles.yaml"], "patches": patches}
+    return {**_COMPONENT, "resources": ["roles.yaml"], "patches": patches}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,34 +1,43 @@
-"""From what `install` was told, and what it was told the last time, to an installation."""
+"""Turns the options of `install`, and those of its last run, into a checked `Installation`."""
 
 import json
 import logging
+import os
 import re
 import ssl
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from fleetpack.install.installation import DEFAULT_IMAGE, POWERS, Installation
 from fleetpack.install.workloads import PROXY_KEY
-from fleetpack.model.history import Power
+from fleetpack.kinds.registry import KINDS
 from fleetpack.report.branch import report_folder
 from fleetpack.run.preview import read_gpu_models
 from fleetpack.support.documents.reading import read_data_file
 from fleetpack.support.errors import UsageError
+from fleetpack.support.network import ALLOW_HTTP, require_encryption
 from fleetpack.support.repository_url import RepositoryUrl
 from fleetpack.support.wording import did_you_mean, listed
 
 log = logging.getLogger(__name__)
 
+Name = TypeVar("Name", bound=str)
+
+KIND_NAMES = tuple(kind.resource.kind for kind in KINDS)
 _LARGEST_FILE = 100 * 1024  # both are remembered in an annotation, which holds 256 KiB
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 _FILE_OPTIONS = ("--gpu-models", "--palette-hosts")
 
 
 def choose(namespace: str, given: Mapping[str, Any], before: Installation | None) -> Installation:
-    """`given` holds fields of Installation as the options spell them. None leaves one as it was."""
+    """Return `before` with the given changes, or raise UsageError.
+
+    `given` holds fields of Installation as the options spell them. None leaves a field as it was.
+    """
+    before = before or Installation()
     changes = {field: value for field, value in given.items() if value is not None}
     if changes.get("repo"):
         url = RepositoryUrl.parse(changes["repo"])
@@ -38,27 +47,38 @@ def choose(namespace: str, given: Mapping[str, Any], before: Installation | None
     if changes.get("cluster_name"):
         report_folder(changes["cluster_name"])  # refuses a bad name
     if "allow" in changes:
-        changes["allow"] = _powers(changes["allow"])
+        changes |= {"allow": _some_of("--allow", changes["allow"], POWERS), "allow_chosen": True}
+    elif changes.get("step") == "evict" and not (before.allow_chosen or before.allow):
+        changes["allow"] = POWERS
+    if "crds" in changes:
+        changes["crds"] = _some_of("--crds", changes["crds"], KIND_NAMES)
+    if ALLOW_HTTP in os.environ:
+        changes["allow_http"] = os.environ[ALLOW_HTTP]
     if "proxy" in changes:
         changes["proxy"], changes["proxy_in_secret"] = _proxy(changes["proxy"])
     for field, read in (("gpu_models", _models), ("authorities", _authorities)):
         if changes.get(field):
             changes[field] = read(_small_file(changes[field]))
-    chosen = msgspec.structs.replace(before or Installation(), namespace=namespace, **changes)
+    chosen = msgspec.structs.replace(before, namespace=namespace, **changes)
     chosen.check()
+    consented_earlier = chosen.allow_http and "allow_http" not in changes
+    if chosen.git_secret and not consented_earlier:
+        require_encryption(chosen.repo, "the Git token")
+        require_encryption(chosen.argument("--api-url") or "", "the Git host's token")
     return chosen
 
 
-def _powers(text: str) -> tuple[Power, ...]:
-    words = {word.strip() for word in text.split(",")} - {"", "none"}
-    for word in sorted(words.difference(POWERS)):
-        hint = did_you_mean(word, POWERS) or f": it takes {listed(POWERS)}, or none"
-        raise UsageError(f'--allow does not know "{word}"{hint}')
-    return tuple(power for power in POWERS if power in words)
+def _some_of(flag: str, text: str, known: Sequence[Name]) -> tuple[Name, ...]:
+    """Read a list of known names with commas between them, or `all`, or `none`."""
+    words = {word.strip().lower() for word in text.split(",")} - {"", "none"}
+    for word in sorted(words - {"all", *map(str.lower, known)}):
+        hint = did_you_mean(word, known) or f": it takes {listed(known)}, all or none"
+        raise UsageError(f'{flag} does not know "{word}"{hint}')
+    return tuple(name for name in known if words & {"all", name.lower()})
 
 
 def _proxy(text: str) -> tuple[str, bool]:
-    """The URL without its credentials, and whether it had any."""
+    """Return a proxy's URL without its credentials, and whether the URL had any."""
     if not text:
         return "", False
     # It may hold a password, so the message doesn't quote it.
@@ -84,7 +104,7 @@ def _models(path: Path) -> str:
 
 
 def _authorities(path: Path) -> str:
-    """Only the certificates: a key beside them must not reach a manifest."""
+    """Return only a file's certificates, since a key beside them must not reach a manifest."""
     try:
         found = _CERTIFICATE.findall(path.read_text(errors="replace"))
         certificates = "".join(f"{certificate}\n" for certificate in found)
@@ -95,11 +115,11 @@ def _authorities(path: Path) -> str:
 
 
 def advice(installation: Installation) -> Iterator[str]:
-    """What is still to be done before the job can work."""
+    """Yield what the user must still do before the job can work."""
     if installation.image == DEFAULT_IMAGE:
         yield f"no registry has the image {DEFAULT_IMAGE}: build the Dockerfile, and pass --image"
-    if installation.allow and not installation.powers:
-        yield f"--allow {','.join(installation.allow)} grants nothing until --step evict"
+    if installation.step == "evict" and not (installation.allow or installation.allow_chosen):
+        yield "the job may not steer or surge, so only replicas stay: --step evict grants both"
     for flag in (word.partition("=")[0] for word in installation.arguments):
         if flag in _FILE_OPTIONS:
             instead = f": give {flag} before --" if flag == "--gpu-models" else ""

@@ -22,23 +22,25 @@ _RESOURCES = {resource.kind: resource for resource in (CRDS, NAMESPACES)}
 _ESTABLISHED_WITHIN = 30.0
 
 
-def definitions() -> list[Json]:
-    return [*map(definition, KINDS), *support_definitions()]
+def definitions(kind_names: Sequence[str] | None = None) -> list[Json]:
+    """Return the CRDs of these kinds, or of all kinds, and the CRDs of what the kinds read."""
+    kinds = [kind for kind in KINDS if kind_names is None or kind.resource.kind in kind_names]
+    return [*map(definition, kinds), *support_definitions(kinds)]
 
 
-def foundations(namespace: str) -> list[Json]:
+def foundations(namespace: str, kind_names: Sequence[str] | None = None) -> list[Json]:
     home = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}
-    return [home, *definitions()]
+    return [home, *definitions(kind_names)]
 
 
 def rehearse_missing(cluster: Cluster, documents: Sequence[Json]) -> None:
-    """Raises what `create_missing` would, and changes nothing."""
+    """Raise the error that `create_missing` would raise, and change nothing."""
     for document in documents:
         _put(cluster.rehearsing(), document)
 
 
 def create_missing(cluster: Cluster, documents: Sequence[Json]) -> Iterator[str]:
-    """Also upgrades the CRDs that are ours. Yields a line for each document."""
+    """Create what is missing and upgrade fleetpack's own CRDs. Yields a line for each document."""
     awaited = []
     for document in documents:
         kind, name = document["kind"], document["metadata"]["name"]
@@ -51,7 +53,7 @@ def create_missing(cluster: Cluster, documents: Sequence[Json]) -> Iterator[str]
 
 
 def _put(cluster: Cluster, document: Json) -> tuple[Json | None, str]:
-    """What was there before, and what became of it."""
+    """Create or upgrade one object. Returns the object as it was before, and what was done."""
     resource, name = _RESOURCES[document["kind"]], document["metadata"]["name"]
     stored = cluster.get(Target(resource, name), dict)
     if stored is None:
@@ -73,7 +75,10 @@ def _upgrade(cluster: Cluster, document: Json) -> str:
 
 
 def may_upgrade(crd: Json) -> bool:
-    """Our annotation is not enough: it survives when a vendor's CRD is applied over ours."""
+    """Tell whether a CRD is fleetpack's own, by who wrote its versions.
+
+    The annotation is not enough, because it survives when a vendor's CRD is applied over ours.
+    """
     metadata = msgspec.convert(crd["metadata"], ObjectMetadata)
     authors = [e for e in metadata.managed_fields if "f:versions" in e.fields.get("f:spec", {})]
     return GENERATED_ANNOTATION in metadata.annotations and all(map(_wrote_ours, authors))

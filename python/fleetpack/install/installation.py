@@ -29,6 +29,8 @@ _SCHEDULE = r"@[a-z]+( \S+)?|[\w*?/,-]+( +[\w*?/,-]+){4}"
 
 
 class Installation(Record, frozen=True, kw_only=True):
+    """The options of `install`. They are stored, so that a later run needs only what changes."""
+
     format: int = _FORMAT
     namespace: str = DEFAULT_NAMESPACE
     step: AccessStep = "observe"
@@ -44,21 +46,24 @@ class Installation(Record, frozen=True, kw_only=True):
     palette_secrets: tuple[str, ...] = ()  # as namespace/name
     arguments: tuple[str, ...] = ()  # more options for `reconcile`
     allow: tuple[Power, ...] = ()
+    allow_chosen: bool = False  # by --allow, so `--step evict` must not widen it
+    crds: tuple[str, ...] | None = None  # the kinds whose CRDs are installed; None means all
     from_cluster: bool = False
     gpu_models: str = ""  # the table itself, as JSON
     authorities: str = ""  # private certificate authorities, as PEM
     proxy: str = ""  # without credentials
     proxy_in_secret: bool = False  # it has credentials, so the Git Secret holds its URL
     no_proxy: str = ""
+    allow_http: str = ""  # the hosts that may get a token unencrypted
 
     @property
     def steps(self) -> tuple[AccessStep, ...]:
-        """Each step includes those before it."""
+        """Return the chosen step and the steps before it, whose roles the job also needs."""
         return STEPS[: STEPS.index(self.step) + 1]
 
     @property
     def powers(self) -> tuple[Power, ...]:
-        """Those that are granted: below the evict step, the job writes to no pod."""
+        """Return the granted powers. Below the evict step there are none."""
         return self.allow if self.step == "evict" else ()
 
     @property
@@ -66,7 +71,7 @@ class Installation(Record, frozen=True, kw_only=True):
         return not self.from_cluster and "--from-cluster" not in self.arguments
 
     def argument(self, flag: str) -> str | None:
-        """The value that the job's `reconcile` is given for an option after `--`."""
+        """Return the last value that `arguments` gives for an option."""
         values = [
             following if word == flag else word.partition("=")[2]
             for word, following in pairwise((*self.arguments, ""))
@@ -75,6 +80,7 @@ class Installation(Record, frozen=True, kw_only=True):
         return values[-1] if values else None
 
     def check(self) -> None:
+        """Raise UsageError for a value that the cluster or the job would refuse."""
         _expect("--namespace", self.namespace, _LABEL, "a namespace's name")
         _expect("--image", self.image, r"[\w.\-/:@]+", "an image's name")
         _expect("--schedule", self.schedule, _SCHEDULE, 'a cron schedule like "*/5 * * * *"')
@@ -105,8 +111,8 @@ class Installation(Record, frozen=True, kw_only=True):
         return msgspec.structs.replace(stored, arguments=arguments)
 
 
-def user_name(namespace: str) -> str:
-    return f"system:serviceaccount:{namespace}:{NAME}"
+def user_name(namespace: str, service_account: str = NAME) -> str:
+    return f"system:serviceaccount:{namespace}:{service_account}"
 
 
 def _expect(flag: str, value: str, pattern: str, what: str) -> None:

@@ -1,4 +1,7 @@
-"""Brings a cluster in line with an installation. What another tool manages is left to it."""
+"""Applies an installation to a cluster, and removes what an earlier installation had beyond it.
+
+An object that another tool manages is left to that tool.
+"""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -9,14 +12,14 @@ from msgspec.structs import replace
 from fleetpack.cluster.client import Cluster, Target, resource_version
 from fleetpack.cluster.errors import ConflictError, NotFoundError
 from fleetpack.install import rbac
-from fleetpack.install.admission import admission_policy
+from fleetpack.install.admission import admission_policies
+from fleetpack.install.deployed import find_job, other_managers
 from fleetpack.install.foundations import create_missing, rehearse_missing
 from fleetpack.install.handover import note_granted, remove_taints, require_no_drain, undo_moves
-from fleetpack.install.installation import NAME, POWERS, RECORD_ANNOTATION, Grant, Installation
+from fleetpack.install.installation import NAME, POWERS, RECORD_ANNOTATION, Installation
 from fleetpack.install.workloads import files, workload
 from fleetpack.model.objects import Object
 from fleetpack.model.resources import Resource
-from fleetpack.planning.ownership import written_by_us
 from fleetpack.support.errors import FleetpackError
 from fleetpack.support.fields import Json
 from fleetpack.support.wording import listed
@@ -28,26 +31,24 @@ _ACCOUNTS = Resource("", "v1", "ServiceAccount", "serviceaccounts", namespaced=T
 
 
 def documents(installation: Installation) -> list[Json]:
-    """All but the CRDs. The job comes last, after the permissions that it runs with."""
+    """Return every manifest but the CRDs, in the order in which they are safe to apply.
+
+    The admission policies come before the roles that they narrow, and the job comes last.
+    """
     namespace = installation.namespace
     grants = (*installation.steps, *installation.powers)
     return [
         *rbac.account(namespace),
-        *(part for grant in grants for part in grant_documents(grant, namespace)),
+        *(admission_policies(namespace) if installation.powers else ()),
+        *(part for grant in grants for part in rbac.roles(grant, namespace)),
         *rbac.secret_roles(installation.palette_secrets, namespace),
         *files(installation),
         workload(installation),
     ]
 
 
-def grant_documents(grant: Grant, namespace: str, *, movable: bool = False) -> list[Json]:
-    """A power's policy comes before its roles, and so is removed after them."""
-    policy = admission_policy(grant, namespace, movable=movable) if grant in POWERS else []
-    return [*policy, *rbac.roles(grant, namespace)]
-
-
 def read_installation(cluster: Cluster, namespace: str) -> Installation | None:
-    """The choices of the last `install`. None if something else has set fleetpack up."""
+    """Return the choices of the last `install`, or None if there has been none."""
     account = cluster.get(Target(_ACCOUNTS, NAME, namespace), Object)
     text = account.metadata.annotations.get(RECORD_ANNOTATION) if account else None
     return Installation.decode(text) if text else None
@@ -62,7 +63,12 @@ def install_foundations(cluster: Cluster, foundations: Sequence[Json]) -> Iterat
 def install(
     cluster: Cluster, crds: Sequence[Json], wanted: Installation, before: Installation | None
 ) -> Iterator[str]:
-    """Yields a line for each object. If the cluster would refuse any, none is written."""
+    """Install, and yield a line for each object. If the cluster would refuse any, write none."""
+    if (job := find_job(cluster, wanted.namespace)) and job.other_managers:
+        raise FleetpackError(
+            f"nothing was changed: {job.title} is managed by {listed(job.other_managers)}, so "
+            "change it there. To uninstall, run `fleetpack cleanup`, and then remove it there"
+        )
     home, account, *parts = documents(wanted)
     leaves_evict = before is not None and before.step == "evict" and wanted.step != "evict"
     loses_power = before is not None and not set(before.powers) <= set(wanted.powers)
@@ -101,7 +107,7 @@ def target_of(document: Json) -> Target:
 
 
 def _unwanted(wanted: Installation, before: Installation | None) -> list[Target]:
-    """The other workload first, and then the permissions that it may have run with."""
+    """Return what to delete: first the other workload, and then the roles that it may have had."""
     other = "deployment" if wanted.workload == "cronjob" else "cronjob"
     largest = replace(before or wanted, step="evict", workload=other, allow=POWERS)
     kept = set(map(target_of, documents(wanted)))
@@ -132,9 +138,10 @@ def _before_any_change(cluster: Cluster) -> Iterator[None]:
 
 @contextmanager
 def _namespace(cluster: Cluster, home: Json) -> Iterator[str]:
-    """Nothing can be rehearsed in a namespace that doesn't exist, so a new one is on trial.
+    """Create the namespace if it is missing, and delete it again if the dry runs inside fail.
 
-    One that exists keeps its Pod Security level: other pods may depend on that.
+    A dry run needs its namespace to exist. An existing namespace keeps its Pod Security level,
+    because other pods may depend on that level.
     """
     target = target_of(home)
     if cluster.get(target, Object):
@@ -151,7 +158,7 @@ def _namespace(cluster: Cluster, home: Json) -> Iterator[str]:
 def _rehearse(cluster: Cluster, document: Json) -> None:
     target = target_of(document)
     live = cluster.get(target, Object)
-    if not (live and _keepers(live)):
+    if not (live and other_managers(live)):
         # For a user without the verb `bind`, a binding is checked against its role, which is new.
         with suppress(NotFoundError) if "roleRef" in document else nullcontext():
             _apply(cluster.rehearsing(), target, document)
@@ -160,8 +167,8 @@ def _rehearse(cluster: Cluster, document: Json) -> None:
 def _put(cluster: Cluster, document: Json) -> str:
     target = target_of(document)
     live = cluster.get(target, Object)
-    if live and (keepers := _keepers(live)):
-        log.warning("%s is managed by %s: change it there", _title(target), listed(keepers))
+    if live and (managers := other_managers(live)):
+        log.warning("%s is managed by %s: change it there", _title(target), listed(managers))
         return f"{_title(target)} exists"
     reply = _apply(cluster, target, document)
     if live is None:
@@ -185,16 +192,9 @@ def _apply(cluster: Cluster, target: Target, document: Json) -> Json:
         ) from error
 
 
-def _keepers(live: Object) -> list[str]:
-    if written_by_us(live, "Apply"):
-        return []
-    managers = {entry.manager for entry in live.metadata.managed_fields if not entry.subresource}
-    return sorted(managers) or ["another tool"]
-
-
 def _remove(cluster: Cluster, target: Target) -> Iterator[str]:
     live = cluster.get(target, Object)
-    if live and not _keepers(live):
+    if live and not other_managers(live):
         with suppress(NotFoundError):
             cluster.delete(target, live.metadata.uid)
         yield f"{_title(target)} deleted"

@@ -1,4 +1,7 @@
-"""What the job may do. The roles and `doctor` both come from here, and it from the needs."""
+"""Lists what the job may do at each step. The roles are made from it, and `doctor` checks it.
+
+The reads come from `planning.needs`, so a resource that planning starts to read is granted too.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,11 +21,10 @@ class Permission:
     subresource: str = ""
     names: tuple[str, ...] = ()  # none means any
     at_home: bool = False  # only in fleetpack's own namespace
-    optional: bool = False  # without it the job still runs, and checks less
 
 
 def permissions(grant: Grant, needed: Sequence[Need] = ()) -> list[Permission]:
-    """What a step adds to those before it, or a power to the evict step."""
+    """Return what a step adds to the steps before it, or what a power adds to the evict step."""
     needed = needed or needs()
     managed = [need.resource for need in needed if need.managed_versions]
     match grant:
@@ -33,13 +35,19 @@ def permissions(grant: Grant, needed: Sequence[Need] = ()) -> list[Permission]:
         case "evict":
             return list(_evict(needed))
         case "steer":
-            return [Permission(("create", "delete"), PODS, at_home=True)]
+            # Its own pods draw replacements, and deletion costs steer scale-downs.
+            return [
+                Permission(("create", "delete"), PODS, at_home=True),
+                Permission(("patch",), PODS),
+            ]
         case "surge":
-            return [Permission(("patch",), PODS)]
+            # Under OwnerReferencesPermissionEnforcement, as on OpenShift, only those who may delete
+            # a pod may change its owners. The admission policy forbids the deletion itself.
+            return [Permission(("patch", "delete"), PODS)]
 
 
 def _observe(needed: Sequence[Need], managed: Sequence[Resource]) -> Iterator[Permission]:
-    yield from (Permission(("list",), need.resource, optional=need.optional) for need in needed)
+    yield from (Permission(("list",), need.resource) for need in needed)
     yield Permission(("get",), CRDS, names=tuple(resource.full_name for resource in managed))
     yield Permission(("get", "list"), CONFIG_MAPS, at_home=True)
     yield Permission(("get",), LEASES, names=(LEASE_NAME,), at_home=True)
@@ -58,7 +66,7 @@ def _evict(needed: Sequence[Need]) -> Iterator[Permission]:
     yield Permission(("get", "watch", "patch"), NODES)
     for need in needed:
         if need.watched and need.resource != NODES:
-            yield Permission(("watch",), need.resource, optional=need.optional)
+            yield Permission(("watch",), need.resource)
     yield Permission(("create",), PODS, "eviction")
     yield Permission(("create",), EVENTS)
     yield Permission(("get",), CONFIG_MAPS, names=(AUTOSCALER_STATUS,))

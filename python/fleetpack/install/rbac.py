@@ -1,4 +1,4 @@
-"""The namespace, the ServiceAccount, and the roles that are bound to it."""
+"""Makes the namespace, the job's ServiceAccount, and the roles that are bound to the account."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -26,13 +26,14 @@ def account(namespace: str) -> list[Json]:
 
 
 def roles(grant: Grant, namespace: str) -> Iterator[Json]:
+    """Yield the ClusterRole and the Role of a step or a power, each with its binding."""
     for scope in ("", namespace):
         if granted := [each for each in permissions(grant) if each.at_home == bool(scope)]:
             yield from _bound_role(role_name(grant, namespace), namespace, scope, granted)
 
 
 def secret_roles(secrets: Iterable[str], namespace: str) -> Iterator[Json]:
-    """Read access to these very Secrets, given as namespace/name, and to no other."""
+    """Yield roles that may read exactly these Secrets, each given as namespace/name."""
     by_namespace = defaultdict(list)
     for secret in sorted(set(secrets)):
         scope, _, name = secret.partition("/")
@@ -43,7 +44,7 @@ def secret_roles(secrets: Iterable[str], namespace: str) -> Iterator[Json]:
 
 
 def role_name(purpose: str, namespace: str) -> str:
-    """Instances share no role, so that upgrading one takes nothing from another."""
+    """Name a role. Instances share no role, so upgrading one takes nothing from another."""
     return f"{NAME}-{purpose}" + ("" if namespace == DEFAULT_NAMESPACE else f"-{namespace}")
 
 

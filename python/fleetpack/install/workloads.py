@@ -1,4 +1,7 @@
-"""The CronJob, and the Deployment for `--watch`."""
+"""Makes the job: a CronJob of single passes, or a Deployment that runs `reconcile --watch`.
+
+The chart has templates of its own for both, and a test holds those to what is made here.
+"""
 
 import hashlib
 from datetime import timedelta
@@ -7,6 +10,7 @@ from fleetpack.install.installation import NAME, AccessStep, Installation
 from fleetpack.install.rbac import NAME_LABEL, document
 from fleetpack.model.names import PREFIX
 from fleetpack.support.fields import Json
+from fleetpack.support.network import ALLOW_HTTP
 from fleetpack.support.times import parse_duration
 
 # What keeps a pass within each step's permissions. It comes second among the job's arguments.
@@ -16,7 +20,7 @@ STEP_FLAGS: dict[AccessStep, tuple[str, ...]] = {
     "evict": (),
 }
 PORT = 8080
-USER = 65532  # the image has a passwd entry for it, without which ssh won't run
+GIT_VOLUME = "git"
 PROXY_KEY = "proxy"
 _CREDENTIALS = "/etc/fleetpack/git"
 _FILES, _FILES_NAME = "/etc/fleetpack/files", f"{NAME}-files"
@@ -31,7 +35,7 @@ def workload(installation: Installation) -> Json:
 
 
 def files(installation: Installation) -> list[Json]:
-    """The ConfigMap that carries the user's files into the pod, if there are any."""
+    """Return the ConfigMap that carries the user's files into the pod, if there are any files."""
     given = {_MODELS: installation.gpu_models, _AUTHORITIES: installation.authorities}
     data = {name: text for name, text in given.items() if text}
     namespace = installation.namespace
@@ -127,8 +131,8 @@ def _template(installation: Installation) -> Json:
     volumes: list[Json] = [{"name": "tmp", "emptyDir": {"sizeLimit": "2Gi"}}]
     if installation.git_secret:
         # Optional, so that a missing Secret is an error in the log, not a pod that never starts.
-        secret = {"secretName": installation.git_secret, "defaultMode": 0o440, "optional": True}
-        volumes.append({"name": "git", "secret": secret})
+        secret = {"secretName": installation.git_secret, "defaultMode": 0o444, "optional": True}
+        volumes.append({"name": GIT_VOLUME, "secret": secret})
     if files(installation):
         volumes.append({"name": "files", "configMap": {"name": _FILES_NAME}})
     return {
@@ -141,13 +145,8 @@ def _template(installation: Installation) -> Json:
             "terminationGracePeriodSeconds": _SECONDS_TO_STOP,
             "nodeSelector": {"kubernetes.io/os": "linux"},
             "affinity": {"nodeAffinity": preferred},
-            "securityContext": {
-                "runAsNonRoot": True,
-                "runAsUser": USER,
-                "runAsGroup": USER,
-                "fsGroup": USER,
-                "seccompProfile": {"type": "RuntimeDefault"},
-            },
+            # No ids: the image has its own, and OpenShift refuses any that it has not assigned.
+            "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
             "containers": [_container(installation)],
             "volumes": volumes,
         },
@@ -163,13 +162,15 @@ def _container(installation: Installation) -> Json:
     mounts: list[Json] = [{"name": "tmp", "mountPath": "/tmp"}]
     if installation.git_secret:
         environment += _credentials(installation.git_secret)
-        mounts.append({"name": "git", "mountPath": _CREDENTIALS, "readOnly": True})
+        mounts.append({"name": GIT_VOLUME, "mountPath": _CREDENTIALS, "readOnly": True})
     if files(installation):
         mounts.append({"name": "files", "mountPath": _FILES, "readOnly": True})
     if installation.authorities:
         environment.append({"name": "GIT_SSL_CAINFO", "value": f"{_FILES}/{_AUTHORITIES}"})
     if installation.proxy:
         environment += _proxy(installation)
+    if installation.allow_http:
+        environment.append({"name": ALLOW_HTTP, "value": installation.allow_http})
     return {
         "name": NAME,
         "image": installation.image,
@@ -191,7 +192,7 @@ def _from_pod(variable: str, field: str) -> Json:
 
 
 def _proxy(installation: Installation) -> list[Json]:
-    """The cluster's own API, whose address the kubelet fills in, is never reached by proxy."""
+    """Return the proxy's variables. They exempt the API server, whose address the kubelet gives."""
     url: Json = {"value": installation.proxy}
     if installation.proxy_in_secret:
         url = {"valueFrom": {"secretKeyRef": {"name": installation.git_secret, "key": PROXY_KEY}}}
@@ -204,7 +205,7 @@ def _proxy(installation: Installation) -> list[Json]:
 
 
 def _credentials(secret: str) -> list[Json]:
-    """Files, which follow a rotation. Each is read only if the repository's URL calls for it."""
+    """Return variables that name the Secret's files. Files follow a rotation, unlike values."""
     username = {"secretKeyRef": {"name": secret, "key": "username", "optional": True}}
     return [
         {"name": "FLEETPACK_TOKEN_FILE", "value": f"{_CREDENTIALS}/token"},

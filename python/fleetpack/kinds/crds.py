@@ -22,6 +22,14 @@ from fleetpack.support.generated import YAML_HEADER, generate
 # Tells our definitions from a vendor's, which are never replaced.
 GENERATED_ANNOTATION = PREFIX + "generated"
 
+# Deleting a CRD deletes all of its objects, so no tool may do that when the CRD leaves its sources.
+_ANNOTATIONS = {
+    GENERATED_ANNOTATION: "true",
+    "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+    "helm.sh/resource-policy": "keep",
+    "kustomize.toolkit.fluxcd.io/prune": "disabled",
+}
+
 _GENERATION = {"type": "integer", "format": "int64", "minimum": 0}
 _CONDITION = record(
     type={**TEXT, "maxLength": 316},
@@ -62,11 +70,11 @@ def own_schema(kind: Kind[Any]) -> Json:
     return schema
 
 
-def support_definitions() -> list[Json]:
+def support_definitions(kinds: Sequence[Kind[Any]] = KINDS) -> list[Json]:
     """Minimal definitions of what the kinds read, for clusters without the vendor's."""
     return [
         _definition(resource, {"schema": {"openAPIV3Schema": _root(spec=spec)}})
-        for kind in KINDS
+        for kind in kinds
         for resource, spec in kind.support_schemas.items()
     ]
 
@@ -107,7 +115,7 @@ def _definition(resource: Resource, version: Json, short_names: Sequence[str] = 
     document = {
         "apiVersion": CRDS.api_version,
         "kind": CRDS.kind,
-        "metadata": {"name": resource.full_name, "annotations": {GENERATED_ANNOTATION: "true"}},
+        "metadata": {"name": resource.full_name, "annotations": dict(_ANNOTATIONS)},
         "spec": {
             "group": resource.group,
             "names": names,

@@ -31,6 +31,7 @@ PACKAGES = (
     ),
     Package("kubernetes-client", "1.34", ("kubectl",)),
     Package("kustomize", "5", ("kustomize",)),
+    Package("kubernetes-helm", "4", ("helm",)),
     Package("gitea", "1.25", ("gitea",)),
     Package("actionlint", "1", ("actionlint",)),
     Package("prometheus", "2", ("prometheus",)),
@@ -42,6 +43,15 @@ def cache_directory() -> Path:
         return Path(chosen).absolute()
     base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     return Path(base) / "fleetpack" / "sandbox"
+
+
+def fetch_all(*other_kubernetes: str) -> None:
+    """Install every program that is missing, and these further versions of Kubernetes."""
+    for package in PACKAGES:
+        binaries(*package.programs)
+        if package.name == "kubernetes-server":
+            for series in other_kubernetes:
+                _installed(replace(package, series=series))
 
 
 def binaries(*programs: str) -> dict[str, Path]:

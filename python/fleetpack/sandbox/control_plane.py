@@ -162,6 +162,8 @@ class ControlPlane:
             service_account_issuer=self.server,
             service_account_key_file=self.serving.key,
             service_account_signing_key_file=self.serving.key,
+            # As on OpenShift. It only refuses more, and only to those who aren't administrators.
+            enable_admission_plugins="OwnerReferencesPermissionEnforcement",
             disable_admission_plugins="ServiceAccount,TaintNodesByCondition",
             enable_priority_and_fairness="false",
             allow_privileged="true",

@@ -7,14 +7,17 @@ from fleetpack.cluster.capture import capture
 from fleetpack.cluster.connection import Connection, connect
 from fleetpack.doctor.autoscalers import check_autoscalers
 from fleetpack.doctor.checks import Check, Diagnosis, diagnosis_document
+from fleetpack.install.admission import admission_policies
 from fleetpack.model.resources import NODES, PODS
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.selectors import LabelSelector
 from fleetpack.model.snapshot import Need
 from fleetpack.report.terminal import to_terminal
+from fleetpack.support.files import MANIFESTS
 from tests.support.commands import run
 from tests.support.git_server import Grant
 from tests.support.github_server import GitHubServer
+from tests.support.jobs import built
 from tests.support.kinds import compute, settings
 from tests.support.objects import gpu_node, policy
 from tests.support.palette import API_KEY, Palette, host
@@ -54,11 +57,15 @@ def test_without_a_cluster_git_is_still_checked(repo):
     assert "policy.yaml:11" in failed["git"]
 
 
-def test_rejected_credentials_and_a_missing_crd_are_named(cluster, proxy):
+def test_rejected_credentials_and_a_missing_crd_are_named(cluster, repo, proxy):
     failed = findings("--kubeconfig", proxy.kubeconfig_for("an-expired-token"), code=1)
     assert "rejects these credentials" in failed["cluster"]
     proxy.on("GET", "/customresourcedefinitions/gpunodes", times=None).fail(404)
-    failed = findings("--kubeconfig", proxy.kubeconfig, "-n", "absent", code=1)
+    repo.commit({"policy.yaml": policy()})
+    options = ("--kubeconfig", proxy.kubeconfig, "--repo", repo.url)
+    assert "no manifest needs it" in findings(*options, code=0, result="ok")["crds"]
+    repo.commit({"node.yaml": gpu_node("gpu-1")})
+    failed = findings(*options, "-n", "absent", code=1)
     assert "gpunodes.tensor-fusion.ai is missing Run `fleetpack install" in failed["crds"]
     assert "namespace absent does not exist" in failed["job"]
 
@@ -154,13 +161,43 @@ def test_no_fault_is_cut_off_however_many_there_are():
 
 
 def test_a_policy_that_wants_a_power_and_a_power_without_its_policy_are_named(cluster, repo):
-    repo.commit({"policy.yaml": policy(options={"steer": "true", "surge": "needed"})})
+    repo.commit({"policy.yaml": policy()})
     run("install", "--repo", repo.url, "--step", "evict", "--allow", "surge")
     warned = findings(code=0, result="warning")["permissions"]
     assert "so pool-a can't steer" in warned
     assert "install --step evict --allow steer,surge" in warned
     cluster.kubectl("delete", "validatingadmissionpolicybinding", "fleetpack-surge")
     assert "policy that narrows it is missing" in findings(code=1)["permissions"]
+
+
+def test_a_job_that_another_tool_applied_is_checked_with_its_variables(cluster, repo):
+    repo.commit({"fleet/policy.yaml": policy(), "broken.yaml": policy(unknown=1)})
+    variables = {"FLEETPACK_REPO": repo.url, "FLEETPACK_PATH": "fleet"}
+    metadata = {"name": "fleetpack-settings", "namespace": "fleetpack"}
+    cluster.api.create({"kind": "ConfigMap", "metadata": metadata, "data": variables})
+    for document in built(MANIFESTS / "deploy"):
+        cluster.api.apply(document, manager="argocd-controller")
+    passed = findings(code=0, result="ok")
+    assert f"a cronjob at the observe step follows {repo.url}" in passed["job"]
+    assert "1 manifest" in passed["git"]
+    assert "Have argocd-controller apply" in findings("--step", "apply", code=1)["permissions"]
+
+
+def test_a_surge_is_tried_as_the_job_so_that_admission_s_refusal_shows(cluster, repo, add_pool):
+    add_pool()
+    repo.commit({"policy.yaml": policy()})
+    run("install", "--repo", repo.url, "--step", "evict")
+    assert "was admitted" in findings(code=0, result="ok")["permissions"]
+    [pod] = cluster.fleet.pods("a-web")
+    assert "pod-template-hash" in pod["metadata"]["labels"]
+
+    [policy_, binding, *_] = admission_policies("fleetpack")[2:]
+    policy_["spec"]["validations"] = [{"expression": "false", "message": "labels are frozen"}]
+    policy_["metadata"]["name"] = binding["metadata"]["name"] = binding["spec"]["policyName"] = "no"
+    cluster.api.create(policy_)
+    cluster.api.create(binding)
+    cluster.wait_until(lambda: run("doctor", code=None).code, "the policy to be in force")
+    assert "labels are frozen" in findings(code=1)["permissions"]
 
 
 def test_karpenter_s_warnings_clear_once_its_node_pools_are_right(sandbox, proxy):

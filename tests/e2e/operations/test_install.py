@@ -48,7 +48,17 @@ def test_installing_again_changes_only_what_is_asked(cluster):
 
 
 def test_what_is_no_longer_wanted_is_removed(cluster):
-    run("install", "--repo", REPO, "--step", "evict", "--palette-secret", "default/palette")
+    run(
+        "install",
+        "--repo",
+        REPO,
+        "--step",
+        "evict",
+        "--allow",
+        "none",
+        "--palette-secret",
+        "default/palette",
+    )
     made = changes("--reset", "--repo", REPO, "--step", "apply", "--workload", "deployment")
     assert {name for name, result in made.items() if result == "deleted"} == {
         "CronJob/fleetpack/fleetpack",
@@ -81,11 +91,13 @@ def test_a_node_that_is_marked_while_the_evict_step_is_left_is_opened(cluster, p
     assert "taints" not in cluster.api.get("Node", "n")["spec"]
 
 
-def test_a_job_that_another_tool_manages_is_left_to_it(cluster):
-    cluster.api.apply(job_in(printed("--repo", REPO)), manager="kustomize-controller")
-    result = run("install", "--repo", REPO, "--step", "evict")
-    assert "managed by kustomize-controller" in result.stderr
-    assert "--dry-run" in job_arguments(cluster)
+def test_beside_a_job_that_another_tool_manages_nothing_is_installed(cluster, proxy):
+    job = job_in(printed("--repo", REPO, "--workload", "deployment"))
+    cluster.api.apply(job, manager="argocd-controller")
+    result = run("install", "--step", "observe", "--kubeconfig", proxy.kubeconfig, code=1)
+    assert "Deployment/fleetpack/fleetpack is managed by argocd-controller" in result.output
+    assert "fleetpack cleanup" in result.output
+    assert proxy.writes == []
 
 
 def test_an_upgrade_does_not_restart_a_job_that_someone_has_suspended(cluster):
@@ -112,18 +124,18 @@ def gone(found):
 
 
 def test_powers_are_remembered_and_go_with_the_evict_step(cluster):
-    run("install", "--repo", REPO, "--step", "evict", "--allow", "surge,steer")
+    run("install", "--repo", REPO, "--step", "evict")
     assert changes() == {}
     assert [
         name for name, result in changes("--allow", "steer").items() if result == "deleted"
     ] == [
         "ClusterRoleBinding/fleetpack-surge",
         "ClusterRole/fleetpack-surge",
-        "ValidatingAdmissionPolicyBinding/fleetpack-surge",
-        "ValidatingAdmissionPolicy/fleetpack-surge",
     ]
     assert changes("--step", "apply")["Role/fleetpack/fleetpack-steer"] == "deleted"
-    assert changes("--step", "evict")["Role/fleetpack/fleetpack-steer"] == "created"
+    again = changes("--step", "evict")
+    assert again["Role/fleetpack/fleetpack-steer"] == "created"
+    assert "ClusterRole/fleetpack-surge" not in again
 
 
 def test_two_instances_share_no_role(cluster):

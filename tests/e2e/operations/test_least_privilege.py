@@ -95,7 +95,7 @@ def test_a_step_s_roles_hold_back_a_job_that_tries_for_more(cluster, repo, site,
 @pytest.mark.parametrize("workload", ["cronjob", "deployment"])
 def test_the_manifests_and_their_pods_pass_the_restricted_level(sandbox, workload):
     options = ("--repo", "git@git.example.com:a/b.git", "--step", "evict", "--workload", workload)
-    documents = printed(*options, "--no-crds", "--palette-secret", "default/palette")
+    documents = printed(*options, "--palette-secret", "default/palette")
     base = job_in(built(MANIFESTS / "deploy" / ("watch" if workload == "deployment" else "")))
 
     def create(document, **query):

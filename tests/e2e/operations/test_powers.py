@@ -13,14 +13,14 @@ from fleetpack.model.resources import PODS
 from tests.support.commands import run
 from tests.support.objects import policy
 
-OPTIONS = {"steer": "true", "surge": "needed", "downtime": "never"}
+OPTIONS = {"min-ready": "0s", "cooldown": "0s"}
 
 
 @pytest.fixture
 def token(cluster):
     level = "pod-security.kubernetes.io/enforce=restricted"
     cluster.kubectl("label", "namespace", "fleetpack", level)
-    run("install", "--step", "evict")
+    run("install", "--step", "evict", "--allow", "none")
     return cluster.service_account_token("fleetpack", "fleetpack")
 
 
