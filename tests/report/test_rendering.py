@@ -170,6 +170,22 @@ def test_the_picture_fits_a_page_and_is_to_scale(size):
     assert area(picture, "freed") / area(picture, "moving") == pytest.approx(8, rel=0.15)
 
 
+def test_no_picture_takes_a_node_with_cpu_pods_for_empty_or_unknown_use_for_full():
+    nodes = (
+        NodeUsage("cpu-pods", "kept", (0, 0), (0, 0)),
+        NodeUsage("unreadable", "kept", (1000, 1000), (1000, 1000), known=False),
+    )
+    odd = pool(drained=True, nodes=nodes, gpus_used_milli=2000)
+    picture = pool_svg(odd)
+    assert (area(picture, "empty"), area(picture, "used")) == (0, 0)
+    assert area(picture, "idle") == area(picture, "unknown") > 0
+    assert b"1 node in use, 1 unknown: 2 GPUs, 0% used" in picture
+    text = render_plan(plan(pools=[odd]))
+    assert "unreadable  ?? ??  use unknown" in text
+    assert "0 of 2 GPUs in use, and 2 more unknown" in text
+    assert "already empty" not in text
+
+
 def test_names_stay_text_in_the_picture():
     name = "<script>&\x00"
     picture = pool_svg(pool(policy=name, nodes=(NodeUsage(name, "kept", (500,), (500,)),)))
@@ -205,7 +221,7 @@ def test_the_long_names_that_clouds_give_are_told_apart_in_pictures(pattern):
     nodes = tuple(NodeUsage(pattern.format(n), "kept", (500,), (500,)) for n in (11, 12))
     picture = ElementTree.fromstring(pool_svg(pool(nodes=nodes)))
     assert len({text.text for text in picture.iter() if text.get("class") == "name"}) == 2
-    assert len({line[0] for line in sketch(nodes).lines[1:3]}) == 2
+    assert len({line[0] for line in next(sketch(pool(nodes=nodes))).lines[1:3]}) == 2
 
 
 def test_the_verdict_counts_the_services_that_go_down_and_each_move_has_its_method():

@@ -7,15 +7,12 @@ from pathlib import Path
 
 import pytest
 import yaml
-from msgspec.structs import replace
 
 from benchmarks import make_cluster
 from benchmarks.catalogue import POOLS
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.planning.pools import find_pools
-from fleetpack.report.scan_page import scan_page
-from fleetpack.run.preview import Inputs
-from fleetpack.run.scan import run_scan
+from fleetpack.support.times import now, timestamp
 from tests.support.commands import run
 from tests.support.objects import node, pod, snapshot
 
@@ -306,27 +303,67 @@ def test_a_remedy_says_what_to_do_and_not_only_what_else_failed():
     assert "add one or relax the budget; it can't start its replacement first" in hold["remedy"]
 
 
-def test_the_page_s_tips_name_the_node_that_its_table_names(tmp_path):
-    pods = (pod(name, name, gpus=n, workload="web") for name, n in (("a", 1), ("b", 3), ("c", 3)))
-    source = dump(tmp_path, *(node(name, 4) for name in "abc"), *pods)
-    found = run_scan(Inputs(snapshots=[source]), {}, 1)
-    [pool] = found.consolidations
-    [drain] = pool.drains
-    [move] = drain.moves
-    [other] = {"b", "c"} - {move.to}
-    drain = replace(drain, moves=(replace(move, predicted=other),))
-    page = scan_page(replace(found, consolidations=(replace(pool, drains=(drain,)),)))
-    tips = json.loads(re.search(r'type="application/json">(.*?)</script>', page)[1])
-    by_name = {tip["name"]: tip for tip in tips}
-    assert by_name["a"]["now"] == [f"team/a (1 GPU) → {other}, by evict"]
-    assert [tips[number]["name"] for number in by_name["a"]["related"]] == [other]
-    assert [len(by_name[name]["after"]) for name in (other, move.to)] == [2, 1]
+def tiles(page):
+    return {meaning: figure for figure, meaning in re.findall(r"<b>([^<]+)</b>([^<]+)", page)}
 
 
-def test_the_page_s_first_tiles_add_up(cluster):
-    page = run("scan", "--snapshot", cluster, "-o", "html").stdout
-    tiles = {meaning: int(figure) for figure, meaning in re.findall(r"<b>(\d+)</b>([^<]+)", page)}
-    assert tiles["in use"] + tiles["stranded"] + tiles["empty already"] == 176
+@pytest.mark.parametrize(("size", "expected"), [(23, ["11.5", "11.5"]), (101, ["51", "50"])])
+def test_the_page_s_tiles_add_up(tmp_path, size, expected):
+    names = [f"n{number}" for number in range(size)]
+    source = dump(tmp_path, *map(node, names), *(pod(n, n, 0.5, owner=None) for n in names))
+    shown = tiles(run("scan", "--snapshot", source, "-o", "html").stdout)
+    assert [shown["in use"], shown["stranded"]] == expected
+
+
+def test_empty_nodes_are_named_with_what_they_cost(tmp_path):
+    source = dump(tmp_path, *(node(f"h{n}", 8) for n in range(8)), pod("p", "h0", gpus=8))
+    command = ("scan", "--snapshot", source, "--cost-per-hour", "55.04")
+    assert run(*command).stdout.startswith(
+        "7 GPU nodes are empty already, at a cost of about $9,250 a day.\n  No other node can be"
+    )
+    assert tiles(run(*command, "-o", "html").stdout)["a month for empty nodes"] == "$281,000"
+    assert "For money, add --cost-per-hour" in " ".join(run(*command[:3]).stdout.split())
+
+
+TYPED = {"node.kubernetes.io/instance-type": "g5.xlarge"}
+
+
+@pytest.mark.parametrize(
+    "sign",
+    [
+        {"labels": {"nvidia.com/gpu.count": "1"}},
+        {"labels": {PRODUCT: "A10G"}},
+        {"labels": {"nvidia.com/gpu.present": "true"}},
+        {"labels": TYPED},
+        {"status": {"capacity": {"nvidia.com/gpu": "1"}, "allocatable": {"nvidia.com/gpu": "0"}}},
+    ],
+    ids=["count", "model", "present", "like its pool's other nodes", "unhealthy"],
+)
+def test_nodes_that_have_gpus_and_offer_none_are_called_broken(tmp_path, sign):
+    working = [node(f"ok-{n}", labels=TYPED) for n in range(34)]
+    broken = [node(f"bad-{n}", 0, **sign) for n in range(94)]
+    plain = [node("cpu", 0), node("same-type", 0, pool="b", labels=TYPED)]
+    source = dump(tmp_path, *working, *broken, *plain, pod("p", "ok-0", 0.5))
+    for output in ("text", "html"):
+        text = " ".join(run("scan", "--snapshot", source, "-o", output).stdout.split())
+        assert "94 of 128 GPU nodes are broken and offer no GPU" in text
+    owned = run("scan", "--snapshot", source, "-o", "json").json()["capacity"]
+    assert (owned["gpus"], len(owned["brokenNodes"]), owned["unknownNodes"]) == (34, 94, [])
+
+
+def test_a_node_that_is_still_installing_its_driver_is_not_broken(tmp_path):
+    new = {"creationTimestamp": timestamp(now())}
+    booting = node("new", 0, labels={PRODUCT: "A10G"}, metadata=new)
+    source = dump(tmp_path, node("a"), booting, pod("p", "a", 0.5))
+    assert "broken" not in run("scan", "--snapshot", source).stdout
+
+
+def test_the_services_that_downtime_would_take_down_are_named(tmp_path):
+    pods = (pod(f"{n}-0", n, gpus=1, workload=f"db-{n}", owner="StatefulSet") for n in "ab")
+    source = dump(tmp_path, node("a", 2), node("b", 2), *pods)
+    [down] = run("scan", "--snapshot", source, "-o", "json").json()["withDowntime"]["workloadsDown"]
+    text = " ".join(run("scan", "--snapshot", source).stdout.split())
+    assert f"if 1 service may go down for a restart: team/{down.rpartition('/')[2]}." in text
 
 
 def test_a_plan_shows_no_title_of_a_table_that_it_leaves_out(cluster, tmp_path):

@@ -15,6 +15,7 @@ from fleetpack.gpus.signs import is_accelerator, shows_gpus
 from fleetpack.model.consolidations import Consolidation
 from fleetpack.model.nodes import Node
 from fleetpack.model.scan import Capacity
+from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.pools import INSTANCE_TYPE, POOL_LABELS, FoundPool
 
 # A cloud or a GPU operator sets these from the hardware, whether or not the driver works.
@@ -65,23 +66,25 @@ def _broken_nodes(fleet: Fleet) -> Iterator[str]:
     # A DRA driver offers cards through ResourceSlices, which a dump may have left out.
     if not snapshot.captured(dra.SLICES) and any(p.spec.resource_claims for p in snapshot.pods):
         return
-    working = {_machine(node.node) for node in fleet.nodes if _offers_gpus(node)} - {None}
+    working = {_machine(node.node) for node in fleet.nodes if _offers_gpus(node, snapshot)} - {None}
     for occupancy in fleet.nodes:
         node, labels = occupancy.node, occupancy.node.metadata.labels
         created = node.metadata.creation_timestamp
         booting = created is not None and snapshot.time - created < _TIME_TO_INSTALL_A_DRIVER
-        if booting or occupancy.leaving or _offers_gpus(occupancy):
+        if booting or occupancy.leaving or _offers_gpus(occupancy, snapshot):
             continue
         labelled = labels.get(_PRESENT_LABEL) == "true" or any(map(labels.get, _HARDWARE_LABELS))
         if labelled or shows_gpus(node) or _machine(node) in working:
             yield node.name
 
 
-def _offers_gpus(node: Occupancy) -> bool:
-    """Say whether pods can get a GPU here, from a device plugin or from a sharing system."""
+def _offers_gpus(node: Occupancy, snapshot: Snapshot) -> bool:
+    """Say whether pods can get a GPU here: from a device plugin, by DRA, or from TensorFusion."""
     sizes = node.node.status.allocatable.items()
     allocatable = any(is_accelerator(name) and size != "0" for name, size in sizes)
-    return allocatable or (node.gpus > 0 and node.way in ("dra", "tensorfusion"))
+    if allocatable or snapshot.grouped(dra.SLICES, dra.slice_nodes, node.node.name):
+        return True
+    return node.way == "tensorfusion" and node.gpus > 0
 
 
 def _machine(node: Node) -> tuple[str, str] | None:

@@ -21,7 +21,7 @@ from fleetpack.report.front_page import (
 )
 from fleetpack.report.ledger import LEDGER_FILE, Ledger, Pools, ledger_path
 from fleetpack.report.output import to_json
-from fleetpack.report.readme import SIGNATURE, picture_path, readme
+from fleetpack.report.readme import SIGNATURE, has_picture, picture_path, readme
 from fleetpack.report.status_files import status_files
 from fleetpack.report.stored import Header, Report, Summary, decode, new_report
 from fleetpack.report.svg import pool_svg
@@ -272,6 +272,6 @@ def _pictures(report: Report, folder: _Folder) -> dict[str, bytes | None]:
     }
     earlier = {pool.policy: pool for pool in report.consolidations} if report.drains else {}
     for pool in report.pools:
-        if pool.nodes:
+        if has_picture(pool):
             files[picture_path(pool.policy)] = pool_svg(pool, earlier.get(pool.policy))
     return files

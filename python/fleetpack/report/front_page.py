@@ -123,7 +123,7 @@ def _cluster(name: str, report: ClusterReport, base: str) -> list[Text]:
         link,
         _state(summary) if report.ledger else "❌ Its ledger can't be read, and isn't counted",
         phrases.in_use(pools),
-        phrases.rough_gpus(sum(pool.stranded_milli_before for pool in pools)),
+        phrases.gpu_amount(sum(pool.stranded_milli_before for pool in pools)),
         phrases.nodes_and_gpus(left) if left.nodes else "nothing",
         phrases.moment(summary.time),
     ]

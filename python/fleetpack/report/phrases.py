@@ -18,20 +18,54 @@ def about(amount: Decimal) -> str:
     return f"about {money(Decimal(f'{amount:.3g}'))}"
 
 
-def gpu_amount(milli: int, *, whole_from: int = 100) -> str:
-    digits = 0 if milli >= 1000 * whole_from else 2
+def a_month(per_day: Decimal) -> str:
+    """Return a daily estimate as one for a month of 730 hours, as clouds count it."""
+    return money(Decimal(f"{per_day * 730 / 24:.3g}"))
+
+
+def only_priced(priced: int, nodes: int) -> str:
+    """Return the words that must follow a sum of money if some of its nodes have no price."""
+    return f" on the {counted(priced, 'node')} with a price" if priced < nodes else ""
+
+
+def gpu_amount(milli: int) -> str:
+    digits = 0 if milli >= 100_000 else 2
     text = f"{Decimal(milli) / 1000:,.{digits}f}"
     return text.rstrip("0").rstrip(".") if digits else text
 
 
-def rough_gpus(milli: int) -> str:
-    return gpu_amount(milli, whole_from=10)
+def parts_of_whole(millis: Sequence[int]) -> list[str]:
+    """Round amounts of GPUs so that the figures add up as the amounts do.
+
+    Rounded each by itself, two halves of 23 would be 12 and 12. So all are rounded down, and then
+    those that lost the most are rounded up. Below 100 GPUs in all, one decimal is kept.
+    """
+    step = 1000 if sum(millis) >= 100_000 else 100
+    steps = [milli // step for milli in millis]
+    by_loss = sorted(range(len(millis)), key=lambda place: -(millis[place] % step))
+    for place in by_loss[: round(sum(millis) / step) - sum(steps)]:
+        steps[place] += 1
+    return [gpu_amount(count * step) for count in steps]
+
+
+def known_use(pool: Consolidation) -> tuple[int, int]:
+    """Return the thousandths in use and the GPUs, of the pool's nodes whose use can be read."""
+    unknown = [used for node in pool.nodes if not node.known for used in node.before]
+    return pool.gpus_used_milli - sum(unknown), pool.gpus - len(unknown)
 
 
 def in_use(pools: Sequence[Consolidation]) -> str:
-    if gpus := sum(pool.gpus for pool in pools):
-        return f"{gpu_amount(sum(pool.gpus_used_milli for pool in pools))} of {gpus:,}"
+    """Return the pools' GPUs in use, such as "3.5 of 8"."""
+    known = [known_use(pool) for pool in pools]
+    if gpus := sum(gpus for _, gpus in known):
+        return f"{gpu_amount(sum(used for used, _ in known))} of {gpus:,}"
     return "unknown" if any(pool.nodes for pool in pools) else "none"
+
+
+def workload_name(workload: str) -> str:
+    """Return `namespace/name` for a workload's key, which is `namespace/Kind/name`."""
+    namespace, _, rest = workload.partition("/")
+    return f"{namespace}/{rest.rpartition('/')[2]}" if rest else workload
 
 
 def moment(time: datetime) -> str:
@@ -59,10 +93,7 @@ def nodes_and_gpus(impact: Impact) -> str:
 def savings(impact: Impact) -> str:
     if not impact.savings_per_day:
         return ""
-    amount = f"{about(impact.savings_per_day)} a day"
-    if impact.priced_nodes < impact.nodes:
-        return f"{amount} on the {counted(impact.priced_nodes, 'node')} with a price"
-    return amount
+    return f"{about(impact.savings_per_day)} a day{only_priced(impact.priced_nodes, impact.nodes)}"
 
 
 def restarts(impact: Impact) -> str:

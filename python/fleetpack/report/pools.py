@@ -26,7 +26,8 @@ from fleetpack.report.document import (
     code,
 )
 from fleetpack.report.goals import MOVE_HEADINGS, goal_sections, move_cells
-from fleetpack.report.sketch import short_names, sketch
+from fleetpack.report.node_names import short_names
+from fleetpack.report.sketch import sketch
 from fleetpack.support.wording import counted, listed
 
 # A node that stays for one of these is doing its job; any other reason is an obstacle.
@@ -117,8 +118,7 @@ def _gain(hold: BlockerGroup) -> Text:
 
 def _pictured(pool: Consolidation, said: Container[str] = ()) -> Iterator[Block]:
     yield pool_heading(pool)
-    if pool.nodes:
-        yield sketch(pool.nodes)
+    yield from sketch(pool)
     yield from pool_state(pool, said)
 
 
@@ -154,11 +154,17 @@ def pool_details(pool: Consolidation) -> Iterator[Block]:
 
 
 def capacity(pool: Consolidation) -> str:
+    """Say how much of the pool is in use, what the plan frees, and what any plan could free."""
+    used_milli, gpus = phrases.known_use(pool)
+    if not gpus:
+        return f"The use of its {counted(pool.gpus, 'GPU')} is unknown."
     used, before, after = map(
-        phrases.gpu_amount,
-        (pool.gpus_used_milli, pool.stranded_milli_before, pool.stranded_milli_after),
+        phrases.gpu_amount, (used_milli, pool.stranded_milli_before, pool.stranded_milli_after)
     )
-    text = f"{used} of {counted(pool.gpus, 'GPU')} in use; {before} idle on nodes that are in use"
+    unknown = f", and {pool.gpus - gpus:,} more unknown" if gpus < pool.gpus else ""
+    text = (
+        f"{used} of {counted(gpus, 'GPU')} in use{unknown}; {before} idle on nodes that are in use"
+    )
     if not pool.gpus_freed:
         return f"{text}."
     text += f", {after} after the plan. It frees {counted(pool.gpus_freed, 'GPU')}"

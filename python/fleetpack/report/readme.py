@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterator
 from itertools import islice
 
-from fleetpack.model.consolidations import whole_impact
+from fleetpack.model.consolidations import Consolidation, whole_impact
 from fleetpack.report import objects, passes, phrases, pools
 from fleetpack.report.document import (
     Block,
@@ -37,6 +37,10 @@ def picture_path(policy: str) -> str:
     return f"pools/{file_name(policy, '.svg')}"
 
 
+def has_picture(pool: Consolidation) -> bool:
+    return any(node.before for node in pool.nodes)
+
+
 def readme(report: Report, ledger: Ledger, ended_earlier: Container[str]) -> bytes:
     blocks = list(_page(report, ledger, ended_earlier))
     return to_markdown_within(blocks, _LARGEST_PAGE, rows=50, rest=_REST).encode()
@@ -55,7 +59,7 @@ def _page(report: Report, ledger: Ledger, ended_earlier: Container[str]) -> Iter
     said = pools.shared_warnings(report.pools)
     for pool in pools.by_importance(report.pools):
         yield pools.pool_heading(pool)
-        if pool.nodes:
+        if has_picture(pool):
             yield Image(picture_path(pool.policy), f"Nodes and GPUs of {pool.policy}")
         yield from pools.pool_state(pool, said)
         yield from pools.pool_details(pool)

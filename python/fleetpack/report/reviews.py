@@ -196,8 +196,7 @@ def _pool(change: PoolChange, said: Sequence[str]) -> Iterator[Block]:
     if pool is None:
         yield Paragraph("It is no longer packed.")
     else:
-        if pool.nodes:
-            yield sketch(pool.nodes)
+        yield from sketch(pool)
         yield from pools.pool_state(pool, said, quiet=bool(pool.drains or pool.rooms))
         if change.waits:
             yield Paragraph(" ".join(w if w.endswith(".") else f"{w}." for w in change.waits))

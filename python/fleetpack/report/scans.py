@@ -1,42 +1,51 @@
-"""A scan in one screen. The page in scan_page.py is made of the same parts."""
+"""Says what a scan found, in one screen. The page in scan_page.py is made of the same parts."""
 
 from collections.abc import Iterator
 from pathlib import PurePath
 
 from fleetpack.model.consolidations import Consolidation, all_drains, next_drains, whole_impact
-from fleetpack.model.scan import Scan, ScannedPool
+from fleetpack.model.scan import Capacity, Scan, ScannedPool
 from fleetpack.report import goals, objects, phrases, pools
 from fleetpack.report.document import Block, Folded, Heading, Paragraph, Span, Table, Text, code
-from fleetpack.report.sketch import short_names
+from fleetpack.report.node_names import short_names
 from fleetpack.support.wording import counted, listed
 
-NO_GPUS = "No node of this cluster has a GPU."
+_MOST_SERVICES_NAMED = 5
 
 
 def scan_document(scan: Scan, *, detailed: bool = False) -> Iterator[Block]:
+    """Yield the scan for a terminal or, `detailed` with every move and node, for Markdown."""
     yield Heading(verdict(scan))
-    if scan.capacity.gpus:
-        yield Paragraph(" ".join(filter(None, (cost(scan), bolder(scan), _capacity(scan)))))
+    yield from lead(scan, with_capacity=True)
     if scan.pools:
         yield _pool_table(scan)
-        yield from goals.waiting_section(scan.consolidations, most=3)
-        yield from pools.holds_section(scan.holds)
-        for title, table in details(scan) if detailed else ():
-            yield Folded(title, [table])
+        yield from findings(scan, detailed=detailed)
+        yield from _details(scan) if detailed else ()
     yield from cautions(scan)
     if scan.pools:
         page = (" For every move, add ", code("-o html > scan.html"), ".")
         yield Paragraph((*next_step(scan), *(() if detailed else page)))
 
 
+def has_figures(scan: Scan) -> bool:
+    """Say whether the scan has GPUs to count and to draw."""
+    return bool(scan.capacity.gpus)
+
+
+def when(scan: Scan) -> str:
+    return f"cluster as of {phrases.moment(scan.time)}"
+
+
 def verdict(scan: Scan) -> str:
+    """Return the headline: what there is to gain or, failing that, why there is nothing."""
     freed, owned = scan.without_downtime, scan.capacity
-    if not scan.pools:
-        return NO_GPUS
     if not owned.gpus:
-        return "The use of this cluster's GPUs can't be read, so nothing can be freed."
+        if owned.broken_nodes and not owned.unknown_nodes:
+            return "No node of this cluster offers a GPU."
+        unknown = "The use of this cluster's GPUs can't be read, so nothing can be freed."
+        return unknown if scan.pools else "No node of this cluster has a GPU."
     if not freed.nodes:
-        return f"No node can be freed {'without downtime' if scan.with_downtime.nodes else 'now'}."
+        return _empty_nodes(owned) or _none_to_free(scan)
     money = f", which saves {phrases.savings(freed)}" if freed.savings_per_day else ""
     return (
         f"{freed.gpus:,} of {counted(owned.gpus, 'GPU')} ({counted(freed.nodes, 'node')}) "
@@ -44,21 +53,69 @@ def verdict(scan: Scan) -> str:
     )
 
 
-def _capacity(scan: Scan) -> str:
-    owned = scan.capacity
-    used, stranded, empty = map(
-        phrases.rough_gpus, (owned.used_milli, owned.stranded_milli, owned.empty_milli)
-    )
+def lead(scan: Scan, *, with_capacity: bool = False) -> Iterator[Block]:
+    """Yield what follows the headline: its price, what more could be had, and what is broken."""
+    owned, freed = scan.capacity, scan.without_downtime
+    if has_figures(scan):
+        sentences = [
+            _cost(scan),
+            _none_to_free(scan, "other ") if owned.empty_nodes and not freed.nodes else "",
+            _gain_of_downtime(scan),
+            _empty_nodes(owned) if freed.nodes else "",
+            _capacity(owned) if with_capacity else "",
+        ]
+        yield Paragraph(" ".join(filter(None, sentences)))
+    if broken := owned.broken_nodes:
+        total = owned.nodes + len(owned.unknown_nodes) + len(broken)
+        are = "is broken and offers" if len(broken) == 1 else "are broken and offer"
+        fault = f"{len(broken):,} of {counted(total, 'GPU node')} {are} no GPU"
+        advice = "Check the driver and the device plugin there. The other figures leave them out."
+        yield Paragraph((Span(fault, "bad"), f": {listed(broken, 3)}. {advice}"))
+
+
+def findings(scan: Scan, *, detailed: bool) -> Iterator[Block]:
+    """Yield the sections that every output has after its pools."""
+    yield from goals.waiting_section(scan.consolidations, most=3)
+    yield from pools.holds_section(scan.holds)
+    down = scan.with_downtime.workloads_down
+    if detailed and len(down) > _MOST_SERVICES_NAMED and _downtime_frees_more(scan):
+        yield Heading(f"Services that would go down, if downtime were allowed ({len(down):,})")
+        yield Table(["Workload"], [[code(workload)] for workload in down])
+
+
+def capacity_parts(owned: Capacity) -> list[str]:
+    """Return the GPUs in use, stranded and empty, rounded so that they add up to all GPUs."""
+    return phrases.parts_of_whole([owned.used_milli, owned.stranded_milli, owned.empty_milli])
+
+
+def _none_to_free(scan: Scan, other: str = "") -> str:
+    how = "without downtime" if scan.with_downtime.nodes else "now"
+    return f"No {other}node can be freed {how}."
+
+
+def _empty_nodes(owned: Capacity) -> str:
+    """Say what the empty nodes cost. Removing them takes no move, so it is the easiest saving."""
+    if not (count := len(owned.empty_nodes)):
+        return ""
+    text = f"{counted(count, 'GPU node is', 'GPU nodes are')} empty already"
+    if not owned.empty_cost_per_day:
+        return f"{text}."
+    partly = phrases.only_priced(owned.priced_empty_nodes, count)
+    return f"{text}, at a cost of {phrases.about(owned.empty_cost_per_day)} a day{partly}."
+
+
+def _capacity(owned: Capacity) -> str:
+    used, stranded, empty = capacity_parts(owned)
     parts = [
         f"{used} in use",
         f"{stranded} stranded on nodes that are in use",
         f"{empty} on nodes that are empty already" if owned.empty_milli else "",
     ]
-    size = f"{counted(owned.gpus, 'GPU')} on {counted(owned.nodes, 'node')}"
-    return f"The cluster has {size}: {phrases.clauses(parts)}."
+    gpus = counted(owned.gpus, "working GPU" if owned.broken_nodes else "GPU")
+    return f"The cluster has {gpus} on {counted(owned.nodes, 'node')}: {phrases.clauses(parts)}."
 
 
-def cost(scan: Scan) -> str:
+def _cost(scan: Scan) -> str:
     freed = scan.without_downtime
     if not freed.restarts:
         return ""
@@ -67,18 +124,24 @@ def cost(scan: Scan) -> str:
     return f"That moves {phrases.restarts(freed)}{first}. {duration}".rstrip()
 
 
-def bolder(scan: Scan) -> str:
+def _downtime_frees_more(scan: Scan) -> bool:
+    return scan.with_downtime.gpus > scan.without_downtime.gpus
+
+
+def _gain_of_downtime(scan: Scan) -> str:
     safe, more = scan.without_downtime, scan.with_downtime
-    if more.gpus <= safe.gpus:
+    if not _downtime_frees_more(scan):
         return "Allowing downtime would free no more."
     saved = more.savings_per_day - safe.savings_per_day
     partly = "" if more.priced_nodes == more.nodes else " on the nodes with a price"
     money = f", worth {phrases.about(saved)} a day{partly}," if saved > 0 else ""
-    gpus = counted(more.gpus - safe.gpus, "GPU")
-    return (
-        f"{'Another ' if safe.gpus else ''}{gpus}{money} can be freed if "
-        f"{counted(more.services_down, 'service')} may go down for a restart."
-    )
+    gain = f"{'Another ' if safe.gpus else ''}{counted(more.gpus - safe.gpus, 'GPU')}{money}"
+    if not more.workloads_down:
+        # Allowing downtime also lets pods move whose replacements can't prove that they serve.
+        return f"{gain} can be freed if the risk of downtime is accepted."
+    names = listed([phrases.workload_name(w) for w in more.workloads_down], _MOST_SERVICES_NAMED)
+    services = counted(more.services_down, "service")
+    return f"{gain} can be freed if {services} may go down for a restart: {names}."
 
 
 def ranked_pools(scan: Scan) -> list[tuple[ScannedPool, Consolidation]]:
@@ -92,9 +155,14 @@ def hardware(pool: ScannedPool) -> str:
     return ", ".join(filter(None, (listed(models, 2), *ways)))
 
 
-def in_use(pool: ScannedPool, plan: Consolidation, scan: Scan) -> str:
-    unknown = pool.pods.keys() <= set(scan.capacity.unknown_nodes)
-    return "unknown" if unknown else phrases.in_use([plan])
+def in_use(plan: Consolidation, scan: Scan) -> str:
+    """Return the pool's GPUs in use, such as "3 of 8", without its broken nodes."""
+    broken = set(scan.capacity.broken_nodes)
+    working = tuple(node for node in plan.nodes if node.node not in broken)
+    cards = [used for node in working if node.known for used in node.before]
+    if not cards:
+        return "unknown" if working else "none"
+    return f"{phrases.gpu_amount(sum(cards))} of {len(cards):,}"
 
 
 def _pool_table(scan: Scan) -> Table:
@@ -107,7 +175,7 @@ def _pool_table(scan: Scan) -> Table:
                 code(pool.policy),
                 hardware(pool),
                 f"{len(pool.pods):,}",
-                in_use(pool, plan, scan),
+                in_use(plan, scan),
                 Span(phrases.nodes_and_gpus(freed), "good") if freed.nodes else "-",
                 *[phrases.money(freed.savings_per_day) if freed.priced_nodes else "-"] * priced,
             ]
@@ -115,14 +183,14 @@ def _pool_table(scan: Scan) -> Table:
     return Table(["Pool", "Cards", "Nodes", "GPUs in use", "To free", *["A day"] * priced], rows)
 
 
-def details(scan: Scan) -> Iterator[tuple[str, Table]]:
+def _details(scan: Scan) -> Iterator[Folded]:
     plans = scan.consolidations
     names = short_names([node.node for plan in plans for node in plan.nodes])
     if drains := all_drains(plans):
         table = pools.move_table(drains, {drain.node for drain in next_drains(plans)}, names)
-        yield f"Moves ({len(table.rows):,})", table
+        yield Folded(f"Moves ({len(table.rows):,})", [table])
     if kept := [node for plan in plans for node in plan.kept]:
-        yield f"Nodes that stay ({len(kept):,})", pools.kept_table(kept, names)
+        yield Folded(f"Nodes that stay ({len(kept):,})", [pools.kept_table(kept, names)])
 
 
 def cautions(scan: Scan) -> Iterator[Block]:
@@ -151,6 +219,7 @@ def next_step(scan: Scan) -> tuple[str | Span, ...]:
             ".",
         )
     freed = scan.without_downtime
-    unpriced = freed.priced_nodes < freed.nodes
+    owned = scan.capacity
+    unpriced = freed.priced_nodes < freed.nodes or owned.priced_empty_nodes < len(owned.empty_nodes)
     prices = (" For money, add ", code("--cost-per-hour TYPE=PRICE"), ".") if unpriced else ()
     return ("To get these policies, run ", code("fleetpack scan --write DIR"), ".", *prices)

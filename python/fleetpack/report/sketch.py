@@ -1,107 +1,87 @@
-"""A pool's nodes and GPUs, before and after, drawn with block characters."""
+"""Draws a pool with block characters, for a terminal or a pull request's comment."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import groupby
 
-from fleetpack.model.consolidations import NodeUsage
-from fleetpack.report.document import Sketch, Span, Style, Text, printable
+from fleetpack.model.consolidations import Consolidation
+from fleetpack.report.document import Sketch, Span, Style, Text
+from fleetpack.report.node_names import node_labels
+from fleetpack.report.pool_layout import Box, Panel, lay_out
 from fleetpack.support.wording import counted
 
 _BARS = "·▁▂▃▄▅▆▇█"
+_UNKNOWN = "?"
 _MOST_NODES_LISTED = 16
 _MOST_CARDS_LISTED = 16
-_LONGEST_NAME = 32
-_FATES = {
-    "drain": Span("emptied next", "good"),
-    "later": Span("emptied later", "good"),
-    "empty": Span("already empty", "dim"),
-}
+_STYLES: dict[str, Style] = {"moving": "warn", "freed": "good", "unknown": "dim"}
 
 
-def sketch(nodes: Sequence[NodeUsage]) -> Sketch:
-    """A line a node, or for a large pool one strip of all its GPUs."""
-    most_cards = max(len(node.before) for node in nodes)
-    if len(nodes) <= _MOST_NODES_LISTED and most_cards <= _MOST_CARDS_LISTED:
-        return Sketch(list(_node_lines(nodes, most_cards)))
-    return Sketch(partial(_strips, nodes))
+def sketch(pool: Consolidation) -> Iterator[Sketch]:
+    """Yield the pool's picture: a line for each node or, if the pool is large, for each moment."""
+    if not (panels := lay_out(pool)):
+        return
+    boxes = panels[0].boxes
+    most_cards = max(len(box.cards) for box in boxes)
+    if len(boxes) <= _MOST_NODES_LISTED and most_cards <= _MOST_CARDS_LISTED:
+        soon = {drain.node for drain in pool.drains}
+        yield Sketch(list(_node_lines(panels, soon, most_cards)))
+    else:
+        yield Sketch(partial(_strips, panels))
 
 
-def _node_lines(nodes: Sequence[NodeUsage], most_cards: int) -> Iterator[Text]:
-    names = node_labels([node.node for node in nodes], _LONGEST_NAME)
+def _node_lines(panels: Sequence[Panel], soon: set[str], most_cards: int) -> Iterator[Text]:
+    planned = len(panels) > 1
+    nodes = sorted(zip(panels[0].boxes, panels[-1].boxes, strict=True), key=lambda n: n[0].node)
+    names = node_labels([now.node for now, _ in nodes])
     name_width = max(4, *map(len, names)) + 2
     repeat = 2 if most_cards <= 8 else 1
     bars_width = max(5, most_cards * (repeat + 1) - 1)
-    planned = any(node.before != node.after for node in nodes)
-    after_heading = "   after" if planned else ""
-    yield Span(f"{'node':{name_width}}{'now':{bars_width}}{after_heading}", "dim")
-    for name, node in zip(names, nodes, strict=True):
-        before, after = (
-            " ".join(_bar(used) * repeat for used in cards).ljust(bars_width)
-            for cards in (node.before, node.after)
-        )
-        emptied = node.role in ("drain", "later") and not any(node.after)
-        yield (
-            name.ljust(name_width),
-            Span(before, "warn" if emptied else "code"),
-            Span(" → " if planned else "", "dim"),
-            Span(after if planned else "", "good" if emptied else "code"),
-            "  ",
-            _fate(node),
-        )
+
+    def drawn(box: Box) -> Span:
+        bars = (_UNKNOWN if box.state == "unknown" else _bar(used) for used in box.cards)
+        text = " ".join(bar * repeat for bar in bars).ljust(bars_width)
+        return Span(text, _STYLES.get(box.state, "code"))
+
+    yield Span(f"{'node':{name_width}}{'now':{bars_width}}{'   after' * planned}", "dim")
+    for name, (now, after) in zip(names, nodes, strict=True):
+        then = (Span(" → ", "dim"), drawn(after)) if planned else ()
+        yield (name.ljust(name_width), drawn(now), *then, "  ", _fate(now, after, soon))
     yield Span("One bar a GPU: ·· idle, ▄▄ half used, ██ full", "dim")
 
 
-def _fate(node: NodeUsage) -> Span | str:
-    gain = sum(node.after) - sum(node.before)
-    if gain > 0:
-        return Span("takes pods", "dim")
-    if node.role in _FATES and (node.role == "empty" or not any(node.after)):
-        return _FATES[node.role]
-    return Span("gives up pods", "dim") if gain or node.role != "kept" else ""
+def _fate(now: Box, after: Box, soon: set[str]) -> Span:
+    if after.state == "freed":
+        return Span("emptied next" if now.node in soon else "emptied later", "good")
+    if gain := sum(after.cards) - sum(now.cards):
+        return Span("takes pods" if gain > 0 else "gives up pods", "dim")
+    return Span({"empty": "already empty", "unknown": "use unknown"}.get(now.state, ""), "dim")
 
 
-def _strips(nodes: Sequence[NodeUsage], width: int) -> Iterator[Text]:
-    states = {"now": [node.before for node in nodes], "after": [node.after for node in nodes]}
-    if states["now"] == states["after"]:
-        del states["after"]
-    cards = sum(len(node.before) for node in nodes)
-    per_column = max(1, -(-cards // max(width - 32, 10)))
-    for label, usage in states.items():
-        # Each card stands for its node's mean, so only empty nodes look idle.
-        means = sorted((-(-sum(node) // len(node)) for node in usage for _ in node), reverse=True)
+def _strips(panels: Sequence[Panel], width: int) -> Iterator[Text]:
+    cards = sum(len(box.cards) for box in panels[0].boxes if box.state != "unknown")
+    room = width - 13 - max(19, *(len(panel.caption) for panel in panels))
+    per_column = max(1, -(-cards // max(room, 10)))
+    for panel in panels:
+        known = (box for box in panel.boxes if box.state != "unknown")
+        means = sorted((_mean(box) for box in known for _ in box.cards), reverse=True)
         columns = [means[start : start + per_column] for start in range(0, cards, per_column)]
         bars = "".join(_bar(-(-sum(column) // len(column))) for column in columns)
-        in_use = counted(sum(map(any, usage)), "node")
-        yield (Span(f"{label:7}", "dim"), *_colored(bars), f"  {in_use} in use")
+        yield (Span(f"{panel.moment:7}", "dim"), *_colored(bars), f"  {panel.caption}")
     yield Span(f"One bar: {counted(per_column, 'GPU')}, fullest nodes first; · empty nodes", "dim")
+
+
+def _mean(box: Box) -> int:
+    """Return the mean use of the node's GPUs, which is 0 only if the node is empty."""
+    return max(-(-sum(box.cards) // len(box.cards)), 1) if box.in_use else 0
 
 
 def _colored(bars: str) -> Iterator[Span]:
     for idle, run in groupby(bars, key=lambda bar: bar == _BARS[0]):
-        style: Style = "good" if idle else "code"
-        yield Span("".join(run), style)
+        yield Span("".join(run), "good" if idle else "code")
 
 
 def _bar(milli: int) -> str:
     if milli <= 0:
         return _BARS[0]
     return _BARS[min(max(round(milli * 8 / 1000), 1), 8)]
-
-
-def node_labels(names: Sequence[str], longest: int) -> list[str]:
-    """Long names differ at their ends, once a domain that they share is left out."""
-    labels = [printable(name) for name in names]
-    if len(labels) > 1 and max(map(len, labels)) > longest:
-        hosts, _, domains = zip(*(label.partition(".") for label in labels), strict=True)
-        labels = list(hosts) if len(set(domains)) == 1 else labels
-    return [label if len(label) <= longest else "…" + label[1 - longest :] for label in labels]
-
-
-def short_names(names: Sequence[str]) -> dict[str, str]:
-    """Without the domain that long names share."""
-    names = list(dict.fromkeys(names))
-    hosts, domains = ([name.partition(".")[part] for name in names] for part in (0, 2))
-    if len(set(domains)) == 1 and max(map(len, names)) > _LONGEST_NAME:
-        return dict(zip(names, hosts, strict=True))
-    return {}
