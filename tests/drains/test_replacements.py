@@ -127,13 +127,13 @@ def test_an_operators_stateful_set_is_awaited_though_it_has_no_pod_just_now():
     old = pod("a", "source", 0.2, owner="StatefulSet", workload="db")
     old["metadata"]["ownerReferences"][0]["apiVersion"] = "apps.kruise.io/v1beta1"
     other = deployment(1) | {"kind": "StatefulSet"}
-    assert seen(evicted(old, other), other).homeless
+    assert seen(evicted(old, other), other).awaits_node
 
 
 def test_a_pod_whose_replica_set_has_lost_its_deployment_is_awaited():
     other = deployment(1, "other")
     gone = seen(evicted(web("a"), other), web("a", metadata=TERMINATING), other)
-    assert seen(gone, new(on=""), other).homeless
+    assert seen(gone, new(on=""), other).awaits_node
 
 
 def test_growth_is_not_stranded_once_a_second_replacement_serves():

@@ -49,4 +49,4 @@ def test_a_pending_replacement_is_stranded(meanwhile):
 )
 def test_a_replacement_is_awaited_while_its_number_is_in_the_sets_range(owner, awaited):
     drain = journal(evicted(db(2, "source"), stateful_set(3)))
-    assert bool(observed(drain, *BUSY, owner).homeless) == awaited
+    assert bool(observed(drain, *BUSY, owner).awaits_node) == awaited

@@ -10,7 +10,7 @@ from fleetpack.cli.doctor import doctor
 from fleetpack.cli.export import export
 from fleetpack.cli.install import install
 from fleetpack.cli.logs import configure_logging
-from fleetpack.cli.pause import pause, resume
+from fleetpack.cli.pause import cleanup, pause, resume
 from fleetpack.cli.plan import explain, plan
 from fleetpack.cli.reconcile import reconcile
 from fleetpack.cli.review import review
@@ -63,6 +63,7 @@ app.command()(explain)
 app.command()(savings)
 app.command()(pause)
 app.command()(resume)
+app.command()(cleanup)
 app.command()(snapshot)
 app.command()(export)
 app.command()(install)

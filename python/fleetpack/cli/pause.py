@@ -1,4 +1,4 @@
-"""`pause` and `resume`."""
+"""The commands that stop and restart drains: `pause`, `resume` and `cleanup`."""
 
 import getpass
 from datetime import timedelta
@@ -8,8 +8,9 @@ from fleetpack.cli import options
 from fleetpack.cli.options import duration_option, option
 from fleetpack.cluster.connection import Connection, connect
 from fleetpack.model.names import DEFAULT_NAMESPACE
-from fleetpack.support.errors import UsageError
+from fleetpack.support.errors import FleetpackError, UsageError
 from fleetpack.support.times import now
+from fleetpack.support.wording import listed
 
 _LONGEST_TEXT = 500
 
@@ -55,19 +56,49 @@ def resume(
     context: options.Context = None,
     namespace: options.Namespace = DEFAULT_NAMESPACE,
 ) -> None:
-    """Lift a pause, so that the next pass may evict again.
+    """Lift a pause, and stop waiting for failed replacements, so that drains go on.
 
     \b
     Example:
       fleetpack resume
     """
     from fleetpack.cluster.history import lift_pause
+    from fleetpack.run.cluster_status import excuse_failed_replacements
 
-    earlier = lift_pause(connect(Connection(kubeconfig, context, namespace)), namespace)
-    if earlier:
+    cluster = connect(Connection(kubeconfig, context, namespace))
+    if earlier := lift_pause(cluster, namespace):
         options.show(f"Resumed. This lifts: {earlier}")
-    else:
+    if excused := excuse_failed_replacements(cluster, namespace):
+        options.show(f"Drains go on, though {listed(excused)} has not recovered from its move.")
+    if not (earlier or excused):
         options.show(f"fleetpack in the namespace {namespace} was not paused.")
+
+
+def cleanup(
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    namespace: options.Namespace = DEFAULT_NAMESPACE,
+) -> None:
+    """Remove all of fleetpack's taints, anchors and annotations, and undo each surge.
+
+    It needs no Git, evicts nothing, and pauses a job that is still installed or running.
+
+    \b
+    Example:
+      fleetpack cleanup
+    """
+    from fleetpack.run.cleanup import clean_up
+
+    done = clean_up(connect(Connection(kubeconfig, context, namespace)), namespace, _login_name())
+    for item in done.removed:
+        options.show(f"Removed {item}.")
+    if done.paused:
+        options.show("The job is paused. To let it drain again, run `fleetpack resume`.")
+    for other in sorted(done.other_instances):
+        options.show(f"Another fleetpack's marks stay. To remove them, add --namespace {other}.")
+    if done.remaining:
+        raise FleetpackError(f"could not remove {listed(done.remaining)}; run it again")
+    options.show("No node or pod has a mark of this fleetpack's.")
 
 
 def _one_line(text: str, flag: str) -> str:

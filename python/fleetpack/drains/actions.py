@@ -34,6 +34,7 @@ class View:
     may_steer: bool = True
     rooms_to_make: bool = False  # whether other drains that make room have pods yet to land
     others: Sequence[Move] = ()  # what the other drains of its plan have left
+    in_line: Sequence[Move] = ()  # the moves of its plan that could start now, its own included
     moving: Mapping[str, int] = field(default_factory=dict)  # by workload: all moves in flight
     out: Mapping[str, int] = field(default_factory=dict)  # of those, the ones not Ready again
     closable: Collection[str] = ()

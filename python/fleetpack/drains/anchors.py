@@ -109,7 +109,6 @@ def anchor_pod(pod: Pod, node: str, namespace: str) -> Json:
             "enableServiceLinks": False,
             "securityContext": {
                 "runAsNonRoot": True,
-                "runAsUser": 65535,
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
         },

@@ -41,8 +41,8 @@ class Announcer:
                 self._evicted(journal, move.plan)
             if move.state == "detached" and earlier.state in ("planned", "detaching"):
                 log.info("%s: starting a replacement for %s first", journal.node, move.plan.pod)
-            if more := move.downtime_seconds - earlier.downtime_seconds:
-                self.tally[journal.policy, "downtime"] += max(math.ceil(more), 0)
+            if (more := math.ceil(move.downtime_seconds) - math.ceil(earlier.downtime_seconds)) > 0:
+                self.tally[journal.policy, "downtime"] += more
 
     def ended(self, journal: Journal, ending: Ending) -> None:
         self.ended_ids.add(journal.id)

@@ -11,6 +11,7 @@ from functools import cached_property
 from fleetpack.cluster.client import Cluster
 from fleetpack.cluster.errors import ForbiddenError
 from fleetpack.cluster.records import get_config_map
+from fleetpack.drains import waits
 from fleetpack.model.names import AUTOSCALER_STATUS
 from fleetpack.model.pods import Pod
 from fleetpack.model.resources import PODS
@@ -19,7 +20,6 @@ from fleetpack.model.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
-_CLUSTER_AUTOSCALER_HOLD = timedelta(minutes=15)
 _CLUSTER_AUTOSCALER = "cluster-autoscaler"
 _KARPENTER_LABEL = "karpenter.sh/nodepool"
 _APP_LABELS = ("app.kubernetes.io/name", "app", "k8s-app")
@@ -39,7 +39,7 @@ class Autoscalers:
         if node is None or _KARPENTER_LABEL in node.metadata.labels:
             return timedelta(0)
         found = snapshot.grouped(PODS, _autoscaler_in, _CLUSTER_AUTOSCALER) or self._reports_status
-        return _CLUSTER_AUTOSCALER_HOLD if found else timedelta(0)
+        return waits.CLUSTER_AUTOSCALER_HOLD if found else timedelta(0)
 
     @cached_property
     def _reports_status(self) -> bool:

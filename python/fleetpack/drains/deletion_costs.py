@@ -6,7 +6,8 @@ It needs no journal either: its own form marks it as ours.
 
 import logging
 import threading
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
+from contextlib import suppress
 
 from fleetpack.cluster.client import Cluster, Target
 from fleetpack.cluster.errors import AdmissionError, ConflictError, ForbiddenError, NotFoundError
@@ -15,7 +16,7 @@ from fleetpack.model.pods import Pod
 from fleetpack.model.resources import PODS
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.rules.deletion_costs import CostChange, cost_changes, has_our_cost
+from fleetpack.rules.deletion_costs import CostChange, cost_changes
 
 log = logging.getLogger(__name__)
 
@@ -47,20 +48,10 @@ def steer_scale_downs(
                 log.warning("%s; scale-downs are not steered", error)
 
 
-def remove_all(cluster: Cluster, pods: Iterable[Pod]) -> list[str]:
-    """Remove our deletion cost from each of the pods that has one, and return those pods' keys."""
-    removed = []
-    for listed in filter(has_our_cost, pods):
-        pod: Pod | None = listed
-        while pod and has_our_cost(pod):
-            try:
-                _write(cluster, CostChange(pod, None))
-            except (NotFoundError, ConflictError):
-                pod = cluster.get(_target(pod), Pod)
-            else:
-                removed.append(pod.key)
-                break
-    return removed
+def remove(cluster: Cluster, pod: Pod) -> None:
+    """Take our deletion cost off a pod. Raises ConflictError if the pod has changed."""
+    with suppress(NotFoundError):
+        _write(cluster, CostChange(pod, None))
 
 
 def _write(cluster: Cluster, change: CostChange) -> None:

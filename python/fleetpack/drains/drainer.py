@@ -147,7 +147,7 @@ class Drainer:
             deadline=self._deadline or clock() + settings.pass_budget,
             evictions=lambda: sum(n for (_, what), n in self.tally.items() if what == "evictions"),
         )
-        forgetful = History(denied=snapshot.history.denied)
+        forgetful = History(denied=snapshot.history.denied, excused=snapshot.history.excused)
         with Mirror(
             self._cluster, dataclasses.replace(snapshot, history=forgetful), watched
         ) as live:
@@ -185,8 +185,10 @@ class Drainer:
     def _close_evacuated(
         self, pass_plan: PassPlan, snapshot: Snapshot, journals: Sequence[Journal]
     ) -> None:
+        if snapshot.pause and snapshot.pause.active(snapshot.time):
+            return
         policies = (pass_plan.rules[policy] for policy in sorted(pass_plan.may_evict))
-        spared = {journal.node for journal in journals if journal.homeless}
+        spared = {journal.node for journal in journals if journal.awaits_node}
         self._holds.close_evacuated(snapshot, policies, spared)
 
     def _planned(self, pass_plan: PassPlan, snapshot: Snapshot, commit: str) -> Iterator[Journal]:

@@ -8,7 +8,7 @@ from fleetpack.cluster.history import load_history
 from fleetpack.fleet.workloads import OWNER_KINDS
 from fleetpack.model.history import History
 from fleetpack.model.journal import Journal
-from fleetpack.model.names import ANCHOR_LABEL, DETACHED_LABEL
+from fleetpack.model.names import ANCHOR_LABEL, DETACHED_LABELS
 from fleetpack.model.nodes import Node
 from fleetpack.model.pods import Pod
 from fleetpack.model.resources import NODES, PODS
@@ -30,7 +30,8 @@ def glance(
     keys += (arrival.pod for journal in journals for arrival in journal.arrivals)
     lists = [(key.partition("/")[0], "", "") for key in keys]
     lists += [("", "", f"spec.nodeName={j.node}") for j in journals if j.ending is None]
-    lists += [(namespace, ANCHOR_LABEL, ""), ("", DETACHED_LABEL, "")] * whole
+    lists += [(namespace, ANCHOR_LABEL, "")] * whole
+    lists += [("", label, "") for label in DETACHED_LABELS.values()] * whole
     pods: dict[str, Pod] = {}
     for within, label, field in dict.fromkeys(lists):
         target = Target(PODS, namespace=within)

@@ -2,12 +2,19 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from datetime import datetime
 
 from msgspec.structs import replace
 
 from fleetpack.drains.journal import blank_journal, owner_of, read_journal, read_journals
-from fleetpack.drains.marks import PHASE_LABEL, Marks, has_outdated_taint, is_marked
+from fleetpack.drains.marks import (
+    PHASE_LABEL,
+    JournalFullError,
+    Marks,
+    has_outdated_taint,
+    is_marked,
+)
 from fleetpack.drains.step import occupants
 from fleetpack.model.journal import Journal
 from fleetpack.model.nodes import Node
@@ -29,7 +36,7 @@ class Holds:
         """Its hold has run out from the start, so the end of this pass or any other opens it."""
         time, instance = now.replace(microsecond=0), self._marks.instance
         journal = read_journal(node, instance) or blank_journal(node, rules, instance, time)
-        return self._marks.claim(replace(journal, phase="held", held_until=time))
+        return self._close(replace(journal, phase="held", held_until=time))
 
     def open_due(self, journals: Iterable[Journal], now: datetime) -> None:
         for journal in journals:
@@ -62,8 +69,9 @@ class Holds:
                 self._marks.clear(node.name)
             elif has_outdated_taint(node):
                 journal = read_journal(node, self._marks.instance)
-                if not (journal and self._marks.save(journal)):
-                    self._marks.clear(node.name)
+                with suppress(JournalFullError):  # its drain will end, and open the node
+                    if not (journal and self._marks.save(journal)):
+                        self._marks.clear(node.name)
 
     def close_evacuated(
         self, snapshot: Snapshot, policies: Iterable[PoolRules], spared: Collection[str]
@@ -78,11 +86,18 @@ class Holds:
                 if closed or busy or node.name in spared:
                     continue
                 held = blank_journal(node, rules, instance, snapshot.time)
-                if self._marks.claim(replace(held, phase="held", goal=EVACUATE.name)):
+                if self._close(replace(held, phase="held", goal=EVACUATE.name)):
                     log.info("%s: closed, since %s evacuates it", node.name, rules.policy)
 
     def unfinished(self) -> list[Journal]:
         return read_journals(self._marks.unfinished(), self._marks.instance)
+
+    def _close(self, journal: Journal) -> bool:
+        try:
+            return self._marks.claim(journal)
+        except JournalFullError as error:
+            log.warning("%s", error)
+            return False
 
     def _open(self, journal: Journal) -> None:
         if journal.phase == "ended":  # its outcome stays on the node, which need not stay closed

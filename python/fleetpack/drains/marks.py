@@ -4,12 +4,12 @@
 it was computed from, and so can't undo anyone else's taint.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 import msgspec
 
 from fleetpack.cluster.client import Cluster, Target
-from fleetpack.cluster.errors import NotFoundError
+from fleetpack.cluster.errors import ClusterError, NotFoundError
 from fleetpack.cluster.records import retry_on_conflict
 from fleetpack.drains.journal import owner_of, read_journal
 from fleetpack.model.journal import Journal
@@ -27,6 +27,11 @@ from fleetpack.rules.goals import stays_closed
 from fleetpack.support.fields import Json
 
 PHASE_LABEL = PREFIX + "drain"  # lets a pass find unfinished work without listing every node
+_TOO_LONG = "FieldValueTooLong"
+
+
+class JournalFullError(ClusterError):
+    """The journal doesn't fit on its node: all of an object's annotations share 256 KiB."""
 
 
 def is_marked(node: Node) -> bool:
@@ -77,7 +82,13 @@ class Marks:
             carried = stored is not None and stored.id == journal.id
             return carried and (journal.phase == "ended" or taint is not None)
 
-        return self._write(journal.node, journal, is_intact)
+        try:
+            return self._write(journal.node, journal, is_intact)
+        except JournalFullError:
+            if journal.phase == "draining":
+                raise
+        self.clear(journal.node, journal.id)  # a node must always be able to open
+        return False
 
     def clear(self, name: str, drain: str | None = None) -> bool:
         """With the id of a `drain`, spares another's. Raises NewerFormatError for a later one's."""
@@ -87,6 +98,15 @@ class Marks:
             if stored and drain not in (None, stored.id):
                 return False
             return is_marked(node) and owner_of(node) in (None, self.instance)
+
+        return self._write(name, None, is_ours)
+
+    def erase(self, name: str, spared: Container[str] = ()) -> bool:
+        """Remove our marks without reading the journal, unless its phase is among the `spared`."""
+
+        def is_ours(node: Node) -> bool:
+            wanted = is_marked(node) and node.metadata.labels.get(PHASE_LABEL, "") not in spared
+            return wanted and owner_of(node) in (None, self.instance)
 
         return self._write(name, None, is_ours)
 
@@ -102,6 +122,11 @@ class Marks:
                 written = self._cluster.merge_patch(target, self._patch(node, journal))
             except NotFoundError:
                 return False
+            except ClusterError as error:
+                if journal and any(cause.get("reason") == _TOO_LONG for cause in error.causes):
+                    message = f"The annotations of {name} leave no room for the drain's journal."
+                    raise JournalFullError(message, error.status) from error
+                raise
             self.on_write(msgspec.convert(written, Node))
             return True
 

@@ -5,23 +5,22 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from fleetpack.drains import waits
 from fleetpack.model.history import DrainOutcome, History, Landing, LastDrain, SetAside
 from fleetpack.model.journal import Ending, Journal, TrackedMove
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
+from fleetpack.support.wording import listed
 
 LOST = Ending(
     "released",
     Reason.JOURNAL_LOST,
     "The node, or the journal on it, was removed during the drain.",
 )
-_LEAST_ASIDE = timedelta(minutes=5)
-_MOST_ASIDE = timedelta(hours=24)
-_STRIKES_KEPT = timedelta(hours=24)
 
 
 def outcome_of(journal: Journal) -> DrainOutcome:
-    ending = journal.ending or Ending("in-progress")
+    ending = journal.ending or Ending("in-progress", message=what_remains(journal))
     return DrainOutcome(
         id=journal.id,
         policy=journal.policy,
@@ -41,12 +40,25 @@ def outcome_of(journal: Journal) -> DrainOutcome:
     )
 
 
+def what_remains(journal: Journal) -> str:
+    """Warn of the pods that a drain under way has detached, or return "" if there are none."""
+    if not (detached := [move.plan.pod for move in journal.moves_in("detached")]):
+        return ""
+    return (
+        f"Detached until a pass or `fleetpack cleanup` ends the surge: {listed(detached)}. "
+        "No rollout or scale-down stops a detached pod."
+    )
+
+
 def remember(history: History, journal: Journal, time: datetime) -> History:
     """Remembering a drain twice, as after a crash, is the same as remembering it once."""
     copies = {copy.id: copy for copy in history.journals}
     earlier_copy, outcome = copies.get(journal.id), outcome_of(journal)
     copies[journal.id] = journal
-    history = replace(history, journals=tuple(filter(_is_unsettled, copies.values())))
+    followed = tuple(filter(_is_unsettled, copies.values()))
+    moving = {move.plan.uid for copy in followed for move in copy.moves if move.in_flight}
+    excused = tuple(uid for uid in history.excused if uid in moving)
+    history = replace(history, journals=followed, excused=excused)
     others = [other for other in history.unpublished if other.id != outcome.id]
     if not (journal.begun or journal.ending):  # its only intent was taken back
         return replace(history, unpublished=tuple(others))
@@ -68,7 +80,7 @@ def forget_expired(
     aside = {
         node: entry
         for node, entry in history.set_aside.items()
-        if time < entry.until + _STRIKES_KEPT
+        if time < entry.until + waits.STRIKES_KEPT
     }
     if policies is None:
         return replace(history, set_aside=aside)
@@ -152,7 +164,9 @@ def _set_aside(history: History, journal: Journal, time: datetime) -> dict[str, 
         strikes = earlier.strikes + 1 if earlier else 1
         period = timedelta(seconds=journal.cooldown_seconds)
         if strikes > 1 or ending.result != "released":
-            doubled = min(max(period, _LEAST_ASIDE), _MOST_ASIDE) * 2 ** min(strikes - 1, 10)
-            period = max(period, min(doubled, _MOST_ASIDE))
+            doubled = min(max(period, waits.LEAST_SET_ASIDE), waits.MOST_SET_ASIDE) * 2 ** min(
+                strikes - 1, 10
+            )
+            period = max(period, min(doubled, waits.MOST_SET_ASIDE))
         entries[node] = SetAside(time + period, reason, message, strikes, journal.id)
     return entries

@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterable
 from datetime import datetime
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -22,7 +23,7 @@ from fleetpack.cluster.errors import (
 from fleetpack.cluster.history import active_pause
 from fleetpack.cluster.lease import Lease
 from fleetpack.cluster.mirror import Mirror
-from fleetpack.drains import surge
+from fleetpack.drains import surge, waits
 from fleetpack.drains.actions import TAINT_REMOVED, Detach, End, Evict, Restore, Wait
 from fleetpack.drains.anchors import Anchors
 from fleetpack.drains.autoscalers import Autoscalers
@@ -35,12 +36,9 @@ from fleetpack.model.pods import Pod
 from fleetpack.model.reasons import Reason
 from fleetpack.model.resources import PODS
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.rules.recovery import finished, original
+from fleetpack.rules.recovery import came_after, finished, original
 
 log = logging.getLogger(__name__)
-
-_RETRY_SECONDS = 0.5
-_LONGEST_RETRY_SECONDS = 10
 
 _Markings = dict[str, tuple[dict[str, str], ...]]
 
@@ -106,12 +104,12 @@ class Mover:
             return _unsettled(journal)
         if serving - ready_replicas(latest, pod.workload):
             message = f"{pod.workload} has just lost a Ready replica."
-            return Wait(message, Reason.WORKLOAD_DEGRADED, seconds=0.1)
+            return Wait(message, Reason.WORKLOAD_DEGRADED, seconds=waits.WATCH_CATCHES_UP)
         try:
             moved = self._detach(move, pod) if isinstance(action, Detach) else self._evict(move)
         except UnavailableError as error:  # it may have taken effect, so the intent stands
             self._store.put(intent)
-            seconds = min(error.retry_after or 1, _LONGEST_RETRY_SECONDS)
+            seconds = min(error.retry_after or 1, waits.LONGEST_RETRY)
             return Wait(str(error), Reason.CLUSTER_UNAVAILABLE, seconds=seconds)
         except ClusterError as error:
             self._store.save(journal)
@@ -122,14 +120,15 @@ class Mover:
 
     def restore(self, journal: Journal, action: Restore, snapshot: Snapshot) -> None:
         if pod := original(action.move, snapshot):
-            self._put_back(pod)
+            [begun] = (move for move in journal.moves if move.plan.uid == pod.metadata.uid)
+            self._put_back(pod, partial(came_after, begun))
         self._store.put(journal.with_move(action.move))
 
     def restore_orphans(self, snapshot: Snapshot) -> bool:
         """Whether it gave back a detached pod that no journal is moving."""
         journals, instance = self._store.journals.values(), self._store.marks.instance
         moving = {move.plan.uid for j in journals for move in j.moves if move.in_flight}
-        undone = False
+        undone = self._unmark_survivors(snapshot)
         for pod in list(surge.detached_pods(snapshot)):
             node = snapshot.nodes_by_name.get(pod.spec.node_name)
             another_instances = node and owner_of(node) not in (None, instance)
@@ -138,10 +137,20 @@ class Mover:
                 undone |= self._put_back(pod)
         return undone
 
-    def _put_back(self, pod: Pod) -> bool:
+    def _unmark_survivors(self, snapshot: Snapshot) -> bool:
+        """Take our deletion cost off the replacements that no ReplicaSet is about to delete."""
+        kept = surge.kept_replacements(snapshot)
+        try:
+            for pod in kept:
+                surge.unmark(self._cluster, pod)
+        except (ForbiddenError, AdmissionError) as error:
+            log.warning("%s", error)
+        return bool(kept)
+
+    def _put_back(self, pod: Pod, is_replacement: Callable[[Pod], bool] | None = None) -> bool:
         """A refusal stops nothing else. The pod is then an orphan, which every pass tries again."""
         try:
-            restored = surge.restore(self._cluster, pod)
+            restored = surge.put_back(self._cluster, pod, is_replacement)
         except (UnavailableError, ConflictError):
             raise
         except ClusterError as error:
@@ -166,12 +175,12 @@ class Mover:
         move = action.move
         if isinstance(error, NotFoundError | ConflictError):  # as the watch is about to show
             message = f"{move.plan.pod} keeps changing."
-            return Wait(message, Reason.NODE_UNSETTLED, seconds=_RETRY_SECONDS)
+            return Wait(message, Reason.NODE_UNSETTLED, seconds=waits.RETRY)
         if isinstance(error, BudgetRefusalError):
             causes = " ".join(str(cause.get("message", "")) for cause in error.causes)
             message = f"A PodDisruptionBudget refuses the eviction of {move.plan.pod}. {causes}"
             waited = self._clock() - (journal.stalled_since or self._clock())
-            seconds = min(1 + waited.total_seconds() / 4, _LONGEST_RETRY_SECONDS)
+            seconds = min(1 + waited.total_seconds() / 4, waits.LONGEST_RETRY)
             return Wait(message.strip(), Reason.DISRUPTION_BUDGET, seconds=seconds)
         denied = isinstance(error, AdmissionError)
         lacks_right = isinstance(error, ForbiddenError) and " resource " in str(error)
@@ -189,7 +198,11 @@ class Mover:
 
 
 def _unsettled(journal: Journal) -> Wait:
-    return Wait(f"The pods on {journal.node} keep changing.", Reason.NODE_UNSETTLED, seconds=0.1)
+    return Wait(
+        f"The pods on {journal.node} keep changing.",
+        Reason.NODE_UNSETTLED,
+        seconds=waits.WATCH_CATCHES_UP,
+    )
 
 
 def _markings(pods: Iterable[Pod]) -> _Markings:

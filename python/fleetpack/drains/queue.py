@@ -1,7 +1,7 @@
 """The one loop: it steps every journal, does what the steps say, and owns the pass's limits."""
 
 import logging
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import compress
@@ -10,35 +10,42 @@ from typing import Any
 from fleetpack.cluster.errors import ConflictError, UnavailableError
 from fleetpack.cluster.lease import Lease
 from fleetpack.cluster.mirror import Mirror
-from fleetpack.drains import actions
+from fleetpack.drains import actions, waits
 from fleetpack.drains.actions import Action, End, View, Wait
 from fleetpack.drains.announcer import progress_bar
 from fleetpack.drains.holds import Holds
+from fleetpack.drains.marks import JournalFullError
+from fleetpack.drains.memory import what_remains
 from fleetpack.drains.moving import Mover
 from fleetpack.drains.replacements import failure, given_up_on, observe
 from fleetpack.drains.settings import Limits, Orders
 from fleetpack.drains.stalls import Stalls, persist_or_give_up
 from fleetpack.drains.step import awaits_arrival, step
 from fleetpack.drains.store import JournalStore
-from fleetpack.drains.turns import in_order, is_at_work, moves_in_flight, replicas_out, whose_turn
+from fleetpack.drains.turns import (
+    in_order,
+    is_at_work,
+    moves_in_flight,
+    moves_in_line,
+    plan_of,
+    replicas_out,
+    whose_turn,
+)
 from fleetpack.gpus.ways import nodes_touched
 from fleetpack.model.consolidations import Move
-from fleetpack.model.journal import Ending, Journal
+from fleetpack.model.journal import Ending, Journal, TrackedMove
+from fleetpack.model.pods import Pod
 from fleetpack.model.reasons import Reason
 from fleetpack.model.resources import NODES, PODS, Resource
+from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.rules.backlog import must_publish_first
 from fleetpack.rules.goals import GOALS
 from fleetpack.rules.landing.lookahead import Lookahead
-from fleetpack.rules.recovery import slow_workloads
+from fleetpack.rules.recovery import proven_at, scheduler_says, slow_workloads, successors
 from fleetpack.support import clock
 
 log = logging.getLogger(__name__)
-
-TAINT_SECONDS = 0.5  # for the schedulers to see a new taint
-_TICK_SECONDS = 0.25
-_POLL = 2  # for a pause or a new commit, and for saving progress
-_LAST_LANDING = 5  # past the budget, with anchors and closed nodes in place
 
 
 class Queue:
@@ -55,6 +62,7 @@ class Queue:
         self._limits, self._orders, self._clock = limits, orders, limits.clock
         self._holds = Holds(store.marks)
         self._lookahead: Lookahead | None = None
+        self._snapshot: Snapshot  # the latest; set by `_look`
         # The pass waits only for these. Without one, nothing is watched and no wait would end.
         self._ours = {journal.id for journal in self._draining()} - orders.objections.keys()
         self._stalls = Stalls()
@@ -63,6 +71,7 @@ class Queue:
         self._failing_since: datetime | None = None
         self._polled = self._clock()
         self._got_further = False  # every pass does, however small its budget
+        self._out_of_time = False  # whether the next surge would outlast the pass
         self._halted = False
         self.overtaken = False  # by a new commit
 
@@ -76,13 +85,15 @@ class Queue:
                 if self._is_over():
                     break
                 show(self._store.journals.values())
-                self._mirror.wait(_TICK_SECONDS)
+                self._mirror.wait(waits.TICK)
         for journal in self._draining():
             self._store.put(self._stalls.for_the_next_pass(journal))
         self._store.flush()
         for journal in self._draining():
             if journal.begun:
                 log.info("%s: the next pass goes on with its drain", journal.node)
+                if remains := what_remains(journal):
+                    log.warning("%s: %s", journal.node, remains)
             else:
                 self._store.end(journal, self._left_for_later(journal))
         for journal in list(self._store.journals.values()):
@@ -98,14 +109,14 @@ class Queue:
             if self._clock() - self._failing_since > self._limits.settings.timeout:
                 raise
             log.debug("%s", error)
-            self._limits.stop.wait(_TICK_SECONDS)
+            self._limits.stop.wait(waits.TICK)
             return False
         self._failing_since = None
         return acted
 
     def _look(self) -> Snapshot:
         snapshot, now = self._mirror.snapshot(), self._clock()
-        changes = self._mirror.take_changes()
+        self._snapshot, changes = snapshot, self._mirror.take_changes()
         if self._lookahead and changes:
             self._lookahead.refresh(snapshot, _nodes_in(changes))
         slow_after = self._limits.settings.pass_budget / 2
@@ -114,11 +125,11 @@ class Queue:
                 for move in journal.moves_in("asked"):
                     if move.pods_version:  # format 1 has none
                         self._mirror.recall(move.plan.pod, move.plan.uid, move.pods_version)
-                rules = self._orders.policies.get(journal.policy)
+                rules = self._rules(journal, snapshot)
                 self._store.put(observe(journal, snapshot, rules, now, slow_after))
         moves = (move for journal in self._store.journals.values() for move in journal.moves)
         self._mover.anchors.sweep(
-            snapshot, [m.plan.uid for m in moves if m.homeless or m.unanswered]
+            snapshot, [m.plan.uid for m in moves if m.awaits_node or m.unanswered]
         )
         return snapshot
 
@@ -129,11 +140,12 @@ class Queue:
         journals, now = list(self._store.journals.values()), self._clock()
         turns = set() if self._is_closing() else whose_turn(journals, self._orders.policies, now)
         moving, out = moves_in_flight(journals), replicas_out(journals, snapshot)
-        acted, record = False, None
+        lines, acted, record = moves_in_line(journals, turns), False, None
         for journal in in_order(journals):
             if not self._is_due(journal, turns, now):
                 continue
-            view = self._view(journal, snapshot, journal.id in turns, moving, out)
+            in_line = lines.get(plan_of(journal), ())
+            view = self._view(journal, snapshot, journal.id in turns, in_line, moving, out)
             action = step(journal, view, now)
             if isinstance(action, actions.File | actions.Forget):
                 # Last, so that a history that can't be written keeps nothing from being undone.
@@ -161,10 +173,11 @@ class Queue:
         journal: Journal,
         snapshot: Snapshot,
         its_turn: bool,
+        in_line: Sequence[Move],
         moving: Mapping[str, int],
         out: Mapping[str, int],
     ) -> View:
-        rules, most = self._orders.policies.get(journal.policy), self._limits.settings.max_evictions
+        rules, most = self._rules(journal, snapshot), self._limits.settings.max_evictions
         peers = [other for other in self._draining() if other.id != journal.id] if rules else []
         wants_turn = its_turn or any(move.unanswered for move in journal.moves)
         lookahead = self._looking_ahead(snapshot) if wants_turn and rules else None
@@ -173,7 +186,7 @@ class Queue:
         if lookahead and rules:
             waiting = (peer.node for peer in peers if not self._store.is_claimed(peer))
             closable = {*lookahead.closable(rules), *waiting} - self._settled - {journal.node}
-            alike = (peer for peer in peers if _errand(peer) == _errand(journal))
+            alike = (peer for peer in peers if plan_of(peer) == plan_of(journal))
             others = [move.plan for peer in alike for move in peer.moves_in("planned")]
         admitted = self._mover.admitted
         ahead = (p for p in peers if p.id in admitted or (p.begun and not journal.begun))
@@ -187,7 +200,8 @@ class Queue:
             claimed=self._store.is_claimed(journal),
             admitted=journal.id in admitted,
             its_turn=its_turn,
-            may_evict=not self._is_closing(),
+            may_evict=not self._is_closing() or self._may_finish_surges(journal),
+            in_line=in_line,
             may_steer=self._mover.can_steer,
             others=others,
             rooms_to_make=any(
@@ -205,10 +219,12 @@ class Queue:
         if not isinstance(action, Wait):
             try:
                 instead = self._act(journal, action, view)
+            except JournalFullError as error:
+                instead = End(Ending("released", Reason.JOURNAL_FULL, str(error), set_aside=True))
             except (UnavailableError, ConflictError) as error:
                 if journal.ending or isinstance(action, End):
                     raise
-                instead = Wait(str(error), Reason.CLUSTER_UNAVAILABLE, seconds=2 * _TICK_SECONDS)
+                instead = Wait(str(error), Reason.CLUSTER_UNAVAILABLE, seconds=waits.RETRY)
         if instead is None:
             return True
         journal, now = self._store.journals[journal.id], self._clock()
@@ -227,6 +243,9 @@ class Queue:
             case actions.Detach() | actions.Evict():
                 if not self._is_current():
                     return Wait("reading Git again")
+                if not journal.moves_in("detaching") and self._would_outlast_pass(action.move):
+                    self._out_of_time = True
+                    return Wait("waiting for the next pass, which has time for the whole surge")
                 self._got_further = True
                 return self._mover.move(journal, action, view.snapshot)
             case actions.Restore():
@@ -255,7 +274,7 @@ class Queue:
                 self._claim(sources[name])
             elif not self._holds.close_for_the_pass(node, view.rules, self._clock()):
                 message = f"The empty node {name} would draw its pods, and could not be closed."
-                return Wait(message, Reason.WOULD_OPEN_NODE, patient=False, seconds=_TICK_SECONDS)
+                return Wait(message, Reason.WOULD_OPEN_NODE, patient=False, seconds=waits.TICK)
             self._tainted_at = self._clock()
             self._settled.add(name)
         return None
@@ -265,7 +284,9 @@ class Queue:
             return False
         self._orders.on_tainted(snapshot)
         passed, self._tainted_at = self._clock() - self._tainted_at, None
-        self._limits.stop.wait(max(TAINT_SECONDS - clock.real_seconds(passed.total_seconds()), 0))
+        self._limits.stop.wait(
+            max(waits.TAINT_SEEN - clock.real_seconds(passed.total_seconds()), 0)
+        )
         return True
 
     def _end(self, journal: Journal, ending: Ending, view: View) -> None:
@@ -292,36 +313,46 @@ class Queue:
     def _halt_if_stranded(self) -> None:
         """No drain waits, tainted, for the replacement of one that was given up."""
         for journal in self._store.journals.values():
-            ending, move = journal.ending, journal.homeless
-            if not (ending and move and move.evicted) or self._halted:
+            ending, move = journal.ending, next((m for m in journal.moves if m.unrecovered), None)
+            if not (ending and move) or self._halted:
                 continue
             if ending.result != "drained" or move.overdue or journal.id not in self._ours:
                 self._halt(_halted_by(journal, ending))
 
     def _make_way(self, snapshot: Snapshot) -> bool:
-        """Open a node that a pending pod needs, unless pods have begun to leave it."""
+        """Open a node that a Pending pod needs, before an autoscaler buys another for that pod."""
         if not (snapshot.pods_on("") and self._orders.policies):
             return False
-        untouched = {
+        # Giving up a drain that has begun wastes its moves, so the scheduler must have failed too.
+        refused = any(map(scheduler_says, snapshot.pods_on("")))
+        closed = {
             journal.node: journal
             for journal in self._draining()
-            if self._store.is_claimed(journal) and not journal.begun
+            if self._store.is_claimed(journal) and (refused or not journal.begun)
             if GOALS[journal.goal].is_optional and journal.id not in self._orders.objections
         }
-        if untouched:
-            rules = self._orders.policies[next(iter(untouched.values())).policy]
-            if wanted := self._looking_ahead(snapshot).wanted(untouched.keys(), rules):
+        if closed:
+            rules = self._orders.policies[next(iter(closed.values())).policy]
+            wanted = self._looking_ahead(snapshot).wanted(closed.keys(), rules)
+            if wanted and not self._replaces_evicted_pod(wanted[1], snapshot):
                 message = f"the pending pod {wanted[1].key} fits on no node that is open"
                 ending = Ending("released", Reason.PENDING_POD, message, set_aside=True)
-                self._store.end(untouched[wanted[0]], ending)
+                self._store.end(closed[wanted[0]], ending)
                 return True
         lookahead = partial(self._looking_ahead, snapshot)
         if opened := self._holds.open_for_pending(snapshot, lookahead, self._orders.policies):
             self._settled.add(opened)
         return opened is not None
 
+    def _replaces_evicted_pod(self, pod: Pod, snapshot: Snapshot) -> bool:
+        """Such a pod may only be waiting for room that is being freed, and has its own time-out."""
+        moves = (
+            m for journal in self._store.journals.values() for m in journal.moves_in("evicted")
+        )
+        return any(move.awaits_node and pod in successors(move, snapshot) for move in moves)
+
     def _poll(self) -> bool:
-        if self._clock() < self._polled + clock.span(_POLL):
+        if self._clock() < self._polled + clock.span(waits.POLL):
             return False
         self._polled = self._clock()
         self._store.flush()
@@ -339,7 +370,7 @@ class Queue:
         """Whether the pass starts nothing more."""
         history = self._store.history
         full = bool(history and must_publish_first(history))
-        spent = full or self._clock() >= self._limits.deadline
+        spent = full or self._out_of_time or self._clock() >= self._limits.deadline
         return self._limits.stop.is_set() or self.overtaken or (spent and self._got_further)
 
     def _is_over(self) -> bool:
@@ -349,13 +380,51 @@ class Queue:
             return self._is_closing()
         if self._limits.stop.is_set() or (self._halted and not self._draining()):
             return True
+        if any(map(self._awaits_surge, ours)):
+            return False
         if self._is_closing():
-            landing = (m for journal in ours for m in journal.moves if m.homeless or m.unanswered)
+            landing = (
+                m for journal in ours for m in journal.moves if m.awaits_node or m.unanswered
+            )
             return not any(
-                move.since and now < move.since + clock.span(_LAST_LANDING) for move in landing
+                move.since and now < move.since + clock.span(waits.LAST_LANDING) for move in landing
             )
         slow = slow_workloads(self._store.journals.values())
         return not any(is_at_work(j, slow) or awaits_arrival(j, now) for j in ours)
+
+    def _would_outlast_pass(self, move: TrackedMove) -> bool:
+        """Return whether a surge that began now would be left open, but not in the next pass."""
+        if move.state != "detaching" or not self._mover.admitted:  # each pass moves something
+            return False
+        needs = timedelta(seconds=move.start_up_seconds + move.min_ready_seconds)
+        ends_late = self._clock() + needs > self._limits.deadline + waits.OVERTIME
+        fits_a_pass = needs < self._limits.settings.pass_budget
+        return ends_late and fits_a_pass
+
+    def _may_finish_surges(self, journal: Journal) -> bool:
+        """Return whether a drain may evict its detached pods, though the pass starts no move."""
+        interrupted = self._limits.stop.is_set() or self.overtaken
+        return not (interrupted or journal.ending) and bool(journal.moves_in("detached"))
+
+    def _awaits_surge(self, journal: Journal) -> bool:
+        """Return whether the pass should go on for the sake of a drain's detached pod.
+
+        Until the next pass, no rollout or scale-down would stop that pod. So the pass spends its
+        whole budget on the wait, and a little more if the replacement is about to prove itself.
+        """
+        now, limit = self._clock(), self._limits.deadline + waits.OVERTIME
+        if not self._may_finish_surges(journal) or now >= limit:
+            return False
+        if now < self._limits.deadline:
+            return True
+        proofs = (proven_at(move, self._snapshot, now) for move in journal.moves_in("detached"))
+        return not journal.stalled_since and any(time and time <= limit for time in proofs)
+
+    def _rules(self, journal: Journal, snapshot: Snapshot) -> PoolRules | None:
+        """Return the rules on a drain's node, or None if its policy is gone or unread."""
+        rules = self._orders.policies.get(journal.policy)
+        node = snapshot.nodes_by_name.get(journal.node)
+        return rules.on(node) if rules and node else rules
 
     def _left_for_later(self, journal: Journal) -> Ending:
         """For a drain that has moved no pod when the pass ends."""
@@ -380,18 +449,13 @@ class Queue:
 
 
 def _halted_by(journal: Journal, ending: Ending) -> Ending:
-    cause = ending.reason or "a replacement has no node"
+    cause = ending.reason or "a replacement has no node, or has failed"
     message = f"The drain of {journal.node} stopped the pass ({cause})."
     return Ending("released", Reason.HALTED, message)
 
 
-def _errand(journal: Journal) -> tuple[object, ...]:
-    """Turns are comparable only within one plan."""
-    return journal.planned, journal.policy, journal.goal
-
-
 def _has_to_land(journal: Journal) -> bool:
-    return any(m.state == "planned" or m.homeless or m.unanswered for m in journal.moves)
+    return any(m.state == "planned" or m.awaits_node or m.unanswered for m in journal.moves)
 
 
 def _nodes_in(changes: Iterable[tuple[Resource, Any]]) -> set[str]:

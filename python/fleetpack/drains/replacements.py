@@ -4,8 +4,10 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from fleetpack.drains import waits
 from fleetpack.fleet.occupancy import GpuUse, use_of
 from fleetpack.gpus.signs import uses_gpu
+from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.journal import Arrival, Ending, Journal, TrackedMove
 from fleetpack.model.pods import Pod
 from fleetpack.model.reasons import Reason
@@ -16,20 +18,17 @@ from fleetpack.rules.goals import GOALS
 from fleetpack.rules.recovery import (
     finished,
     follow,
+    is_failing,
     is_replaced,
     node_of,
     original,
     pod_named,
+    restarts,
     scheduler_says,
     successors,
 )
 from fleetpack.support.times import format_duration
-
-_LONGEST_START = timedelta(hours=1)
-_LONGEST_FOLLOWED = timedelta(days=1)
-# The API server may act on a request for 34 s, even after it has answered with a time-out.
-_REQUEST_IN_FLIGHT = timedelta(seconds=45)
-_STARTING = ("", "ContainerCreating", "PodInitializing")
+from fleetpack.support.wording import counted
 
 
 def observe(
@@ -39,8 +38,14 @@ def observe(
     now: datetime,
     slow_after: timedelta,
 ) -> Journal:
+    """Return the journal with each move and each awaited pod as the snapshot shows it now.
+
+    A move that has taken longer than `slow_after` without a fault stops holding up other workloads.
+    """
     moves = []
     for before in journal.moves:
+        if rules and before.in_flight:
+            before = replace(before, min_ready_seconds=rules.min_ready.total_seconds())
         # A pod that went down with its node was not drained from it.
         lost = before.state == "planned" and node_of(journal, snapshot) is None
         move = before if lost else follow(before, snapshot, now)
@@ -49,6 +54,8 @@ def observe(
             move = replace(move, astray=_went_astray(landed, journal, snapshot, rules))
         if journal.ending and _is_forgotten(move, snapshot, now):
             move = finished(move)
+        if move.state == "evicted":
+            move = replace(move, stops_by=_stops_by(move, snapshot, now))
         if move.in_flight:
             move = replace(move, slow=_is_slow(move, snapshot, now, slow_after))
         moves.append(move)
@@ -59,75 +66,108 @@ def observe(
 def failure(
     move: TrackedMove, snapshot: Snapshot, now: datetime, timeout: timedelta
 ) -> Ending | None:
-    """What has not happened in the time allowed."""
+    """Return the ending that a failed move calls for, or None while the move may yet succeed."""
     if move.state not in ("detached", "evicted") or move.overdue or move.since is None:
         return None
-    new, old = successors(move, snapshot), original(move, snapshot)
-    if now < move.since + timeout:
+    new = successors(move, snapshot)
+    if not move.evicted and (crashed := next(filter(restarts, new), None)):
+        message = (
+            f"The replacement {crashed.key} has restarted {counted(restarts(crashed), 'time')}, "
+            f"so {move.plan.pod} stays."
+        )
+        return Ending("released", Reason.REPLACEMENT_NOT_READY, message, set_aside=True, halts=True)
+    if now < move.since + timeout or not (late := _what_is_late(move, snapshot, now, timeout)):
         return None
-    if homeless := next((pod for pod in new if not pod.spec.node_name), None):
-        reason = Reason.REPLACEMENT_UNSCHEDULABLE
-        why = scheduler_says(homeless).rstrip(".")
-        what = f"its replacement {homeless.key} has no node{f': {why}' if why else ''}"
-    elif move.evicted and old:
-        reason, what = Reason.POD_NOT_GONE, "it is still terminating"
-    elif not new:
-        reason, what = Reason.NO_REPLACEMENT, f"{move.plan.workload} has not replaced it"
-    else:
-        unready = next((pod for pod in new if not pod.ready), None)
-        if unready is None or is_replaced(move, snapshot, now):
-            return None
-        if now < move.since + timeout + _time_to_start(move, unready):
-            return None
-        reason = Reason.REPLACEMENT_NOT_READY
-        what = f"its replacement {unready.key} on {unready.spec.node_name} is not Ready"
     verb = "evicted" if move.evicted else "detached"
     message = (
-        f"{format_duration(timeout)} after {move.plan.pod} was {verb}, {what} (drain-timeout)."
+        f"{format_duration(timeout)} after {move.plan.pod} was {verb}, {late.message} "
+        "(drain-timeout)."
     )
-    return Ending("released", reason, message, set_aside=True, halts=True)
+    return Ending("released", late.reason, message, set_aside=True, halts=True)
 
 
 def given_up_on(move: TrackedMove, now: datetime) -> TrackedMove:
-    down = move.evicted and move.plan.causes_downtime and move.awaits == "ready"
-    seconds = (now - (move.since or now)).total_seconds() if down else 0
+    """Mark a move as overdue. If its service is down, count the downtime up to now."""
+    seconds = (now - (move.since or now)).total_seconds() if move.down else move.downtime_seconds
     return replace(move, overdue=True, downtime_seconds=round(seconds, 1))
 
 
 def may_yet_take_effect(move: TrackedMove, now: datetime) -> bool:
-    return move.unanswered and now < (move.since or now) + _REQUEST_IN_FLIGHT
+    """Return whether the API server may still act on a request of ours that got no answer."""
+    return move.unanswered and now < (move.since or now) + waits.REQUEST_IN_FLIGHT
 
 
-def _time_to_start(move: TrackedMove, pod: Pod) -> timedelta:
-    """Beyond the time-out, for a pod that shows no sign of failing."""
-    if _is_failing(pod):
-        return timedelta(0)
-    statuses = pod.status.container_statuses
-    if pod.status.phase == "Running" and any(status.started is False for status in statuses):
-        return _LONGEST_START  # its startup probe is running, and the kubelet bounds that
-    return min(2 * timedelta(seconds=move.start_up_seconds), _LONGEST_START)
+def is_within_grace(pod: Pod, now: datetime, timeout: timedelta) -> bool:
+    """Return whether a terminating pod still has time to stop, by its own grace period."""
+    killed = pod.metadata.deletion_timestamp  # when the grace period ends
+    return killed is not None and now < killed + min(timeout, waits.AFTER_GRACE)
 
 
-def _is_failing(pod: Pod) -> bool:
-    return any(
-        status.restart_count or status.waiting_reason not in _STARTING
-        for status in (*pod.status.init_container_statuses, *pod.status.container_statuses)
+def _stops_by(move: TrackedMove, snapshot: Snapshot, now: datetime) -> datetime | None:
+    if old := original(move, snapshot):
+        return old.metadata.deletion_timestamp
+    return min(move.stops_by, now) if move.stops_by else None
+
+
+def _what_is_late(
+    move: TrackedMove, snapshot: Snapshot, now: datetime, timeout: timedelta
+) -> Obstacle | None:
+    """Say what a move still lacks once its time-out has passed, unless it has earned more time."""
+    new, old = successors(move, snapshot), original(move, snapshot)
+    if move.evicted and old and not is_within_grace(old, now, timeout):
+        return Obstacle(Reason.POD_NOT_GONE, "it is still terminating")
+    began = move.since or now
+    if move.stops_by and (not new or new[0].key == move.plan.pod):
+        began = max(began, move.stops_by)  # some owners replace a pod only once it has gone
+    if now < began + timeout or not move.returns:
+        return None
+    if unplaced := next((pod for pod in new if not pod.spec.node_name), None):
+        why = scheduler_says(unplaced).rstrip(".")
+        what = f"its replacement {unplaced.key} has no node{f': {why}' if why else ''}"
+        return Obstacle(Reason.REPLACEMENT_UNSCHEDULABLE, what)
+    if not new:
+        return Obstacle(Reason.NO_REPLACEMENT, f"{move.plan.workload} has not replaced it")
+    pod = min(new, key=lambda pod: pod.ready)
+    if is_replaced(move, snapshot, now) or now < began + timeout + _time_to_start(move, pod):
+        return None
+    what = "has not stayed Ready" if pod.ready else "is not Ready"
+    return Obstacle(
+        Reason.REPLACEMENT_NOT_READY, f"its replacement {pod.key} on {pod.spec.node_name} {what}"
     )
 
 
+def _time_to_start(move: TrackedMove, pod: Pod) -> timedelta:
+    """Return the time beyond the time-out that a replacement gets if it shows no fault."""
+    if is_failing(pod):
+        return timedelta(0)
+    if pod.ready:  # it only has to stay so; the bound is for a pod that flaps between two looks
+        return waits.LONGEST_START + timedelta(seconds=move.min_ready_seconds)
+    statuses = pod.status.container_statuses
+    if pod.status.phase == "Running" and any(status.started is False for status in statuses):
+        return waits.LONGEST_START  # its startup probe is running, and the kubelet bounds that
+    return min(2 * timedelta(seconds=move.start_up_seconds), waits.LONGEST_START)
+
+
 def _is_slow(move: TrackedMove, snapshot: Snapshot, now: datetime, after: timedelta) -> bool:
+    """Return whether a sound move has long been waiting for a pod to start, or to stop."""
     if not (move.actual and move.since and now >= move.since + after):
         return False
-    failing = any(map(_is_failing, successors(move, snapshot)))
-    return not (failing or is_replaced(move, snapshot, now))
+    if any(map(is_failing, successors(move, snapshot))):
+        return False
+    return move.evicted or not is_replaced(move, snapshot, now)
 
 
 def _is_forgotten(move: TrackedMove, snapshot: Snapshot, now: datetime) -> bool:
-    """For a drain that has ended. A replacement without a node is never forgotten."""
+    """Return whether a drain that has ended may stop following a move.
+
+    A replacement without a node is never forgotten, and a failed one only if someone excuses it.
+    """
     if not move.in_flight or move.since is None:
         return False
+    if move.unrecovered:
+        return not move.awaits_node and move.plan.uid in snapshot.history.excused
     if move.evicted:
-        return not move.homeless and now >= move.since + _LONGEST_FOLLOWED
+        return now >= move.since + waits.LONGEST_FOLLOWED
     pod = original(move, snapshot)
     if pod and pod.is_detached:
         return False
@@ -160,6 +200,6 @@ def _followed(
         return replace(arrival, node=pod.spec.node_name)
     if journal.ending and journal.ended:
         made = journal.ending.result == "drained"
-        if not made or now >= journal.ended + _LONGEST_START:
+        if not made or now >= journal.ended + waits.LONGEST_START:
             return None
     return arrival if pod and not (pod.terminating or pod.finished) else None

@@ -7,13 +7,11 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
+from fleetpack.drains import waits
 from fleetpack.drains.actions import Action, End, View, Wait
 from fleetpack.model.journal import Ending, Journal
 from fleetpack.model.reasons import Reason
 from fleetpack.support import clock
-
-# Before it has touched a pod, a drain waits only for a status to catch up.
-_GRACE = 3
 
 
 def persist_or_give_up(
@@ -21,7 +19,11 @@ def persist_or_give_up(
 ) -> Action:
     if not (isinstance(action, Wait) and action.reason):
         return action
-    patience = timeout if action.patient or journal.begun else min(timeout, clock.span(_GRACE))
+    patience = (
+        timeout
+        if action.patient or journal.begun
+        else min(timeout, clock.span(waits.STATUS_CATCHES_UP))
+    )
     if now - _began(journal, action, now) < patience:
         return action
     halts = action.reason == Reason.POD_NOT_GONE

@@ -6,10 +6,11 @@ It checks the plan's moves against the cluster as it is, and never makes a plan 
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from msgspec.structs import replace
 
+from fleetpack.drains import waits
 from fleetpack.drains.actions import (
     TAINT_REMOVED,
     Action,
@@ -24,7 +25,7 @@ from fleetpack.drains.actions import (
     View,
     Wait,
 )
-from fleetpack.drains.replacements import failure, may_yet_take_effect
+from fleetpack.drains.replacements import failure, is_within_grace, may_yet_take_effect
 from fleetpack.drains.stalls import persist_or_give_up
 from fleetpack.fleet.workloads import ready_replicas, replicas, wanted_replicas
 from fleetpack.gpus.signs import is_reservation
@@ -40,9 +41,6 @@ from fleetpack.rules.limits import outside_window, over_eviction_limit
 from fleetpack.rules.recovery import begin, is_replaced, node_of, original
 from fleetpack.rules.rule_sets import rule_set
 from fleetpack.support.wording import listed
-
-# For a waiting pod to take its room. kube-scheduler tries again within 10 s.
-_ARRIVAL = timedelta(seconds=30)
 
 
 def step(journal: Journal, view: View, now: datetime) -> Action:
@@ -66,7 +64,7 @@ def occupants(snapshot: Snapshot, node: str) -> list[Pod]:
 
 def awaits_arrival(journal: Journal, now: datetime) -> bool:
     expected = any(arrival.node is None for arrival in journal.arrivals)
-    return expected and journal.ended is not None and now < journal.ended + _ARRIVAL
+    return expected and journal.ended is not None and now < journal.ended + waits.ARRIVAL
 
 
 def _after_the_end(journal: Journal, view: View, now: datetime) -> Action:
@@ -107,7 +105,7 @@ def _ending(journal: Journal, view: View, now: datetime) -> Ending | None:
 
 def _conclusion(journal: Journal, view: View) -> Ending | None:
     """A node that its pods have left is drained, however slowly their replacements start."""
-    if journal.homeless:
+    if journal.awaits_node:
         return None
     strays = [move for move in journal.moves if move.astray]
     if returned := next((move for move in strays if move.actual == journal.node), None):
@@ -158,7 +156,7 @@ def _advance(journal: Journal, view: View, now: datetime) -> Action | Ending:
     if due and view.rules:
         return _try_moves(journal, due, view, view.rules, now)
     if flying := [move for move in journal.moves if move.in_flight]:
-        return Wait(_awaited(min(flying, key=lambda move: not move.homeless)))
+        return Wait(_awaited(min(flying, key=lambda move: not move.awaits_node)))
     if journal.moves_in("planned"):
         return Wait("waiting for its turn")
     if not view.claimed:
@@ -166,6 +164,8 @@ def _advance(journal: Journal, view: View, now: datetime) -> Action | Ending:
     left = _lingering(journal, snapshot)
     if newcomers := [pod for pod in left if not pod.terminating]:
         return _outdated(newcomers)
+    if stopping := [pod.key for pod in left if is_within_grace(pod, now, view.timeout)]:
+        return Wait(f"waiting for {listed(stopping)} to go")
     if left:
         return Wait(f"{listed([pod.key for pod in left])} did not leave", Reason.POD_NOT_GONE)
     return Wait("waiting for the other rooms to be made")
@@ -178,7 +178,37 @@ def _due(journal: Journal, view: View, now: datetime) -> list[TrackedMove]:
     surged = [m for m in journal.moves_in("detached") if is_replaced(m, view.snapshot, now)]
     if unanswered := [move for move in journal.moves if move.unanswered]:
         return unanswered + surged  # it may be waiting for one of those, which has no deadline
-    return surged + (journal.moves_in("planned") if view.its_turn else [])
+    planned = journal.moves_in("planned") if view.its_turn else []
+    return surged + [
+        move
+        for move in planned
+        if _keeps_order(move.plan, view.in_line) and not _awaits_proof(move, journal, view, now)
+    ]
+
+
+def _awaits_proof(move: TrackedMove, journal: Journal, view: View, now: datetime) -> bool:
+    """Return whether a move must wait until another workload's evicted pod has been replaced.
+
+    Whatever breaks one replacement may break them all. A policy consents to the overlap with
+    `parallel` or with `min-ready: 0s`, and within one workload with `max-unavailable`.
+    """
+    if view.rules is None or view.rules.parallel > 1 or not view.rules.min_ready:
+        return False
+    return any(
+        other.returns and not (other.slow or is_replaced(other, view.snapshot, now))
+        for other in journal.moves_in("evicted")
+        if other.plan.workload != move.plan.workload
+    )
+
+
+def _keeps_order(move: Move, in_line: Sequence[Move]) -> bool:
+    """Return whether a move may go before the moves `in_line` that the plan puts ahead of it.
+
+    A scheduler's choice depends on the pods before, so only anchors make another order safe, and
+    only for pods that go to different nodes.
+    """
+    ahead = (other for other in in_line if other.turn < move.turn)
+    return all(move.steered and other.steered and other.to != move.to for other in ahead)
 
 
 def _try_moves(
@@ -215,18 +245,18 @@ def _try_moves(
         misfit = _clear(due[0], journal, view, rules)
         hopeless = isinstance(misfit, Obstacle) and not (misfit.passing or view.moving)
         return _refusal(misfit) if isinstance(misfit, Obstacle) and hopeless else Claim()
-    waits = []
+    held_up = []
     for move in due:
         own = [found for found in obstacles if found.pod in (None, move.plan.pod)]
         action = _try_move(move, own, moving, journal, view, rules, now)
         if not isinstance(action, Wait):
             return action
-        waits.append(action)
+        held_up.append(action)
     if any(move.in_flight and move not in due for move in journal.moves):
-        return Wait(waits[0].message)
+        return Wait(held_up[0].message)
     # A surge whose replacement is Ready has no deadline but that of its own wait.
-    surges = (wait for move, wait in zip(due, waits, strict=True) if move.state == "detached")
-    return next((wait for wait in surges if wait.reason), waits[0])
+    surges = (wait for move, wait in zip(due, held_up, strict=True) if move.state == "detached")
+    return next((wait for wait in surges if wait.reason), held_up[0])
 
 
 def _admission(journal: Journal, view: View, rules: PoolRules, now: datetime) -> Ending | None:
@@ -267,7 +297,7 @@ def _try_move(
     if move.in_flight and pod.is_detached:
         return _finish_surge(move, pod, view, now)
     fellows, wanted = replicas(snapshot, workload), wanted_replicas(snapshot, workload)
-    if in_flight >= rules.max_unavailable.of(max(wanted or len(fellows), 1)):
+    if in_flight >= rules.most_unavailable(max(wanted or len(fellows), 1)):
         fellow = (m for m in journal.moves if m.in_flight and m.plan.workload == workload)
         ahead = next((other for other in fellow if other is not move), None)
         return Wait(_awaited(ahead) if ahead else f"waiting for the other moves of {workload}")
@@ -287,7 +317,9 @@ def _try_move(
     if isinstance(cleared, Close):
         return cleared
     plan = replace(cleared, only_replica=comes_back(pod) and len(fellows) == 1)
-    begun = begin(replace(move, plan=plan, awaits=_how_far(pod)), pod, snapshot, now)
+    proof = rules.min_ready.total_seconds()
+    move = replace(move, plan=plan, awaits=_how_far(pod), min_ready_seconds=proof)
+    begun = begin(move, pod, snapshot, now)
     return Detach(begun) if plan.method == "surge" else Evict(begun)
 
 
@@ -345,7 +377,7 @@ def _how_far(pod: Pod) -> Awaited:
 
 
 def _awaited(move: TrackedMove) -> str:
-    if move.homeless:
+    if move.awaits_node:
         return f"waiting for the replacement of {move.plan.pod} to get a node"
     if move.returns and move.actual:
         return f"waiting for the replacement of {move.plan.pod} to be Ready on {move.actual}"

@@ -14,7 +14,7 @@ from fleetpack.cluster.client import Cluster
 from fleetpack.cluster.errors import ForbiddenError
 from fleetpack.cluster.history import update_history
 from fleetpack.drains.announcer import Announcer
-from fleetpack.drains.marks import Marks
+from fleetpack.drains.marks import JournalFullError, Marks
 from fleetpack.drains.memory import forget_expired, remember
 from fleetpack.model.history import History
 from fleetpack.model.journal import Ending, Journal
@@ -61,7 +61,12 @@ class JournalStore:
         before = self._stored[journal.id]
         # If a write fails, the cluster may have either, so the next `flush` must write again.
         self._stored[journal.id] = replace(journal if journal.begun else before, id="")
-        intact = journal.phase != "draining" or self.marks.save(journal)
+        try:
+            intact = journal.phase != "draining" or self.marks.save(journal)
+        except JournalFullError:
+            if before.begun:  # the history has room for the progress so far
+                self._record(self.journals[journal.id])
+            raise
         if journal.begun or journal.ending or before.begun:
             self._record(journal)
         self._stored[journal.id] = journal
@@ -73,7 +78,7 @@ class JournalStore:
             stored = self._stored.get(journal.id, journal)
             news = journal.begun or stored.begun or journal.stalled_since or journal.arrivals
             if journal != stored and news and journal.phase != "ended":
-                with suppress(ForbiddenError):
+                with suppress(ForbiddenError, JournalFullError):
                     self.save(journal)
 
     def end(self, journal: Journal, ending: Ending, hold: timedelta = timedelta(0)) -> None:

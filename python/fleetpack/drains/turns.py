@@ -4,11 +4,12 @@ Waits for Ready overlap as far as `parallel` allows, but the scheduler gets one 
 then sees the order that the plan chose, and at most one pod is ever without a node.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Container, Mapping
 from datetime import datetime
 
 from fleetpack.drains.step import awaits_arrival
+from fleetpack.model.consolidations import Move
 from fleetpack.model.journal import Journal
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
@@ -54,6 +55,25 @@ def whose_turn(
     return chosen
 
 
+def moves_in_line(journals: Collection[Journal], turns: Container[str]) -> dict[object, list[Move]]:
+    """Return, for each plan, the moves that no later move of that plan may overtake.
+
+    They are the planned moves of the drains whose turn it is. A drain that is stuck, or a workload
+    whose replacement is slow, could hold up all the others for long, and so loses its place.
+    """
+    slow, lines = slow_workloads(journals), defaultdict[object, list[Move]](list)
+    for journal in journals:
+        if journal.id in turns and not journal.stalled_since:
+            planned = (move.plan for move in journal.moves_in("planned"))
+            lines[plan_of(journal)] += (move for move in planned if move.workload not in slow)
+    return lines
+
+
+def plan_of(journal: Journal) -> object:
+    """Return a key that drains share if they were rehearsed together, so their turns compare."""
+    return journal.planned, journal.policy, journal.goal
+
+
 def moves_in_flight(journals: Collection[Journal]) -> Counter[str]:
     """By workload. One that is overdue is an outage, which excuses nothing and may never end."""
     moves = (move for journal in journals for move in journal.moves)
@@ -83,7 +103,7 @@ def is_at_work(journal: Journal, slow: Container[str] = ()) -> bool:
 
 
 def _holds_the_scheduler(journal: Journal, now: datetime) -> bool:
-    unsettled = any(move.homeless or move.unanswered for move in journal.moves)
+    unsettled = any(move.awaits_node or move.unanswered or move.failed for move in journal.moves)
     return unsettled or awaits_arrival(journal, now)
 
 

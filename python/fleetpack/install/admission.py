@@ -12,6 +12,7 @@ from fleetpack.install.rbac import document, role_name
 from fleetpack.model.names import (
     ANCHOR_IMAGE,
     ANCHOR_LABEL,
+    DELETE_FIRST,
     DELETION_COST,
     DETACHED_LABEL,
     PLACEHOLDER_LABEL,
@@ -81,11 +82,13 @@ _CHANGES_RULES = {
         f" && variables.oldAnnotations.all(key, key == '{DELETION_COST}'"
         " || key in variables.annotations)"
     ),
-    # Leading zeros mark a cost as fleetpack's.
+    # Leading zeros mark a cost as fleetpack's. The lowest cost is for the replacement in a surge
+    # that is undone, whatever its template gave it: that pod is about to be deleted.
     "fleetpack may not overwrite a deletion cost that somebody else has set": (
         f"variables.annotations[?'{DELETION_COST}'] == variables.oldAnnotations[?'{DELETION_COST}']"
+        f" || variables.annotations[?'{DELETION_COST}'].orValue('') == '{DELETE_FIRST}'"
         " || [variables.annotations, variables.oldAnnotations].all(each,"
-        f" each[?'{DELETION_COST}'].orValue('-001').matches('^-00[0-9]+$'))"
+        f" each[?'{DELETION_COST}'].orValue('-001').matches('^(-00[0-9]+|{DELETE_FIRST})$'))"
     ),
     # Only the surge's role may delete pods in every namespace, which tells the two powers apart.
     "without the power to surge, fleetpack may not change a pod's labels or owners": (

@@ -26,13 +26,14 @@ class Landing(Record, frozen=True):
 
 
 class Stranded(Record, frozen=True):
-    """A replacement that has no node. Nothing is evicted while there is one."""
+    """An evicted pod's replacement that has no node or has failed. It stops all evictions."""
 
     pod: str  # the replacement, or the evicted pod while there is none
     workload: str
     policy: str
     since: datetime
     message: str  # the scheduler's own, if it gave one
+    node: str | None = None  # where it runs, if it has failed
 
 
 class DrainOutcome(Record, frozen=True, kw_only=True):
@@ -82,6 +83,7 @@ class History(Record, frozen=True):
     unpublished: tuple[DrainOutcome, ...] = ()
     journals: tuple[Journal, ...] = ()  # copies, until every replacement has recovered
     denied: tuple[Power, ...] = ()  # those that a policy wants, and the job has no permission for
+    excused: tuple[str, ...] = ()  # uids of evicted pods whose failed replacements stop nothing
 
 
 class Pause(Record, frozen=True, kw_only=True):

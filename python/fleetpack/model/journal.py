@@ -59,6 +59,10 @@ class TrackedMove(Record, frozen=True, kw_only=True, omit_defaults=True):
     astray: bool = False  # its replacement opened an empty node, left the pool or came back
     slow: bool = False  # its replacement is starting, and nothing else waits for that
     overdue: bool = False
+    min_ready_seconds: float = 0  # the policy's, which may be gone when this is needed
+    failed: bool = False  # the pod was evicted, and its replacement shows a fault or is overdue
+    stops_by: datetime | None = None  # the end of the evicted pod's grace period, or of the pod
+    down: bool = False  # the workload has no Ready pod just now, because of this move
     downtime_seconds: float = 0
 
     @property
@@ -74,9 +78,14 @@ class TrackedMove(Record, frozen=True, kw_only=True, omit_defaults=True):
         return self.awaits in ("placed", "ready")
 
     @property
-    def homeless(self) -> bool:
+    def awaits_node(self) -> bool:
         """Whether a replacement is due, and has no node yet."""
         return self.state in ("detached", "evicted") and self.returns and not self.actual
+
+    @property
+    def unrecovered(self) -> bool:
+        """Whether the pod was evicted, and its replacement has no node or has failed."""
+        return self.evicted and (self.awaits_node or self.failed)
 
 
 class Journal(Record, frozen=True, kw_only=True, omit_defaults=True):
@@ -112,8 +121,8 @@ class Journal(Record, frozen=True, kw_only=True, omit_defaults=True):
         return any(move.since or move.evicted for move in self.moves)
 
     @property
-    def homeless(self) -> TrackedMove | None:
-        return next((move for move in self.moves if move.homeless), None)
+    def awaits_node(self) -> TrackedMove | None:
+        return next((move for move in self.moves if move.awaits_node), None)
 
     @property
     def to_evict(self) -> list[TrackedMove]:

@@ -25,6 +25,8 @@ DETACHED_LABEL = PREFIX + "detached"
 DETACHED_ROLLOUT_LABEL = PREFIX + "detached-rollout"
 # While a surge has detached a pod, its revision stands under the second label of a pair.
 DETACHED_LABELS = {REVISION_LABEL: DETACHED_LABEL, ROLLOUT_REVISION_LABEL: DETACHED_ROLLOUT_LABEL}
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+DELETE_FIRST = "-2147483647"  # the deletion cost of a replacement whose surge is undone
 
 PRUNE_ANNOTATION = PREFIX + "prune"  # "false" keeps an object that has left Git
 DOWNTIME = PREFIX + "downtime"

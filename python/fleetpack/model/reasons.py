@@ -103,9 +103,11 @@ class Reason(StrEnum):
     WAITING = "Waiting"
     NEW_POLICY = "NewPolicy"
     # A drain ends short of its goal.
+    CLEANED_UP = "CleanedUp"
     CLUSTER_UNAVAILABLE = "ClusterUnavailable"
     EVICTION_REFUSED = "EvictionRefused"
     HALTED = "Halted"
+    JOURNAL_FULL = "JournalFull"
     JOURNAL_LOST = "JournalLost"
     LANDED_ASTRAY = "LandedAstray"
     LEFT_POOL = "LeftPool"

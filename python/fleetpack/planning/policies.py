@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from fleetpack.kinds.base import StatusInputs
 from fleetpack.model.consolidations import Consolidation, Drain
+from fleetpack.model.history import Stranded
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
@@ -32,7 +33,11 @@ from fleetpack.support.wording import listed
 SELECTOR = ("spec", "nodeSelector")
 
 
-_SAID_WITHOUT_A_PLAN = (Reason.REPLACEMENT_PENDING, Reason.CONSOLIDATING)
+_SAID_WITHOUT_A_PLAN = (
+    Reason.REPLACEMENT_PENDING,
+    Reason.REPLACEMENT_NOT_READY,
+    Reason.CONSOLIDATING,
+)
 
 
 class Wait(NamedTuple):
@@ -129,17 +134,21 @@ def _disqualification(step: Step, inputs: StatusInputs, settings: PlanSettings) 
 def _waits(
     pools: Sequence[PoolRules], snapshot: Snapshot, settings: PlanSettings
 ) -> dict[str, Wait]:
-    if homeless := stranded(snapshot):
-        first = homeless[0]
-        message = (
-            f"Nothing is evicted while {first.pod} of {first.workload} has no node: {first.message}"
-        )
-        return {rules.policy: Wait(Reason.REPLACEMENT_PENDING, message) for rules in pools}
+    if unrecovered := stranded(snapshot):
+        return dict.fromkeys((rules.policy for rules in pools), _until_recovered(unrecovered[0]))
     if must_publish_first(snapshot.history):
         message = "No drain starts until the earlier ones have been published to the report branch."
         return {rules.policy: Wait(Reason.REPORT_PENDING, message) for rules in pools}
     found = {rules.policy: next(_own_waits(rules, snapshot, settings), None) for rules in pools}
     return {policy: why for policy, why in found.items() if why}
+
+
+def _until_recovered(entry: Stranded) -> Wait:
+    held = f"Nothing is evicted while {entry.pod} of {entry.workload}"
+    if entry.node is None:
+        return Wait(Reason.REPLACEMENT_PENDING, f"{held} has no node: {entry.message}")
+    advice = "Repair or remove the workload, or run `fleetpack resume`."
+    return Wait(Reason.REPLACEMENT_NOT_READY, f"{held} fails: {entry.message}. {advice}")
 
 
 def _own_waits(rules: PoolRules, snapshot: Snapshot, settings: PlanSettings) -> Iterator[Wait]:

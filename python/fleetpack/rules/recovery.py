@@ -1,4 +1,8 @@
-"""What has become of the pods that drains moved. Plans and drains both ask here."""
+"""What has become of the pods that drains moved. Plans and drains both ask here.
+
+A move is over when its replacement has proved itself, by staying Ready for `min-ready`. Until a
+replacement that has failed recovers, nothing else may move, so that one outage never becomes two.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
@@ -21,20 +25,30 @@ from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 
 _SECOND = timedelta(seconds=1)  # Kubernetes rounds its times down to this
+_LONGEST_PROBATION = timedelta(minutes=10)  # after this, the kubelet too forgets a restart
+_STARTING = ("", "ContainerCreating", "PodInitializing")
 
 
 def stranded(snapshot: Snapshot) -> list[Stranded]:
-    """The replacements of evicted pods that have no node, and are still wanted."""
-    return [
-        _stranded(move, journal.policy, snapshot)
-        for journal in snapshot.history.journals
-        for move in (follow(move, snapshot, snapshot.time) for move in journal.moves)
-        if move.homeless and move.evicted
-    ]
+    """Describe the replacements of evicted pods that have no node, or have failed."""
+    return [_describe(move, policy, snapshot) for policy, move in unrecovered_moves(snapshot)]
+
+
+def unrecovered_moves(snapshot: Snapshot) -> Iterator[tuple[str, TrackedMove]]:
+    """Yield each move of the history that forbids all other moves, with its policy's name.
+
+    `fleetpack resume` excuses a failed replacement, but never one that has no node.
+    """
+    history = snapshot.history
+    for journal in history.journals:
+        for stored in journal.moves:
+            move = follow(stored, snapshot, snapshot.time)
+            if move.unrecovered and (move.awaits_node or move.plan.uid not in history.excused):
+                yield journal.policy, move
 
 
 def busy_nodes(snapshot: Snapshot, rules: PoolRules) -> list[str]:
-    """The pool's drains under way, but for those that only wait for a slow replacement."""
+    """Return the pool's nodes that are being drained, unless they only wait for a slow pod."""
     journals = snapshot.history.journals
     slow = slow_workloads(journals)
     patient = {journal.node for journal in journals if journal.is_slow(slow)}
@@ -47,30 +61,39 @@ def busy_nodes(snapshot: Snapshot, rules: PoolRules) -> list[str]:
 
 
 def slow_workloads(journals: Iterable[Journal]) -> set[str]:
+    """Return the workloads with a move that takes so long that other workloads don't wait."""
     moves = (move for journal in journals for move in journal.moves)
     return {move.plan.workload for move in moves if move.slow and move.in_flight}
 
 
 def pod_named(snapshot: Snapshot, key: str) -> Pod | None:
+    """Find a pod by `namespace/name`."""
     namespace, _, name = key.partition("/")
     pod: Pod | None = snapshot.find(PODS, name, namespace)
     return pod
 
 
 def node_of(journal: Journal, snapshot: Snapshot) -> Node | None:
-    """The node that it drains, unless that is gone. Another may have taken its name."""
+    """Return the journal's node, or None if it is gone. A new node of that name doesn't count."""
     node = snapshot.nodes_by_name.get(journal.node)
     return node if node and node.metadata.uid == journal.node_uid else None
 
 
 def original(move: TrackedMove, snapshot: Snapshot) -> Pod | None:
-    """The pod that moves, unless it is gone. A StatefulSet gives its name to the next."""
+    """Return the pod that is being moved, or None if it is gone.
+
+    The uid is compared because a StatefulSet gives the pod's name to its replacement.
+    """
     pod = pod_named(snapshot, move.plan.pod)
     return pod if pod and pod.metadata.uid == move.plan.uid and not pod.finished else None
 
 
 def begin(move: TrackedMove, pod: Pod, snapshot: Snapshot, now: datetime) -> TrackedMove:
-    """Notes which replicas exist, by the API server's clock, so that ours may be wrong."""
+    """Return the move as it is journalled just before the request that detaches or evicts `pod`.
+
+    The move notes the workload's youngest pods, so that any later pod is known to be new. That
+    compares the API server's times only with each other, and works even if our clock is wrong.
+    """
     fellows = snapshot.pods_of(pod.workload)
     latest = max(filter(None, (p.metadata.creation_timestamp for p in fellows)), default=None)
     owner = pod.metadata.controller
@@ -87,6 +110,7 @@ def begin(move: TrackedMove, pod: Pod, snapshot: Snapshot, now: datetime) -> Tra
 
 
 def follow(move: TrackedMove, snapshot: Snapshot, now: datetime) -> TrackedMove:
+    """Bring a move up to date with what the snapshot shows of its pod and its replacement."""
     if move.state == "done":
         return move
     old = original(move, snapshot)
@@ -99,15 +123,17 @@ def follow(move: TrackedMove, snapshot: Snapshot, now: datetime) -> TrackedMove:
             return finished(replace(move, actual=None))
         move = replace(move, state="evicted", evicted=True)
     if move.returns:
-        move = _with_replacement(move, snapshot)
+        move = _with_downtime(_with_replacement(move, snapshot), snapshot, now)
     if move.returns and not is_replaced(move, snapshot, now):
-        return move
-    if move.plan.causes_downtime and move.awaits == "ready" and move.state == "evicted":
-        move = _with_downtime(move, _back_at(move, snapshot, now))
-    return finished(move) if old is None or move.awaits == "nothing" else move
+        failing = any(map(is_failing, successors(move, snapshot)))
+        return replace(move, failed=failing or move.overdue)
+    return (
+        finished(move) if old is None or move.awaits == "nothing" else replace(move, failed=False)
+    )
 
 
 def finished(move: TrackedMove) -> TrackedMove:
+    """Mark a move as done, and drop what was only needed to follow it."""
     return replace(
         move,
         state="done",
@@ -116,26 +142,30 @@ def finished(move: TrackedMove) -> TrackedMove:
         youngest_created=None,
         replacements=(),
         slow=False,
+        failed=False,
+        down=False,
     )
 
 
+def came_after(move: TrackedMove, pod: Pod) -> bool:
+    """Return whether a pod of the move's workload was created after the move began."""
+    created, mark = pod.metadata.creation_timestamp, move.youngest_created
+    later = created is None or mark is None or created >= mark
+    return later and pod.metadata.uid not in (move.plan.uid, *move.youngest)
+
+
 def successors(move: TrackedMove, snapshot: Snapshot) -> list[Pod]:
-    """If the workload also grew, no one can tell which new pod is ours, so all of them are.
+    """Return the pods that may be the move's replacement. Usually there is one, or none yet.
 
-    Once one of them serves, though, those without a node are the growth. In a StatefulSet the
-    name tells.
+    If the workload was also scaled up, nothing tells which new pod is the replacement, so all new
+    pods count. Once a new pod is Ready, the new pods without a node are taken for the scale-up.
+    A StatefulSet's replacement is known by its name.
     """
-
-    def is_new(pod: Pod) -> bool:
-        created, mark = pod.metadata.creation_timestamp, move.youngest_created
-        later = created is None or mark is None or created >= mark
-        named = pod.key == move.plan.pod or not _keeps_its_name(move)
-        return later and named and pod.metadata.uid not in (move.plan.uid, *move.youngest)
-
     new = [
         pod
         for pod in snapshot.pods_of(move.plan.workload)
-        if is_new(pod) and not (pod.terminating or pod.is_detached or pod.status.phase == "Failed")
+        if came_after(move, pod) and (pod.key == move.plan.pod or not _keeps_its_name(move))
+        if not (pod.terminating or pod.is_detached or pod.status.phase == "Failed")
     ]
     if known := [pod for pod in new if pod.metadata.uid in move.replacements]:
         return known
@@ -143,14 +173,59 @@ def successors(move: TrackedMove, snapshot: Snapshot) -> list[Pod]:
 
 
 def is_replaced(move: TrackedMove, snapshot: Snapshot, now: datetime) -> bool:
+    """Return whether the move's replacement has proved that it serves.
+
+    The replacement of a pod that was not Ready itself only needs a node.
+    """
+    if move.awaits == "placed":
+        new = successors(move, snapshot)
+        return bool(new) and all(pod.spec.node_name for pod in new)
+    proven = proven_at(move, snapshot, now)
+    return proven is not None and proven <= now
+
+
+def proven_at(move: TrackedMove, snapshot: Snapshot, now: datetime) -> datetime | None:
+    """Return when the replacement will have been Ready for long enough, if it stays Ready.
+
+    None means that it is not Ready, or can never prove itself: a replacement that has restarted
+    doesn't take the place of a pod that still serves. Where the old pod has gone there is no such
+    choice, so each restart only asks for as long again.
+    """
     new = successors(move, snapshot)
-    if not new or not all(pod.spec.node_name for pod in new):
-        return False
-    settling = timedelta(seconds=min_ready_seconds(snapshot, move.plan.workload))
-    return move.awaits == "placed" or all(_has_served(pod, settling, now) for pod in new)
+    if not new or not all(pod.spec.node_name and (pod.ready or pod.finished) for pod in new):
+        return None
+    if not move.evicted and any(map(restarts, new)):
+        return None
+    least = max(move.min_ready_seconds, min_ready_seconds(snapshot, move.plan.workload))
+    times = [now]
+    for pod in new:
+        if least and not pod.finished and (since := _ready_since(pod)):
+            usual = timedelta(seconds=least)
+            probation = max(usual, min(usual * (1 + restarts(pod)), _LONGEST_PROBATION))
+            times.append(since + probation + _SECOND)
+    return max(times)
+
+
+def restarts(pod: Pod) -> int:
+    """Count the restarts of a pod's containers and sidecars.
+
+    An ordinary init container that needed several tries has ended, and says nothing of the future.
+    """
+    sidecars = {each.name for each in pod.spec.init_containers if each.restart_policy == "Always"}
+    running = [status for status in pod.status.init_container_statuses if status.name in sidecars]
+    return sum(status.restart_count for status in (*pod.status.container_statuses, *running))
+
+
+def is_failing(pod: Pod) -> bool:
+    """Return whether a pod shows a fault, such as a crash or a missing image, or only starts."""
+    if pod.ready:
+        return restarts(pod) > 0
+    statuses = (*pod.status.init_container_statuses, *pod.status.container_statuses)
+    return any(each.restart_count or each.waiting_reason not in _STARTING for each in statuses)
 
 
 def scheduler_says(pod: Pod) -> str:
+    """Return the scheduler's message on why the pod has no node, or ""."""
     condition = pod.condition("PodScheduled")
     return condition.message if condition and condition.status != "True" else ""
 
@@ -160,6 +235,7 @@ def _keeps_its_name(move: TrackedMove) -> bool:
 
 
 def _with_replacement(move: TrackedMove, snapshot: Snapshot) -> TrackedMove:
+    """Note where the replacement has landed, or that the workload wants none any more."""
     new = successors(move, snapshot)
     if not new and _is_unwanted(move, snapshot):
         return replace(move, awaits="gone", actual=None)
@@ -170,7 +246,7 @@ def _with_replacement(move: TrackedMove, snapshot: Snapshot) -> TrackedMove:
 
 
 def _is_unwanted(move: TrackedMove, snapshot: Snapshot) -> bool:
-    """An owner that we can't read has until the time-out to make a pod."""
+    """Return whether no replacement is due. An unreadable owner has until the time-out."""
     wanted = wanted_replicas(snapshot, move.plan.workload)
     if wanted is None or move.owner_unknown:
         return move.overdue
@@ -182,7 +258,7 @@ def _is_unwanted(move: TrackedMove, snapshot: Snapshot) -> bool:
 
 
 def _was_evicted(move: TrackedMove, snapshot: Snapshot) -> bool:
-    """For a pod that has left, though our request got no answer."""
+    """Return whether a pod left by our eviction, where that request got no answer."""
     pod, uid = pod_named(snapshot, move.plan.pod), move.plan.uid  # one that has stopped tells too
     if uid in snapshot.departures:
         return snapshot.departures[uid]
@@ -196,33 +272,42 @@ def _owners(pods: Sequence[Pod]) -> Iterator[str]:
     return (owner.uid for pod in pods if (owner := pod.metadata.controller))
 
 
-def _has_served(pod: Pod, settling: timedelta, now: datetime) -> bool:
-    since = _ready_since(pod)
-    settled = not settling or since is None or now >= since + settling + _SECOND
-    return pod.finished or (pod.ready and settled)
-
-
 def _ready_since(pod: Pod) -> datetime | None:
     condition = pod.condition("Ready")
     return condition.last_transition_time if condition else None
 
 
-def _back_at(move: TrackedMove, snapshot: Snapshot, now: datetime) -> datetime:
-    times = (_ready_since(pod) for pod in successors(move, snapshot))
-    return min([now, *(time + _SECOND for time in times if time)])
+def _with_downtime(move: TrackedMove, snapshot: Snapshot, now: datetime) -> TrackedMove:
+    """Count the time for which an only replica's eviction has left its service down.
 
-
-def _with_downtime(move: TrackedMove, back: datetime) -> TrackedMove:
-    if move.downtime_seconds and not move.overdue:
+    While the service is down the figure is a lower bound, and is raised only when it has doubled.
+    Each change is a write to the history, and a commit to the ledger.
+    """
+    if not (move.plan.causes_downtime and move.awaits == "ready"):
         return move
-    seconds = (back - (move.since or back)).total_seconds()
-    return replace(move, downtime_seconds=round(max(seconds, 0.1), 1))
+
+    def until(time: datetime) -> float:
+        return round(max((time - (move.since or time)).total_seconds(), 0.1), 1)
+
+    new = successors(move, snapshot)
+    if not (new and all(pod.ready or pod.finished for pod in new)):
+        doubled = until(now) >= 2 * move.downtime_seconds
+        seconds = until(now) if doubled else move.downtime_seconds
+        return replace(move, down=True, downtime_seconds=seconds)
+    if move.downtime_seconds and not (move.down or move.overdue):
+        return move
+    back = min([now, *(time + _SECOND for time in map(_ready_since, new) if time)])
+    return replace(move, down=False, downtime_seconds=max(until(back), move.downtime_seconds))
 
 
-def _stranded(move: TrackedMove, policy: str, snapshot: Snapshot) -> Stranded:
-    plan, since = move.plan, move.since or snapshot.time
-    for pod in successors(move, snapshot):
-        if not pod.spec.node_name:
-            message = scheduler_says(pod) or "its scheduler has not looked at it"
-            return Stranded(pod.key, plan.workload, policy, since, message)
-    return Stranded(plan.pod, plan.workload, policy, since, "its owner has made no replacement")
+def _describe(move: TrackedMove, policy: str, snapshot: Snapshot) -> Stranded:
+    plan, since, new = move.plan, move.since or snapshot.time, successors(move, snapshot)
+    if not new:
+        return Stranded(plan.pod, plan.workload, policy, since, "its owner has made no replacement")
+    pod = min(new, key=lambda pod: (bool(pod.spec.node_name), pod.ready, -restarts(pod)))
+    if not pod.spec.node_name:
+        message = scheduler_says(pod) or "its scheduler has not looked at it"
+        return Stranded(pod.key, plan.workload, policy, since, message)
+    # No count and no passing state here: each change of the message is published.
+    message = "it has restarted" if restarts(pod) else "it has not stayed Ready"
+    return Stranded(pod.key, plan.workload, policy, since, message, pod.spec.node_name)

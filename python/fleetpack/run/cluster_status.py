@@ -1,8 +1,10 @@
-"""Reads what `status` shows."""
+"""Reads what `status` shows, and lets `resume` excuse the failed replacements among that."""
+
+from msgspec.structs import replace
 
 from fleetpack.cluster.capture import capture
 from fleetpack.cluster.client import Cluster, Target
-from fleetpack.cluster.history import load_history, load_pause
+from fleetpack.cluster.history import load_history, load_pause, update_history
 from fleetpack.cluster.lease import read_lease
 from fleetpack.drains.journal import read_journals
 from fleetpack.model.history import History, Stranded
@@ -10,7 +12,7 @@ from fleetpack.model.nodes import Node
 from fleetpack.model.outcome import ClusterStatus
 from fleetpack.model.resources import NODES
 from fleetpack.planning.needs import needs
-from fleetpack.rules.recovery import stranded
+from fleetpack.rules.recovery import stranded, unrecovered_moves
 from fleetpack.support.times import now
 
 
@@ -32,6 +34,20 @@ def read_cluster_status(cluster: Cluster, namespace: str) -> ClusterStatus:
         stranded=tuple(_stranded(cluster, namespace, history)),
         waits={j.node: j.waiting for j in journals if j.waiting and not j.ending},
     )
+
+
+def excuse_failed_replacements(cluster: Cluster, namespace: str) -> list[str]:
+    """Let drains go on beside the replacements that have failed, and return their workloads."""
+    if not load_history(cluster, namespace).journals:
+        return []
+    moves = unrecovered_moves(capture(cluster, needs(), namespace))
+    failed = {move.plan.uid: move.plan.workload for _, move in moves if not move.awaits_node}
+
+    def excuse(history: History) -> History:
+        return replace(history, excused=tuple(sorted({*history.excused, *failed})))
+
+    update_history(cluster, namespace, excuse)
+    return sorted(set(failed.values()))
 
 
 def _stranded(cluster: Cluster, namespace: str, history: History) -> list[Stranded]:

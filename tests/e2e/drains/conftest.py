@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from fleetpack.drains.queue import TAINT_SECONDS
+from fleetpack.drains.waits import TAINT_SEEN
 from fleetpack.sandbox.kubelet import NEVER_READY, is_ready
 from tests.support.commands import run, spawned
 from tests.support.objects import evicting_policy
@@ -132,7 +132,7 @@ class Scene:
     def interrupt(self):
         """Leave a drain half done: `idle` is tainted, and one of two replicas has left it."""
         self.deploy(on=["idle", "idle"])
-        self.proxy.on("POST", "/eviction$").after(lambda _: time.sleep(1 - TAINT_SECONDS))
+        self.proxy.on("POST", "/eviction$").after(lambda _: time.sleep(1 - TAINT_SEEN))
         self.reconcile("--pass-budget", "1s")
         assert (self.taints(), len(self.evictions)) == (["draining:NoSchedule"], 1)
 

@@ -103,7 +103,7 @@ spec:
   - expression: variables.annotations.all(key, key == 'controller.kubernetes.io/pod-deletion-cost' || variables.oldAnnotations[?key] == variables.annotations[?key]) && variables.oldAnnotations.all(key, key == 'controller.kubernetes.io/pod-deletion-cost' || key in variables.annotations)
     message: of a pod's annotations, fleetpack may change only controller.kubernetes.io/pod-deletion-cost
     reason: Forbidden
-  - expression: variables.annotations[?'controller.kubernetes.io/pod-deletion-cost'] == variables.oldAnnotations[?'controller.kubernetes.io/pod-deletion-cost'] || [variables.annotations, variables.oldAnnotations].all(each, each[?'controller.kubernetes.io/pod-deletion-cost'].orValue('-001').matches('^-00[0-9]+$'))
+  - expression: variables.annotations[?'controller.kubernetes.io/pod-deletion-cost'] == variables.oldAnnotations[?'controller.kubernetes.io/pod-deletion-cost'] || variables.annotations[?'controller.kubernetes.io/pod-deletion-cost'].orValue('') == '-2147483647' || [variables.annotations, variables.oldAnnotations].all(each, each[?'controller.kubernetes.io/pod-deletion-cost'].orValue('-001').matches('^(-00[0-9]+|-2147483647)$'))
     message: fleetpack may not overwrite a deletion cost that somebody else has set
     reason: Forbidden
   - expression: variables.labels == variables.oldLabels && variables.owners == variables.oldOwners || authorizer.group('').resource('pods').check('delete').allowed()
