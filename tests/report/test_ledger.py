@@ -173,54 +173,6 @@ def test_a_drain_that_leaves_pods_behind_empties_no_node(goal):
     )
 
 
-@pytest.fixture
-def shrunk():
-    """A pool of four, of which two were emptied and then removed."""
-    branch = Branch()
-    drains = (drain(), drain("d2", node="n2", node_uid="uid-n2"))
-    branch.publish(sized("n1", "n2", "n3", "n4", drains=drains))
-    branch.publish(sized("n3", "n4", after=HOUR))
-    return branch
-
-
-def endings(branch):
-    return [row["saving_ended_by"] for row in branch.ledger()]
-
-
-def test_a_pool_that_grows_back_ends_its_savings_one_node_at_a_time(shrunk):
-    grown = sized("n3", "n4", "n5", after=HOUR + MINUTE)
-    assert shrunk.publish(grown) == "prod: the saving from n2 has ended"
-    assert shrunk.ledger()[1]["saving_ended"] == "2026-06-01T13:01:00Z"
-    assert shrunk.publish(grown) is None
-    assert shrunk.reads == ["clusters/prod/report.json"]
-    assert endings(shrunk) == ["", "pool-grew"]
-    shrunk.publish(sized("n1", "n3", "n4", "n5", after=HOUR + 2 * MINUTE))
-    shrunk.publish(sized("n3", after=3 * HOUR))
-    assert endings(shrunk) == ["pool-grew", "pool-grew"]
-
-
-def test_a_pool_that_shrinks_by_itself_and_returns_keeps_its_savings(shrunk):
-    shrunk.publish(sized("n3", after=3 * HOUR))
-    shrunk.publish(sized("n3", "n9", after=5 * HOUR))
-    assert endings(shrunk) == ["", ""]
-
-
-def test_a_node_that_is_only_replaced_saves_nothing():
-    branch = Branch()
-    branch.publish(sized("n1", "n2", drains=(drain(),)))
-    branch.publish(sized("n1", "n2", "n3", after=2 * HOUR))
-    branch.publish(sized("n2", "n3", after=3 * HOUR))
-    [row] = branch.ledger()
-    assert row["saving_ended"] == row["node_fate_seen"] != ""
-
-
-def test_a_saving_ends_with_its_policy_but_outlives_invalid_manifests(shrunk):
-    shrunk.publish(outcome(plan=None, settled=None, errors=("invalid",), after=2 * HOUR))
-    assert endings(shrunk) == ["", ""]
-    shrunk.publish(outcome(after=3 * HOUR))
-    assert endings(shrunk) == ["policy-gone", "policy-gone"]
-
-
 def test_a_resting_policy_that_still_lists_a_removed_node_has_not_grown():
     branch = Branch()
     branch.publish(sized("n1", "n2", drains=(drain(),)))
@@ -228,11 +180,9 @@ def test_a_resting_policy_that_still_lists_a_removed_node_has_not_grown():
     assert cells(branch.ledger()[0], "node_fate", "saving_ended") == ("removed", "")
 
 
-def test_a_ledger_without_the_later_columns_is_kept_whole_and_followed():
+def test_a_ledger_without_the_later_columns_is_kept_whole_and_handed_to_the_meter():
     branch = Branch({JUNE: FIRST_LEDGER})
     [old] = branch.ledger()
     branch.publish(sized("n2"))
     assert old.items() <= branch.ledger()[0].items()
-    assert endings(branch) == [""]
-    branch.publish(sized("n2", "n3", after=MINUTE))
-    assert endings(branch) == ["pool-grew"]
+    assert branch.ledger()[0]["metered_from"] == "2026-06-01T12:00:00Z"

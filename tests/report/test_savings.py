@@ -15,8 +15,8 @@ from fleetpack.report.branch import read_ledger
 from fleetpack.report.savings import Figures, add_up
 from fleetpack.report.savings_pages import price_paid
 from tests.support.commands import run
-from tests.support.objects import NOW
-from tests.support.reports import FIRST_LEDGER, HOUR, Branch, drain, outcome, plan, sized
+from tests.support.objects import NOW, node, pod
+from tests.support.reports import FIRST_LEDGER, HOUR, Branch, drain, metered, outcome, plan, sized
 from tests.support.repos import REPORTS, GitRepo
 
 DAY = timedelta(days=1)
@@ -24,15 +24,24 @@ JUNE = "clusters/old/ledger/2026-06.csv"
 JULY, AUGUST = (datetime(2026, month, 1, tzinfo=UTC) for month in (7, 8))
 
 
-@pytest.fixture
+N1, N2, OTHER = node("n1", 2), node("n2", 2), pod("other", "n2", gpus=1)
+SPREAD = (N1, N2, OTHER, pod("db-0", "n1", gpus=1))
+PACKED = (N2, OTHER, pod("db-0", "n2", gpus=1))
+PRICES = dict.fromkeys(("n1", "n2", "n3"), "1.50")
+
+
+@pytest.fixture(scope="module")
 def branch():
     """n1 (2 GPUs, $1.50) is emptied on 1 June at noon, gone 2 h later, and back on 2 July."""
     branch = Branch()
     down = Landing("team/db-0", "team/StatefulSet/db", evicted=True, downtime_seconds=90)
     veto = drain("d2", "vetoed", node="n2", node_uid="uid-n2", evicted=False)
-    branch.publish(sized("n1", "n2", drains=(drain(ended=NOW, landings=(down,)), veto)))
-    branch.publish(sized("n2", after=2 * HOUR))
-    branch.publish(sized("n2", "n3", after=31 * DAY))
+    drains = (drain(ended=NOW, landings=(down,)), veto)
+    metered(branch, N1, *PACKED, before=SPREAD, prices=PRICES, drains=drains)
+    for hours in (2, *range(12, 31 * 24, 12)):
+        metered(branch, *PACKED, prices=PRICES, after=hours * HOUR)
+    grown = (*PACKED, node("n3", 2), pod("new", "n3", gpus=1))
+    metered(branch, *grown, prices=PRICES, after=31 * DAY)
     return branch
 
 
@@ -57,11 +66,14 @@ def test_a_saving_is_split_by_month_and_ends_when_the_pool_grows_back(branch):
         services_down=1,
         downtime_seconds=90,
         vetoes=1,
+        paid_gpu_hours=4 * 2 + 2 * (31 * 24 - 2),
+        requested_gpu_hours=2 * 31 * 24 + 0.5 * 12,  # the third pod came in the last 12 hours
     )
 
 
 def test_a_period_takes_only_its_part(branch):
-    assert savings(branch, JULY).total == Figures(realised_gpu_hours=72, realised_money=Decimal(54))
+    july = savings(branch, JULY).total
+    assert (july.realised_gpu_hours, july.realised_money, july.nodes_emptied) == (72, 54, 0)
     early = savings(branch, until=NOW + HOUR).total
     assert (early.estimated_gpu_hours, early.realised_gpu_hours, early.nodes_removed) == (2, 0, 0)
     assert savings(branch, JULY + 2 * DAY).lines == ()
@@ -78,7 +90,7 @@ def test_an_estimate_ends_with_its_policy_unless_another_takes_the_node():
     branch.publish(sized("n1", "n2", drains=(drain(ended=NOW),)))
     [before] = sized("n1", "n2").plan.consolidations
     branch.publish(outcome(plan(pools=[replace(before, policy="renamed")]), after=HOUR))
-    assert savings(branch, until=NOW + DAY).total.estimated_gpu_hours == 2 * 24
+    assert savings(branch, until=NOW + 2 * HOUR).total.estimated_gpu_hours == 2 * 2
 
     assert branch.publish(outcome(after=3 * HOUR)) == "prod: the saving from n1 has ended"
     assert savings(branch).total.estimated_gpu_hours == 2 * 3
@@ -89,13 +101,6 @@ def test_an_estimate_ends_with_its_policy_unless_another_takes_the_node():
     assert (found.estimated_gpu_hours, found.realised_gpu_hours) == (2 * 3, 0)
 
 
-def test_a_node_without_a_price_saves_hours_but_no_money():
-    branch = Branch()
-    branch.publish(sized("n2", drains=(drain(cost_per_hour=None),)))
-    found = savings(branch, until=NOW + DAY).total
-    assert (found.realised_gpu_hours, found.unpriced_gpu_hours, found.realised_money) == (48, 48, 0)
-
-
 def test_a_ledger_without_the_later_columns_counts_and_says_what_it_lacks():
     found = savings(Branch({JUNE: FIRST_LEDGER}), until=NOW + DAY, cluster="old")
     assert (found.total.realised_money, found.total.estimated_money) == (37.5, 1.5)
@@ -103,16 +108,19 @@ def test_a_ledger_without_the_later_columns_counts_and_says_what_it_lacks():
 
 
 def test_the_front_page_is_the_same_whichever_cluster_pushes_last():
-    passes = [sized("n2", drains=(drain(),)), sized("n1", cluster="edge", after=DAY)]
+    passes = [
+        lambda branch: metered(branch, *PACKED, before=SPREAD, prices=PRICES, drains=(drain(),)),
+        lambda branch: metered(branch, N1, cluster="edge", after=DAY),
+    ]
     pages = []
     for order in (passes, passes[::-1]):
         branch = Branch()
-        assert all(map(branch.publish, order))
-        assert not any(map(branch.publish, order))
+        assert all(publish(branch) for publish in order)
+        assert not any(publish(branch) for publish in order)
         pages.append((branch.files["README.md"].decode(), branch.files["clusters/_savings.svg"]))
     assert pages[0] == pages[1]
     page, chart = pages[0]
-    assert r"Removed nodes saved 48 GPU-hours and \$36." in page
+    assert r"Removed nodes saved 2 GPU-hours and \$1.50." in page
     assert "[**edge**](clusters/edge/README.md) | ✅ In sync" in page
     assert ElementTree.fromstring(chart).find(".//{*}path[@class='realised']") is not None
 
@@ -208,4 +216,4 @@ def test_the_front_page_says_when_only_some_nodes_have_a_price():
     branch = Branch()
     unpriced = drain("d2", node="n2", node_uid="uid-n2", ended=NOW, cost_per_hour=None)
     branch.publish(sized("n1", "n2", drains=(drain(ended=NOW), unpriced)))
-    assert "a day on the 1 node with a price" in branch.files["README.md"].decode()
+    assert "a day on the 2 GPUs with a price" in branch.files["README.md"].decode()

@@ -4,16 +4,20 @@ import csv
 import io
 import json
 from datetime import timedelta
+from decimal import Decimal
+from functools import partial
 
 from fleetpack.model.consolidations import Consolidation, Drain, Kept, Move, NodeUsage
 from fleetpack.model.history import DrainOutcome, Landing
 from fleetpack.model.inventory import Source
 from fleetpack.model.outcome import Outcome
 from fleetpack.model.plan import ObjectPlan, Plan
+from fleetpack.planning.layouts import layouts_of_pass
 from fleetpack.report.branch import report_change
 from fleetpack.report.output import render
 from fleetpack.report.plans import outcome_document, outcome_fields, plan_document
 from fleetpack.support.files import FileEntry
+from tests.moves.scenes import default_rules, whole
 from tests.support.objects import NOW
 
 MINUTE, HOUR = timedelta(minutes=1), timedelta(hours=1)
@@ -123,6 +127,15 @@ def sized(*names, **fields):
     nodes = tuple(NodeUsage(name, "empty", (0, 0), (0, 0)) for name in names)
     present = {"node_uids": frozenset(f"uid-{name}" for name in names)}
     return outcome(plan(pools=[pool(drained=True, nodes=nodes)]), **present | fields)
+
+
+def metered(branch, *documents, before=None, prices=(), after=timedelta(0), **fields):
+    """Publishes a pass that leaves pool-a with these nodes and pods, and found it as `before`."""
+    left = whole(*documents)
+    found = whole(*before) if before else left
+    priced = {name: Decimal(price) for name, price in dict(prices).items()}
+    layouts = partial(layouts_of_pass, found, left, {"pool-a": default_rules()}, priced)
+    return branch.publish(sized(*left.nodes_by_name, after=after, **fields), layouts=layouts)
 
 
 def drain(id="d1", result="drained", *, evicted=True, **fields):

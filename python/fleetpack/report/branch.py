@@ -1,13 +1,14 @@
 """What a pass changes on the report branch, if anything."""
 
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from datetime import timedelta
 
 from msgspec.structs import replace
 
 from fleetpack.model.consolidations import Consolidation
+from fleetpack.model.layouts import Layouts
 from fleetpack.model.outcome import Outcome
 from fleetpack.report.commits import commit_message
 from fleetpack.report.fingerprints import Fingerprints, fingerprints
@@ -22,12 +23,14 @@ from fleetpack.report.front_page import (
 from fleetpack.report.ledger import LEDGER_FILE, Ledger, Pools, ledger_path
 from fleetpack.report.output import to_json
 from fleetpack.report.readme import SIGNATURE, has_picture, picture_path, readme
+from fleetpack.report.savings_meter import LONGEST_SILENCE, METER_FILE, POOLS_FILE, Meter
 from fleetpack.report.status_files import status_files
 from fleetpack.report.stored import Header, Report, Summary, decode, new_report
 from fleetpack.report.svg import pool_svg
 from fleetpack.support.errors import NewerFormatError, UsageError
 from fleetpack.support.files import FileTree
 from fleetpack.support.records import DamagedRecordError
+from fleetpack.support.redaction import fingerprint
 
 _REPORT = "report.json"
 _README = "README.md"
@@ -47,7 +50,7 @@ def report_folder(cluster: str) -> str:
 
 def report_paths(cluster: str) -> list[str]:
     """The files and folders that a report writes."""
-    names = (_README, _REPORT, "status", "pools", "ledger")
+    names = (_README, _REPORT, "status", "pools", "ledger", "meter")
     return [*(report_folder(cluster) + name for name in names), FOLDER_PAGE, CHART]
 
 
@@ -78,7 +81,10 @@ class _Folder:
         return {path.removeprefix(self.prefix): content for path, content in contents}
 
     def ledger(self) -> Ledger:
-        return Ledger(self.read(filter(LEDGER_FILE.fullmatch, self.paths)), self.prefix)
+        meter = Meter(self.read(filter(METER_FILE.fullmatch, self.paths)), self.prefix)
+        rows = self.read(filter(LEDGER_FILE.fullmatch, self.paths))
+        header = decode(self.read([_REPORT]).get(_REPORT), self.prefix + _REPORT, Header)
+        return Ledger(rows, self.prefix, meter, header.time if header else None)
 
 
 class NameTakenError(UsageError):
@@ -117,12 +123,13 @@ def report_change(
     interval: timedelta,
     shared: bool = False,
     adopt: bool = False,
+    layouts: Callable[[], Layouts] | None = None,
 ) -> tuple[dict[str, bytes | None], str] | None:
     """Return the files to write and the commit message, or None if there is nothing new to tell.
 
     A file whose content is None is to be removed. A `shared` branch holds the manifests too, so
     its root is not ours. With `adopt`, the folder of a cluster that this one replaces is taken
-    over rather than refused.
+    over rather than refused. `layouts` reads the pools for the meter, if the pass got that far.
     """
     folder = _Folder(current, outcome.cluster)
     content = folder.read([_REPORT]).get(_REPORT)
@@ -133,19 +140,25 @@ def report_change(
     if header and replaces and not adopt:
         raise _name_taken(header, outcome.cluster, outcome.cluster_uid)
     prints = fingerprints(outcome, header.fingerprints if header else Fingerprints())
-    if header and not _is_news(outcome, header, prints, interval, folder):
+    is_meter_due = bool(layouts and header and _is_meter_due(outcome, header))
+    if header and not (is_meter_due or _is_news(outcome, header, prints, interval, folder)):
         return None
     previous = decode(content, folder.prefix + _REPORT, Report)
     ledger = folder.ledger()
     if replaces:
         ledger.end_all_savings(outcome.time)
     _bring_up_to_date(ledger, outcome, previous)
+    metered_nodes = header.metered_nodes if header else {}
+    if layouts:
+        stored = None if replaces else folder.read([POOLS_FILE]).get(POOLS_FILE)
+        ledger.meter.advance(stored, outcome.time, layouts(), _drained_nodes(outcome))
+        metered_nodes = _digests(outcome, ledger.meter.compared_pools)
     header = Header(
         time=outcome.time,
         cluster_uid=outcome.cluster_uid,
         fingerprints=prints,
         awaiting_removal=ledger.awaiting_removal(),
-        pool_limits=ledger.pool_limits(),
+        metered_nodes=metered_nodes,
     )
     report = new_report(outcome, previous, header)
     files: dict[str, bytes | None] = {
@@ -217,42 +230,51 @@ def _is_news(
     present = outcome.node_uids if outcome.plan else None
     if present is not None and not present.issuperset(last.awaiting_removal):
         return True
-    if last.pool_limits and (pools := _pools_now(outcome)) is not None:
-        limits = last.pool_limits.items()
-        if any(name not in pools or sum(pools[name].values()) > most for name, most in limits):
-            return True
     ledger = Ledger(folder.read(map(ledger_path, outcome.drains)), folder.prefix)
     return any(map(ledger.record, outcome.drains))
 
 
-def _bring_up_to_date(ledger: Ledger, outcome: Outcome, previous: Report | None) -> None:
-    found = _sizes(outcome.plan.consolidations if outcome.plan else ())
+def _is_meter_due(outcome: Outcome, last: Header) -> bool:
+    """Say whether a saving may have changed, or the meter needs a sign that the job still runs."""
+    if _pools_now(outcome) and outcome.time - last.time >= LONGEST_SILENCE:
+        return True
+    return _digests(outcome, last.metered_nodes) != last.metered_nodes
+
+
+def _digests(outcome: Outcome, policies: Iterable[str]) -> dict[str, str]:
+    pools = _pools_now(outcome) or {}
+    return {name: fingerprint(sorted(pools[name]))[:16] for name in policies if name in pools}
+
+
+def _drained_nodes(outcome: Outcome) -> dict[str, set[str]]:
+    drained: dict[str, set[str]] = {}
     for drain in outcome.drains:
-        ledger.record(drain, found.get(drain.policy, {}))
-    # Without manifests there are no pools, and a removal must be set against its pool's size.
+        if drain.evictions or drain.result == "in-progress":
+            drained.setdefault(drain.policy, set()).add(drain.node)
+    return drained
+
+
+def _bring_up_to_date(ledger: Ledger, outcome: Outcome, previous: Report | None) -> None:
+    ledger.reported = outcome.time
+    for drain in outcome.drains:
+        ledger.record(drain)
+    # Without manifests there are no pools, and nothing says which nodes are in use again.
     if (now := _pools_now(outcome)) is None:
         return
     ledger.settle(outcome.node_uids, _nodes_in_use(outcome), outcome.time)
-    before = dict(_sizes(previous.pools if previous else ()))
-    for row in ledger.news.removed:
-        if row.get("node") in found.get(policy := row.get("policy", ""), {}):
-            before[policy] = found[policy]
-    ledger.follow_pools(before, now, outcome.time)
+    ledger.end_unwatched(_members(previous.pools if previous else ()), now, outcome.time)
+    ledger.hand_over_to_meter(outcome.time)
 
 
 def _pools_now(outcome: Outcome) -> Pools | None:
     """A policy that rests between its runs may still list a Node that has gone."""
     plan = outcome.settled or outcome.plan
-    return _sizes(plan.consolidations, outcome.node_names) if plan else None
+    return _members(plan.consolidations, outcome.node_names) if plan else None
 
 
-def _sizes(pools: Iterable[Consolidation], present: Container[str] | None = None) -> Pools:
+def _members(pools: Iterable[Consolidation], present: Container[str] | None = None) -> Pools:
     return {
-        pool.policy: {
-            node.node: len(node.before)
-            for node in pool.nodes
-            if present is None or node.node in present
-        }
+        pool.policy: {node.node for node in pool.nodes if present is None or node.node in present}
         for pool in pools
     }
 

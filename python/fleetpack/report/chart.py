@@ -49,7 +49,8 @@ def _levels(saved: Sequence[Stretch], start: datetime, step: timedelta) -> list[
     """The mean in each column, so that areas are GPU-hours however short the stretches."""
     changes = [0.0] * (_COLUMNS + 1)
     for stretch in saved:
-        for time, gpus in ((stretch.start, stretch.gpus), (stretch.end, -stretch.gpus)):
+        level, end = float(stretch.gpus), None if stretch.lasts else stretch.end
+        for time, gpus in ((stretch.start, level), (end, -level)):
             if time and (place := (max(time, stretch.start) - start) / step) < _COLUMNS:
                 column = int(place)
                 changes[column] += gpus * (column + 1 - place)

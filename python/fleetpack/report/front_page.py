@@ -7,6 +7,7 @@ whichever cluster pushes last writes the same page, and none pushes because anot
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from decimal import Decimal
 
 from fleetpack.model.consolidations import whole_impact
@@ -54,7 +55,7 @@ def is_ours(page: bytes) -> bool:
 def front_page(path: str, clusters: Mapping[str, ClusterReport]) -> dict[str, bytes]:
     time = max(report.summary.time for report in clusters.values() if report.summary)
     ledgers = {name: report.ledger for name, report in clusters.items() if report.ledger}
-    saved = [s for ledger in ledgers.values() for row in ledger.rows() for s in stretches(row)]
+    saved = [stretch for ledger in ledgers.values() for stretch in stretches(ledger)]
     savings = up_to(ledgers, time)
     base = "clusters/" if path == ROOT_PAGE else ""
     blocks = [
@@ -82,7 +83,7 @@ def _headline(savings: Savings, saved: list[Stretch], base: str) -> Iterator[Blo
     figures = savings.total
     since = f"Since {min(stretch.start for stretch in saved):%Y-%m-%d}"
     yield Heading(f"{since}: {savings_pages.realised(figures)}", 3)
-    lasting = [stretch for stretch in saved if stretch.end is None]
+    lasting = [stretch for stretch in saved if _runs_at(stretch, savings.until)]
     facts: list[Text] = []
     if gone := [stretch for stretch in lasting if stretch.realised]:
         facts.append((Span("Saving now", "strong"), f": {_rate(gone)}."))
@@ -92,13 +93,18 @@ def _headline(savings: Savings, saved: list[Stretch], base: str) -> Iterator[Blo
     yield Image(base + CHART.removeprefix("clusters/"), "GPUs saved over time")
 
 
+def _runs_at(stretch: Stretch, time: datetime) -> bool:
+    return stretch.lasts and (stretch.end is None or time < stretch.end)
+
+
 def _rate(lasting: list[Stretch]) -> str:
-    prices = [stretch.price for stretch in lasting if stretch.price]
-    gpus = counted(sum(stretch.gpus for stretch in lasting), "GPU")
-    money = f", {phrases.about(24 * sum(prices, Decimal(0)))} a day" if prices else ""
-    if 0 < len(prices) < len(lasting):
-        money += f" on the {counted(len(prices), 'node')} with a price"
-    return f"{counted(len(lasting), 'node')} with {gpus}{money}"
+    gpus = round(sum(stretch.gpus for stretch in lasting))
+    unpriced = round(sum(stretch.unpriced_gpus for stretch in lasting))
+    hourly = sum((stretch.money for stretch in lasting), Decimal(0))
+    money = f", {phrases.about(24 * hourly)} a day" if hourly else ""
+    if hourly and unpriced:
+        money += f" on the {counted(gpus - unpriced, 'GPU')} with a price"
+    return counted(gpus, "GPU") + money
 
 
 def _tables(savings: Savings) -> Iterator[Block]:
@@ -109,6 +115,7 @@ def _tables(savings: Savings) -> Iterator[Block]:
     yield savings_pages.savings_table("Month", lines, lambda line: line.month, newest_first=True)
     if len({line.cluster for line in lines}) > 1:
         yield savings_pages.savings_table("Cluster", lines, lambda line: line.cluster)
+    yield from savings_pages.measured_table(lines)
     if notes := list(savings_pages.caveats(savings)):
         yield Bullets(notes)
     yield Paragraph(savings_pages.MEANINGS)

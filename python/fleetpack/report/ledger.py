@@ -8,7 +8,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal, InvalidOperation
@@ -16,6 +16,7 @@ from itertools import product
 
 from fleetpack.model.history import DrainOutcome
 from fleetpack.report.document import printable
+from fleetpack.report.savings_meter import Meter
 from fleetpack.rules.goals import stored_goal
 from fleetpack.support.errors import require_format
 from fleetpack.support.records import DamagedRecordError
@@ -25,7 +26,7 @@ LEDGER_FORMAT = 1
 LEDGER_FILE = re.compile(r"ledger/\d{4}-\d\d\.csv")
 _MOST_DIGITS = 15
 _YEARS = range(2000, 3000)
-_TIMES = ("started", "ended", "node_fate_seen", "saving_ended")
+_TIMES = ("started", "ended", "node_fate_seen", "saving_ended", "metered_from")
 COLUMNS = (
     "started",
     "ended",
@@ -56,11 +57,11 @@ COLUMNS = (
     "pool_gpus_limit",
     "saving_ended",
     "saving_ended_by",
+    "metered_from",
 )
 
 Row = dict[str, str]
-# By policy and node: its GPUs.
-Pools = Mapping[str, Mapping[str, int]]
+Pools = Mapping[str, Collection[str]]  # by policy: its nodes
 
 
 def ledger_path(drain: DrainOutcome) -> str:
@@ -109,7 +110,17 @@ class News:
 
 
 class Ledger:
-    def __init__(self, files: Mapping[str, bytes], folder: str = "") -> None:
+    """One cluster's drains, with the meter that counts what its pools pay and save."""
+
+    def __init__(
+        self,
+        files: Mapping[str, bytes],
+        folder: str = "",
+        meter: Meter | None = None,
+        reported: datetime | None = None,
+    ) -> None:
+        self.meter = meter or Meter()
+        self.reported = reported  # when the cluster last reported, if that is known
         self.months = {path: _parse(folder + path, content) for path, content in files.items()}
         self.news = News([], [], [], [])
         self._changed: set[str] = set()
@@ -118,14 +129,12 @@ class Ledger:
         """Oldest first."""
         return (row for _, row in self._filed())
 
-    def record(self, drain: DrainOutcome, pool: Mapping[str, int] = {}) -> bool:
-        """Whether the ledger didn't know this yet. `pool` is the drain's, as the pass found it."""
+    def record(self, drain: DrainOutcome) -> bool:
+        """Add or update the drain's row, and return whether the ledger didn't know this yet."""
         path, new = ledger_path(drain), _row(drain)
         rows = self.months.setdefault(path, [])
         old = next((row for row in reversed(rows) if row["id"] == new["id"]), None)
         if old is None:
-            if drain.node in pool:
-                new["pool_gpus_limit"] = str(sum(pool.values()) - pool[drain.node])
             rows.append(new)
             self.news.drains.append(drain)
         else:
@@ -152,14 +161,6 @@ class Ledger:
     def awaiting_removal(self) -> tuple[str, ...]:
         return tuple(sorted({row["node_uid"] for _, row in self._awaiting()}))
 
-    def pool_limits(self) -> dict[str, int]:
-        """By policy: the GPUs beyond which one of its savings ends."""
-        limits: dict[str, int] = {}
-        for _, row in self._saving():
-            limit, policy = int(amount(row, "pool_gpus_limit")), row.get("policy", "")
-            limits[policy] = min(limit, limits.get(policy, limit))
-        return limits
-
     def settle(self, present: frozenset[str] | None, reused: set[str], time: datetime) -> None:
         """Note what became of emptied nodes.
 
@@ -180,25 +181,25 @@ class Ledger:
             row["node_fate_seen"] = timestamp(time)
             self._changed.add(path)
 
-    def follow_pools(self, before: Pools, now: Pools, time: datetime) -> None:
-        """End the savings of pools that have grown back. Call it after `settle`.
+    def hand_over_to_meter(self, time: datetime) -> None:
+        """Note that from `time` on, the meter counts what the removed nodes save."""
+        for path, row in self._saving():
+            if not row.get("metered_from"):
+                row["metered_from"] = timestamp(time)
+                self._changed.add(path)
 
-        Each removal leaves its pool at some size, and saves while the pool is no larger. Removals
-        are steps down, so a pool that grows by one node takes back only the last of them.
+    def end_unwatched(self, before: Pools, now: Pools, time: datetime) -> None:
+        """End the estimates for empty nodes whose policy has gone.
+
+        Nothing would notice such a node getting work again.
         """
-        self._limit_removals(before, now)
-        self._end_unwatched(before, now, time)
-        for path, row in list(self._saving()):
-            pool = now.get(row.get("policy", ""))
-            if pool is not None and not row.get("pool_gpus_limit"):
-                row["pool_gpus_limit"] = str(sum(pool.values()))
-            elif pool is None or sum(pool.values()) > amount(row, "pool_gpus_limit"):
-                cause = "policy-gone" if pool is None else "pool-grew"
-                row.update(saving_ended=timestamp(time), saving_ended_by=cause)
+        left = {node for policy in before.keys() - now.keys() for node in before[policy]}
+        left.difference_update(*now.values())
+        for path, row in self._awaiting():
+            if row.get("node") in left and not row.get("saving_ended"):
+                row.update(saving_ended=timestamp(time), saving_ended_by="policy-gone")
                 self.news.ended.append(row)
-            else:
-                continue
-            self._changed.add(path)
+                self._changed.add(path)
 
     def end_all_savings(self, time: datetime) -> None:
         """End every saving that still runs, because another cluster takes the ledger over.
@@ -215,29 +216,8 @@ class Ledger:
             self._changed.add(path)
 
     def changed_files(self) -> dict[str, bytes]:
-        return {path: _encode(self.months[path]) for path in sorted(self._changed)}
-
-    def _limit_removals(self, before: Pools, now: Pools) -> None:
-        for policy in {row.get("policy", "") for row in self.news.removed}:
-            rows = [row for row in self.news.removed if row.get("policy", "") == policy]
-            nodes = before.get(policy) or now.get(policy, {})
-            unseen = {row.get("node", ""): int(amount(row, "gpus_achieved")) for row in rows}
-            nodes = unseen | dict(nodes)
-            size = sum(nodes.values())
-            for row in rows:
-                size -= nodes[row.get("node", "")]
-                at_drain = amount(row, "pool_gpus_limit") if row.get("pool_gpus_limit") else size
-                row["pool_gpus_limit"] = str(min(size, at_drain))
-
-    def _end_unwatched(self, before: Pools, now: Pools, time: datetime) -> None:
-        """Once an empty node's policy has gone, nothing would notice it getting work again."""
-        left = {node for policy in before.keys() - now.keys() for node in before[policy]}
-        left.difference_update(*now.values())
-        for path, row in self._awaiting():
-            if row.get("node") in left and not row.get("saving_ended"):
-                row.update(saving_ended=timestamp(time), saving_ended_by="policy-gone")
-                self.news.ended.append(row)
-                self._changed.add(path)
+        rows = {path: _encode(self.months[path]) for path in sorted(self._changed)}
+        return rows | self.meter.changed_files()
 
     def _filed(self) -> Iterator[tuple[str, Row]]:
         return ((path, row) for path in sorted(self.months) for row in self.months[path])

@@ -21,7 +21,7 @@ from fleetpack.report.goals import goal_sections
 from fleetpack.report.ledger import Ledger
 from fleetpack.report.markdown import to_markdown_within
 from fleetpack.report.savings import up_to
-from fleetpack.report.savings_pages import MEANINGS, savings_table
+from fleetpack.report.savings_pages import MEANINGS, measured_table, savings_table
 from fleetpack.report.stored import Report
 from fleetpack.support.files import file_name
 from fleetpack.support.wording import counted
@@ -106,13 +106,15 @@ def _summary(report: Report, ended_earlier: Container[str]) -> Iterator[Text]:
 
 def _ledger_section(report: Report, ledger: Ledger) -> Iterator[Block]:
     months = sorted(ledger.months.items(), reverse=True)
+    lines = up_to({report.cluster: ledger}, report.time).lines if ledger.has_sound_times() else ()
+    if months or lines:
+        yield Heading("Savings")
+    if lines:
+        yield savings_table("Month", lines, lambda line: line.month, newest_first=True)
+        yield from measured_table(lines)
+        yield Paragraph(MEANINGS)
     if not months:
         return
-    yield Heading("Savings")
-    if ledger.has_sound_times():
-        lines = up_to({report.cluster: ledger}, report.time).lines
-        yield savings_table("Month", lines, lambda line: line.month, newest_first=True)
-        yield Paragraph(MEANINGS)
     links = [Span(path.removeprefix("ledger/"), link=path) for path, _ in months]
     yield Paragraph(("Every drain is in the ledger:", *(p for link in links for p in (" ", link))))
     latest = islice((row for _, rows in months for row in reversed(rows)), _RECENT_DRAINS)

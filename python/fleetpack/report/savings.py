@@ -1,7 +1,8 @@
-"""What the ledgers say was saved: GPU-hours and money, beside restarts and downtime.
+"""Adds up what was paid and saved, beside the restarts and the downtime that it cost.
 
-A drain saves in two stretches. While its empty Node is still there, the saving is an estimate:
-the machine is still paid for. Once the Node is gone it is realised, until the pool grows back.
+A saving is realised once the pool is smaller than it would be without fleetpack. The meter counts
+that. While an emptied Node is still there, and so still paid for, the ledger gives an estimate.
+A ledger row from before the meter has its own realised saving, up to when the meter took over.
 """
 
 from collections import defaultdict
@@ -14,6 +15,7 @@ from typing import Any
 import msgspec
 
 from fleetpack.report.ledger import Ledger, Row, amount, is_emptied, time_in
+from fleetpack.report.savings_meter import OPEN_PERIOD, Period, hours_between
 from fleetpack.rules.goals import stored_goal
 from fleetpack.support.records import Record
 
@@ -37,6 +39,9 @@ class Figures(Record, frozen=True, kw_only=True):
     unmeasured_restarts: int = 0  # in rows that record no downtime
     drains_given_up: int = 0
     vetoes: int = 0  # no drains: nothing was evicted
+    # Simply measured, whatever fleetpack did.
+    paid_gpu_hours: float = 0
+    requested_gpu_hours: float = 0
 
 
 class Line(Figures, frozen=True, kw_only=True):
@@ -55,47 +60,82 @@ class Savings(Record, frozen=True, kw_only=True):
     unfollowed_removals: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Stretch:
+    """A time through which a pool saves at one rate. The rates are for an hour."""
+
+    pool: str
     realised: bool
     start: datetime
-    end: datetime | None  # None while it lasts
-    gpus: int
-    price: Decimal | None  # of the node, for an hour
-
-    def hours_within(self, start: datetime, end: datetime) -> Decimal:
-        overlap = min(self.end or end, end) - max(self.start, start)
-        return Decimal(max(round(overlap.total_seconds()), 0)) / 3600
+    end: datetime | None  # None if nothing says how long it lasts
+    lasts: bool  # it was still running at the last report
+    gpus: Decimal
+    money: Decimal
+    unpriced_gpus: Decimal
 
 
-def stretches(row: Row) -> Iterator[Stretch]:
+def stretches(ledger: Ledger) -> Iterator[Stretch]:
+    """Yield one cluster's savings. None counts for more than an hour past its last report."""
+    horizon = ledger.reported and ledger.reported + OPEN_PERIOD
+    for row in ledger.rows():
+        yield from _row_stretches(row, horizon)
+    for period in ledger.meter.periods():
+        if period.saved_gpu_hours or period.saved_money:
+            yield Stretch(
+                pool=period.policy,
+                realised=True,
+                start=period.start,
+                end=period.end,
+                lasts=period.is_open,
+                gpus=period.saved_gpu_hours / period.hours,
+                money=period.saved_money / period.hours,
+                unpriced_gpus=period.unpriced_gpu_hours / period.hours,
+            )
+
+
+def _row_stretches(row: Row, horizon: datetime | None) -> Iterator[Stretch]:
     if not is_emptied(row) or not (emptied := time_in(row, "ended") or time_in(row, "started")):
         return
-    gpus, fate_seen = int(amount(row, "gpus_achieved")), time_in(row, "node_fate_seen")
-    daily = amount(row, "estimated_savings_per_day")
-    price = amount(row, "cost_per_hour") or daily / 24 or None
+    gpus, fate_seen = amount(row, "gpus_achieved"), time_in(row, "node_fate_seen")
+    price = amount(row, "cost_per_hour") or amount(row, "estimated_savings_per_day") / 24
+    is_priced = price or row.get("cost_per_hour")  # a prepaid node's price is 0
+
+    def stretch(realised: bool, start: datetime, *endings: datetime | None) -> Stretch:
+        end = min(filter(None, (*endings, time_in(row, "saving_ended"))), default=None)
+        return Stretch(
+            pool=row.get("policy", ""),
+            realised=realised,
+            start=start,
+            end=end or horizon,
+            lasts=end is None,
+            gpus=gpus,
+            money=price,
+            unpriced_gpus=Decimal(0) if is_priced else gpus,
+        )
+
     if row.get("node_fate"):
         fate_seen = max(fate_seen or emptied, emptied)
-    ended = time_in(row, "saving_ended")
     # An evacuated node is kept for maintenance, and nothing is meant to remove it.
     if stored_goal(row.get("goal")).afterwards != "closed":
-        idle_until = min(filter(None, (fate_seen, ended)), default=None)
-        yield Stretch(False, emptied, idle_until, gpus, price)
+        yield stretch(False, emptied, fate_seen)
     if fate_seen and row.get("node_fate") == "removed":
-        yield Stretch(True, fate_seen, ended, gpus, price)
+        yield stretch(True, fate_seen, time_in(row, "metered_from"))
 
 
 def add_up(ledgers: Mapping[str, Ledger], since: datetime | None, until: datetime) -> Savings:
     """`ledgers` are by cluster. The period includes `since`, and leaves out `until`."""
     sums: dict[tuple[str, str, str], dict[str, Decimal]] = defaultdict(lambda: defaultdict(Decimal))
-    unfollowed = 0
+    unfollowed, start = 0, since or _EVER
     for cluster, ledger in ledgers.items():
-        for row in ledger.rows():
-            entries = [*_events(row, since or _EVER, until), *_hours(row, since or _EVER, until)]
+        sources = [
+            *((row.get("policy", ""), _events(row, start, until)) for row in ledger.rows()),
+            *((each.pool, _saved(each, start, until)) for each in stretches(ledger)),
+            *((each.policy, _measured(each, start, until)) for each in ledger.meter.periods()),
+        ]
+        for pool, entries in sources:
             for time, field, value in entries:
-                sums[cluster, row.get("policy", ""), f"{time:%Y-%m}"][field] += value
-            if not (row.get("pool_gpus_limit") or row.get("saving_ended")):
-                unfollowed += any(field == "realised_gpu_hours" for _, field, _ in entries)
+                sums[cluster, pool, f"{time:%Y-%m}"][field] += value
+        unfollowed += sum(_is_unfollowed(row, until) for row in ledger.rows())
     lines = tuple(
         Line(cluster=cluster, pool=pool, month=month, **_rounded(figures))
         for (cluster, pool, month), figures in sorted(sums.items())
@@ -141,16 +181,28 @@ def _events(row: Row, since: datetime, until: datetime) -> Iterator[_Entry]:
         yield seen, "nodes_removed", 1
 
 
-def _hours(row: Row, since: datetime, until: datetime) -> Iterator[_Entry]:
-    for stretch in stretches(row):
-        kind = "realised" if stretch.realised else "estimated"
-        for start, end in _months(max(stretch.start, since), min(stretch.end or until, until)):
-            hours = stretch.hours_within(start, end)
-            yield start, f"{kind}_gpu_hours", hours * stretch.gpus
-            if stretch.price is None:
-                yield start, "unpriced_gpu_hours", hours * stretch.gpus
-            else:
-                yield start, f"{kind}_money", hours * stretch.price
+def _is_unfollowed(row: Row, until: datetime) -> bool:
+    seen = time_in(row, "node_fate_seen") if row.get("node_fate") == "removed" else None
+    has_end = any(map(row.get, ("pool_gpus_limit", "saving_ended", "metered_from")))
+    return seen is not None and seen < until and not has_end
+
+
+def _saved(stretch: Stretch, since: datetime, until: datetime) -> Iterator[_Entry]:
+    kind = "realised" if stretch.realised else "estimated"
+    for start, end in _months(max(stretch.start, since), min(stretch.end or until, until)):
+        hours = hours_between(start, end)
+        yield start, f"{kind}_gpu_hours", hours * stretch.gpus
+        yield start, f"{kind}_money", hours * stretch.money
+        yield start, "unpriced_gpu_hours", hours * stretch.unpriced_gpus
+
+
+def _measured(period: Period, since: datetime, until: datetime) -> Iterator[_Entry]:
+    if period.is_open:
+        return
+    for start, end in _months(max(period.start, since), min(period.end, until)):
+        share = hours_between(start, end) / period.hours
+        yield start, "paid_gpu_hours", share * period.paid_gpu_hours
+        yield start, "requested_gpu_hours", share * period.requested_gpu_hours
 
 
 def _months(start: datetime, end: datetime) -> Iterator[tuple[datetime, datetime]]:

@@ -13,8 +13,8 @@ from fleetpack.support.times import format_duration
 from fleetpack.support.wording import counted
 
 MEANINGS = (
-    "A saving is realised from when an emptied Node leaves the cluster until its pool grows back. "
-    "It is estimated while the empty Node is still there, and so still paid for."
+    "A saving is realised while a pool is smaller than it would be if only its empty nodes were "
+    "removed. It is estimated while an emptied Node is still there, and so still paid for."
 )
 
 
@@ -40,6 +40,7 @@ def savings_document(savings: Savings) -> Iterator[Block]:
     }
     for heading, key in groups.items():
         yield savings_table(heading, savings.lines, key, newest_first=heading == "Month")
+    yield from measured_table(savings.lines)
     if notes := list(caveats(savings)):
         yield Bullets(notes)
     yield Paragraph(Span(MEANINGS, "dim"))
@@ -85,6 +86,19 @@ def savings_table(
         totals.sort(key=lambda entry: (-entry[1].realised_money, -entry[1].realised_gpu_hours))
     headings = ["Emptied", "Removed", "Realised", "Estimated", "Restarts", "Downtime"]
     return Table([heading, *headings], [[name, *_cells(figures)] for name, figures in totals])
+
+
+def measured_table(lines: Sequence[Line]) -> Iterator[Table]:
+    """Yield a table of each pool's GPU-hours by month, paid beside requested, if any are known."""
+    rows: list[list[Text]] = []
+    for line in sorted(lines, key=lambda line: line.month, reverse=True):
+        if paid := line.paid_gpu_hours:
+            requested = line.requested_gpu_hours
+            excess = f"{paid / requested - 1:.0%}" if requested else ""
+            pool = f"{line.cluster}/{line.pool}"
+            rows.append([line.month, pool, _hours(paid), _hours(requested), excess])
+    if rows:
+        yield Table(["Month", "Pool", "GPU-hours paid", "Requested", "Paid over requested"], rows)
 
 
 def _cells(figures: Figures) -> list[Text]:

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -21,11 +21,13 @@ from fleetpack.drains.powers import denied_powers
 from fleetpack.git.repository import Repository
 from fleetpack.model.desired import Desired
 from fleetpack.model.edge_hosts import HostListing
+from fleetpack.model.layouts import Layouts
 from fleetpack.model.outcome import Outcome, Synced
 from fleetpack.model.plan import Plan
 from fleetpack.model.reasons import Reason
 from fleetpack.model.resources import NODES, Ref
 from fleetpack.model.snapshot import Snapshot
+from fleetpack.planning.layouts import layouts_of_pass
 from fleetpack.planning.needs import needs
 from fleetpack.planning.planner import PassPlan, plan_pass
 from fleetpack.planning.settings import LastFinding
@@ -96,6 +98,7 @@ class Pass:
         self._hosts: Mapping[Ref, HostListing] = {}
         self._plan: Plan | None = None
         self._settled: Plan | None = None
+        self._layouts: Callable[[], Layouts] | None = None  # read only for a report
         self._synced: list[Synced] = []
         self._errors: list[str] = []
         self.snapshot: Snapshot  # the latest; set once the cluster has been read
@@ -106,7 +109,12 @@ class Pass:
             with self._stage("publish"):
                 report = self._outcome(revision)
                 outcome = publish(
-                    self._cluster, self._repository, report, self._options, self._lease
+                    self._cluster,
+                    self._repository,
+                    report,
+                    self._options,
+                    self._lease,
+                    self._layouts,
                 )
                 self.published = outcome.errors == report.errors
             outcome = self._attend_pull_requests(revision, outcome)
@@ -196,12 +204,15 @@ class Pass:
         with self._stage("drain"):
             show = partial(self._show_draining, pass_plan)
             tip = Tip(self._cluster, self._repository, options, revision)
+            found = self.snapshot
             drained = self._drainer.run(
                 pass_plan, self.snapshot, revision.commit, tip.says_the_same, show
             )
             if drained:
                 self.snapshot = capture(self._cluster, needs(), options.namespace)
                 pass_plan = self._replan(self.snapshot)
+            pools = (found, self.snapshot, pass_plan.rules, pass_plan.prices)
+            self._layouts = partial(layouts_of_pass, *pools)
             policies, in_force = pass_plan.rules.values(), pass_plan.may_evict
             steer_scale_downs(self._cluster, self.snapshot, policies, in_force, self._stop)
         self.pass_plan = self._write_statuses(pass_plan) if drained else pass_plan

@@ -1,6 +1,7 @@
 """Commits the report, and leaves a summary of the pass on the Lease."""
 
 import logging
+from collections.abc import Callable
 
 import msgspec
 
@@ -10,6 +11,7 @@ from fleetpack.cluster.lease import Lease, LeaseLostError
 from fleetpack.git.commits import Change
 from fleetpack.git.repository import Repository
 from fleetpack.model.history import History
+from fleetpack.model.layouts import Layouts
 from fleetpack.model.outcome import LastPass, Outcome, ReviewMemory
 from fleetpack.report.branch import NameTakenError, report_change, require_own_folder
 from fleetpack.report.passes import all_problems, summarize
@@ -47,7 +49,12 @@ def require_own_name(
 
 
 def publish(
-    cluster: Cluster, repository: Repository, outcome: Outcome, options: PassOptions, lease: Lease
+    cluster: Cluster,
+    repository: Repository,
+    outcome: Outcome,
+    options: PassOptions,
+    lease: Lease,
+    layouts: Callable[[], Layouts] | None = None,
 ) -> Outcome:
     """The outcome, with any failure to publish added. Drains stay on record until they are out."""
 
@@ -58,6 +65,7 @@ def publish(
             interval=options.report_interval,
             shared=options.report_branch == outcome.source.branch,
             adopt=options.sync.adopt,
+            layouts=layouts,
         )
         lease.check()
         return Change(*change) if change else None

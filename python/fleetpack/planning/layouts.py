@@ -1,0 +1,78 @@
+"""Reads each pool's layout from a snapshot, for the report's savings."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+
+from fleetpack.fleet.fleet import Fleet
+from fleetpack.fleet.occupancy import Occupancy
+from fleetpack.gpus.amounts import CARD
+from fleetpack.model.capacity_types import capacity_type, instance_type
+from fleetpack.model.layouts import Layouts, PaidNode, PoolLayout, Replicas
+from fleetpack.model.names import PLACEHOLDER_LABEL
+from fleetpack.model.pods import Pod
+from fleetpack.model.rules import PoolRules
+from fleetpack.model.snapshot import Snapshot
+from fleetpack.rules.deletion_costs import has_our_cost
+from fleetpack.support.redaction import fingerprint
+
+
+def layouts_of_pass(
+    found: Snapshot,
+    left: Snapshot,
+    policies: Mapping[str, PoolRules],
+    prices: Mapping[str, Decimal],
+) -> Layouts:
+    """Return the pools in the snapshots from before and after a pass's drains."""
+    before = _pool_layouts(found, policies, prices)
+    return Layouts(before, before if left is found else _pool_layouts(left, policies, prices))
+
+
+def _pool_layouts(
+    snapshot: Snapshot, policies: Mapping[str, PoolRules], prices: Mapping[str, Decimal]
+) -> dict[str, PoolLayout]:
+    """Return the layouts by policy. A node that several select counts once, for the first."""
+    pools: dict[str, list[Occupancy]] = {name: [] for name in sorted(policies)}
+    for node in Fleet(snapshot).nodes if pools else ():
+        policy = next((name for name in pools if policies[name].selects(node.node)), None)
+        if policy and node.gpus:
+            pools[policy].append(node)
+    return {name: _layout(nodes, policies[name], prices) for name, nodes in pools.items()}
+
+
+def _layout(
+    nodes: Sequence[Occupancy], rules: PoolRules, prices: Mapping[str, Decimal]
+) -> PoolLayout:
+    paid, groups = {}, defaultdict(list)
+    for node in nodes:
+        name, labels = node.node.name, node.node.metadata.labels
+        kind = f"{instance_type(labels)}/{capacity_type(labels)}/{node.gpus}"
+        paid[name] = PaidNode(node.gpus, kind, prices.get(name))
+        for info in node.pod_infos:
+            pod, milli = info.pod, info.piece * info.footprint.gpu.count * 1000 // CARD
+            # A detached pod's replacement asks for the GPUs in its place.
+            is_leaving = pod.terminating or pod.is_detached
+            if milli and not is_leaving and PLACEHOLDER_LABEL not in pod.metadata.labels:
+                owner = pod.metadata.controller or pod.metadata
+                groups[f"{pod.metadata.namespace}/{owner.name}", milli].append(pod)
+    replicas = {
+        f"{owner}/{milli}": Replicas(
+            milli,
+            tuple(pod.spec.node_name for pod in sorted(pods, key=_age)),
+            _spreads(pods[0], rules),
+        )
+        for (owner, milli), pods in sorted(groups.items())
+    }
+    return PoolLayout(paid, replicas, any(has_our_cost(p) for ps in groups.values() for p in ps))
+
+
+def _age(pod: Pod) -> tuple[float, str]:
+    # A ReplicaSet takes pods of one age in no particular order, so the node must not decide.
+    created = pod.metadata.creation_timestamp
+    return created.timestamp() if created else 0, fingerprint(pod.key)
+
+
+def _spreads(pod: Pod, rules: PoolRules) -> bool:
+    """In doubt a scheduler counts as packing, which makes the saving smaller."""
+    is_usual = pod.spec.scheduler_name == "default-scheduler"
+    return is_usual and rules.kube_scheduler_scoring == "least-allocated"

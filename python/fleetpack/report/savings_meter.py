@@ -1,0 +1,215 @@
+"""The meter: the GPU-hours that each pool paid for, requested and saved, as a CSV file a month.
+
+Each report closes the period since the last report, and opens the next. A pass reports at once
+when a pool that saves gains or loses a node, so an open period can be counted at its first rate.
+It lasts an hour at most, because a job that has stopped would report no change either.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from typing import Annotated
+
+import msgspec
+from msgspec.structs import replace
+
+from fleetpack.model.layouts import Layouts, PoolLayout
+from fleetpack.report.savings_baseline import Saving, follow, saving
+from fleetpack.support.errors import require_format
+from fleetpack.support.records import DamagedRecordError, Record, read_versioned
+
+METER_FORMAT = 1
+METER_FILE = re.compile(r"meter/\d{4}-\d\d\.csv")
+POOLS_FILE = "meter/pools.json"
+
+OPEN_PERIOD = timedelta(hours=1)
+# A running job reports at least this often. After twice as long, the job had stopped.
+LONGEST_SILENCE = timedelta(hours=12)
+
+_SECOND, _HOUR = timedelta(seconds=1), timedelta(hours=1)
+_PRECISION = Decimal("0.000001")
+_LARGEST = 10**15
+_SUMS = (
+    "paid_gpu_hours",
+    "requested_gpu_hours",
+    "saved_gpu_hours",
+    "saved_money",
+    "unpriced_gpu_hours",
+)
+_Time = Annotated[datetime, msgspec.Meta(tz=True)]
+
+
+class Period(msgspec.Struct, frozen=True):
+    """A row of the meter."""
+
+    start: _Time
+    end: _Time
+    policy: str
+    paid_gpu_hours: Decimal
+    requested_gpu_hours: Decimal
+    saved_gpu_hours: Decimal
+    saved_money: Decimal
+    unpriced_gpu_hours: Decimal  # the part of the saved hours that has no part in the money
+    is_open: bool = False  # the saving is expected, and the next report replaces the row
+    format: int = METER_FORMAT
+
+    def __post_init__(self) -> None:
+        if not (self.start.year >= 2000 and 0 < self.hours <= 48):
+            raise ValueError("a period must end after its start, and within two days")
+        sums = (getattr(self, name) for name in _SUMS)
+        if not all(value.is_finite() and 0 <= value < _LARGEST for value in sums):
+            raise ValueError("a sum is out of range")
+
+    @property
+    def hours(self) -> Decimal:
+        return hours_between(self.start, self.end)
+
+
+class _Pool(Record, frozen=True):
+    real: PoolLayout
+    baseline: PoolLayout | None = None  # None until fleetpack has moved or steered a pod
+
+
+class _Pools(Record, frozen=True, kw_only=True):
+    """The pools at the last report."""
+
+    format: int = METER_FORMAT
+    time: _Time
+    pools: dict[str, _Pool]
+
+
+def hours_between(start: datetime, end: datetime) -> Decimal:
+    """Return the hours from `start` to `end`, to the second, or zero if `end` is earlier."""
+    return Decimal(max(round((end - start).total_seconds()), 0)) / 3600
+
+
+class Meter:
+    """One cluster's meter. `folder` is for the messages about a file that can't be read."""
+
+    def __init__(self, files: Mapping[str, bytes] = {}, folder: str = "") -> None:
+        self._folder = folder
+        self._months = {path: _parse(folder + path, content) for path, content in files.items()}
+        self._changed: set[str] = set()
+        self._pools: _Pools | None = None
+
+    def periods(self) -> Iterator[Period]:
+        return (period for path in sorted(self._months) for period in self._months[path])
+
+    @property
+    def compared_pools(self) -> list[str]:
+        """Return the policies whose pools have a baseline, as of `advance`."""
+        pools = self._pools.pools if self._pools else {}
+        return [name for name, pool in pools.items() if pool.baseline]
+
+    def advance(
+        self,
+        stored: bytes | None,
+        time: datetime,
+        layouts: Layouts,
+        drained: Mapping[str, Collection[str]],
+    ) -> None:
+        """Count the time since the report that wrote `stored`, the content of `POOLS_FILE`.
+
+        `drained` names, by policy, the nodes that drains have moved pods off since that report.
+        """
+        last = self._last_report(stored, time)
+        self._drop_open_periods()
+        pools = {}
+        for policy, real in layouts.left.items():
+            ours, earlier = drained.get(policy, ()), last.pools.get(policy)
+            found = layouts.found[policy]
+            first = _followed(earlier, found, ours) if earlier else _Pool(found)
+            if ours and not first.baseline:
+                first = replace(first, baseline=first.real)
+            pools[policy] = pool = _followed(first, real, ours)
+            if earlier and _SECOND <= time - last.time <= 2 * LONGEST_SILENCE:
+                self._add(_closed_period(policy, last.time, time, earlier, first))
+            rate = saving(pool.baseline, real) if pool.baseline else Saving()
+            self._add(replace(_period(policy, time, time + OPEN_PERIOD, 0, 0, rate), is_open=True))
+        self._pools = _Pools(time=max(time, last.time), pools=pools)
+
+    def changed_files(self) -> dict[str, bytes]:
+        files = {path: _encode(self._months[path]) for path in sorted(self._changed)}
+        if self._pools and (self._pools.pools or self._months):
+            # Indented, so that Git stores only the lines that change.
+            files[POOLS_FILE] = msgspec.json.format(msgspec.json.encode(self._pools), indent=1)
+        return files
+
+    def _last_report(self, stored: bytes | None, time: datetime) -> _Pools:
+        """Without the file the baselines start again from the real pools, which errs low."""
+        if stored is not None:
+            with suppress(DamagedRecordError):
+                return read_versioned(self._folder + POOLS_FILE, stored, _Pools, METER_FORMAT)
+        return _Pools(time=time, pools={})
+
+    def _drop_open_periods(self) -> None:
+        for path, periods in self._months.items():
+            if any(period.is_open for period in periods):
+                periods[:] = (period for period in periods if not period.is_open)
+                self._changed.add(path)
+
+    def _add(self, new: Period) -> None:
+        """Periods that follow each other within an hour share a row, to keep the file small."""
+        path = f"meter/{new.start.astimezone(UTC):%Y-%m}.csv"
+        periods = self._months.setdefault(path, [])
+        self._changed.add(path)
+        last = next((period for period in reversed(periods) if period.policy == new.policy), None)
+        if last and not new.is_open and last.end == new.start and new.end - last.start <= _HOUR:
+            sums = {name: getattr(last, name) + getattr(new, name) for name in _SUMS}
+            periods[periods.index(last)] = replace(last, end=new.end, **sums)
+        else:
+            periods.append(new)
+
+
+def _followed(pool: _Pool, real: PoolLayout, drained: Collection[str]) -> _Pool:
+    baseline = pool.baseline or (pool.real if real.is_steered else None)
+    return _Pool(real, baseline and follow(baseline, pool.real, real, drained))
+
+
+def _closed_period(policy: str, start: datetime, end: datetime, last: _Pool, now: _Pool) -> Period:
+    """The baseline changed at some time in between, so the smaller of its two savings counts."""
+    requested = Decimal(last.real.used_milli().total() + now.real.used_milli().total()) / 2000
+    if not (last.baseline and now.baseline):
+        paid = Decimal(last.real.gpus + now.real.gpus) / 2
+        return _period(policy, start, end, paid, requested, Saving())
+    rate = min(saving(last.baseline, last.real), saving(now.baseline, last.real))
+    return _period(policy, start, end, last.real.gpus, requested, rate)
+
+
+def _period(
+    policy: str,
+    start: datetime,
+    end: datetime,
+    paid: Decimal | int,
+    requested: Decimal | int,
+    rate: Saving,
+) -> Period:
+    hours = hours_between(start, end)
+    rates = (paid, requested, rate.gpus, rate.money, rate.unpriced_gpus)
+    sums = {name: (hours * r).quantize(_PRECISION) for name, r in zip(_SUMS, rates, strict=True)}
+    return Period(start, end, policy, **sums)  # type: ignore[arg-type]
+
+
+def _parse(path: str, content: bytes) -> list[Period]:
+    try:
+        rows = list(csv.DictReader(io.StringIO(content.decode("utf-8-sig"), newline="")))
+        formats = [int(row["format"]) for row in rows if (row.get("format") or "").isdecimal()]
+        require_format(f"The report's {path}", max(formats, default=0), METER_FORMAT)
+        return msgspec.convert(rows, list[Period], strict=False)
+    except (csv.Error, ValueError, msgspec.ValidationError) as error:
+        raise DamagedRecordError(
+            f"The report's {path} can't be read ({error}), and rewriting it would lose savings: "
+            "repair it or restore it from the branch's history"
+        ) from error
+
+
+def _encode(periods: list[Period]) -> bytes:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, Period.__struct_fields__, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(msgspec.to_builtins(periods))
+    return text.getvalue().encode()
