@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from fleetpack.cluster.capture import capture
 from fleetpack.cluster.client import Cluster, Target
 from fleetpack.cluster.history import load_history
-from fleetpack.fleet.workloads import OWNER_KINDS
 from fleetpack.model.history import History
 from fleetpack.model.journal import Journal
 from fleetpack.model.names import ANCHOR_LABEL, DETACHED_LABELS
@@ -15,6 +14,7 @@ from fleetpack.model.resources import NODES, PODS
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.needs import needs
 from fleetpack.support.times import now
+from fleetpack.workloads.kinds import OWNER_RESOURCES
 
 
 def glance(
@@ -40,7 +40,7 @@ def glance(
     names = {journal.node for journal in journals}
     names.update(pod.spec.node_name for pod in pods.values() if pod.is_detached)
     nodes = [node for name in sorted(names) if (node := cluster.get(Target(NODES, name), Node))]
-    owners = [need for need in needs() if need.resource in OWNER_KINDS.values()]
+    owners = [need for need in needs() if need.resource in OWNER_RESOURCES]
     items = capture(cluster, owners, None).items if keys else {}
     return Snapshot(
         time=now(),

@@ -29,7 +29,6 @@ from fleetpack.drains.anchors import Anchors
 from fleetpack.drains.autoscalers import Autoscalers
 from fleetpack.drains.journal import owner_of
 from fleetpack.drains.store import JournalStore
-from fleetpack.fleet.workloads import ready_replicas
 from fleetpack.gpus.signs import is_reservation
 from fleetpack.model.journal import Ending, Journal, TrackedMove
 from fleetpack.model.pods import Pod
@@ -37,6 +36,7 @@ from fleetpack.model.reasons import Reason
 from fleetpack.model.resources import PODS
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.rules.recovery import came_after, finished, original
+from fleetpack.workloads.kinds import workload_of
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ class Mover:
         move, markings = action.move, _markings(judged.pods_on(journal.node))
         pod = original(move, judged)
         assert pod is not None
-        serving = ready_replicas(judged, pod.workload)
+        serving = workload_of(judged, pod).ready_uids
         if journal.id not in self.admitted:
             # A watch may lag, so ask the API server what is on the node now that it is closed.
             on_node = f"spec.nodeName={journal.node}"
@@ -102,7 +102,7 @@ class Mover:
         latest = self._mirror.snapshot()
         if _markings(latest.pods_on(journal.node)) != markings:
             return _unsettled(journal)
-        if serving - ready_replicas(latest, pod.workload):
+        if serving - workload_of(latest, pod).ready_uids:
             message = f"{pod.workload} has just lost a Ready replica."
             return Wait(message, Reason.WORKLOAD_DEGRADED, seconds=waits.WATCH_CATCHES_UP)
         try:

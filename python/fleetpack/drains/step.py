@@ -27,7 +27,6 @@ from fleetpack.drains.actions import (
 )
 from fleetpack.drains.replacements import failure, is_within_grace, may_yet_take_effect
 from fleetpack.drains.stalls import persist_or_give_up
-from fleetpack.fleet.workloads import ready_replicas, replicas, wanted_replicas
 from fleetpack.gpus.signs import is_reservation
 from fleetpack.model.consolidations import Move, Obstacle
 from fleetpack.model.journal import Awaited, DrainResult, Ending, Journal, TrackedMove
@@ -36,11 +35,13 @@ from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.rules.goals import GOALS
-from fleetpack.rules.inspection import comes_back, inspect_drain
+from fleetpack.rules.inspection import inspect_drain
 from fleetpack.rules.limits import outside_window, over_eviction_limit
 from fleetpack.rules.recovery import begin, is_replaced, node_of, original
 from fleetpack.rules.rule_sets import rule_set
 from fleetpack.support.wording import listed
+from fleetpack.workloads.base import comes_back
+from fleetpack.workloads.kinds import workload_of
 
 
 def step(journal: Journal, view: View, now: datetime) -> Action:
@@ -296,15 +297,15 @@ def _try_move(
         return Wait(f"{move.plan.pod} is leaving")
     if move.in_flight and pod.is_detached:
         return _finish_surge(move, pod, view, now)
-    fellows, wanted = replicas(snapshot, workload), wanted_replicas(snapshot, workload)
-    if in_flight >= rules.most_unavailable(max(wanted or len(fellows), 1)):
+    owner = workload_of(snapshot, pod)
+    if in_flight >= rules.most_unavailable(max(owner.wanted, 1)):
         fellow = (m for m in journal.moves if m.in_flight and m.plan.workload == workload)
         ahead = next((other for other in fellow if other is not move), None)
         return Wait(_awaited(ahead) if ahead else f"waiting for the other moves of {workload}")
     if obstacles:
         first = obstacles[0]
         return Wait(first.message, None if _is_ours_moving(first, moving) else first.reason)
-    if wanted is not None and len(fellows) > wanted and move.plan.method == "surge":
+    if len(owner.replicas) > owner.wanted and move.plan.method == "surge":
         return Wait(f"{workload} is being scaled down", Reason.NODE_UNSETTLED)
     cleared = _clear(move, journal, view, rules)
     if isinstance(cleared, Obstacle):
@@ -316,7 +317,7 @@ def _try_move(
         return _refusal(cleared)
     if isinstance(cleared, Close):
         return cleared
-    plan = replace(cleared, only_replica=comes_back(pod) and len(fellows) == 1)
+    plan = replace(cleared, only_replica=owner.is_only_replica(pod))
     proof = rules.min_ready.total_seconds()
     move = replace(move, plan=plan, awaits=_how_far(pod), min_ready_seconds=proof)
     begun = begin(move, pod, snapshot, now)
@@ -346,9 +347,9 @@ def _clear(
 
 def _finish_surge(move: TrackedMove, pod: Pod, view: View, now: datetime) -> Evict | Wait:
     snapshot, workload = view.snapshot, move.plan.workload
-    serving = len(ready_replicas(snapshot, workload))
-    needed = (wanted_replicas(snapshot, workload) or 0) - view.out.get(workload, 0)
-    if serving < needed or not is_replaced(move, snapshot, now):
+    owner = workload_of(snapshot, pod)
+    needed = (owner.stated_replicas or 0) - view.out.get(workload, 0)
+    if len(owner.ready_uids) < needed or not is_replaced(move, snapshot, now):
         message = f"{workload} is short of Ready replicas without {pod.key}"
         return Wait(message, Reason.WORKLOAD_DEGRADED)
     return Evict(replace(move, state="asked", since=now))

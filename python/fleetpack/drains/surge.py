@@ -15,12 +15,12 @@ import msgspec
 from fleetpack.cluster.client import Cluster, Target
 from fleetpack.cluster.errors import AdmissionError, ForbiddenError, NotFoundError
 from fleetpack.cluster.records import retry_on_conflict
-from fleetpack.fleet.workloads import replicas, wanted_replicas
 from fleetpack.model.names import DELETE_FIRST, DELETION_COST
 from fleetpack.model.pods import Pod
 from fleetpack.model.resources import PODS
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.support.fields import Json
+from fleetpack.workloads.kinds import workload_of
 
 _DETACHED, _UNWANTED = "detached", "unwanted"
 
@@ -74,8 +74,8 @@ def kept_replacements(snapshot: Snapshot) -> list[Pod]:
     """
     kept = []
     for pod in marked_replacements(snapshot):
-        wanted = wanted_replicas(snapshot, pod.workload)
-        surplus = wanted is not None and len(replicas(snapshot, pod.workload)) > wanted
+        workload = workload_of(snapshot, pod)
+        surplus = len(workload.replicas) > workload.wanted
         if not (surplus or any(other.is_detached for other in snapshot.pods_of(pod.workload))):
             kept.append(pod)
     return kept

@@ -9,13 +9,6 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from fleetpack.fleet.workloads import (
-    min_ready_seconds,
-    ordinal,
-    owner_of,
-    replicas,
-    wanted_replicas,
-)
 from fleetpack.model.history import Stranded
 from fleetpack.model.journal import Journal, TrackedMove
 from fleetpack.model.nodes import Node
@@ -23,6 +16,7 @@ from fleetpack.model.pods import Pod
 from fleetpack.model.resources import PODS
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
+from fleetpack.workloads.kinds import workload_named, workload_of
 
 _SECOND = timedelta(seconds=1)  # Kubernetes rounds its times down to this
 _LONGEST_PROBATION = timedelta(minutes=10)  # after this, the kubelet too forgets a restart
@@ -102,7 +96,7 @@ def begin(move: TrackedMove, pod: Pod, snapshot: Snapshot, now: datetime) -> Tra
         state="detaching" if move.plan.method == "surge" else "asked",
         since=now,
         owner=owner.uid if owner else "",
-        owner_unknown=not wanted_replicas(snapshot, pod.workload),
+        owner_unknown=not workload_of(snapshot, pod).stated_replicas,
         start_up_seconds=(pod.start_up_time or timedelta(0)).total_seconds(),
         youngest=tuple(p.metadata.uid for p in fellows if p.metadata.creation_timestamp == latest),
         youngest_created=latest,
@@ -161,10 +155,11 @@ def successors(move: TrackedMove, snapshot: Snapshot) -> list[Pod]:
     pods count. Once a new pod is Ready, the new pods without a node are taken for the scale-up.
     A StatefulSet's replacement is known by its name.
     """
+    by_name = workload_named(snapshot, move.plan.workload).keeps_pod_names
     new = [
         pod
         for pod in snapshot.pods_of(move.plan.workload)
-        if came_after(move, pod) and (pod.key == move.plan.pod or not _keeps_its_name(move))
+        if came_after(move, pod) and (pod.key == move.plan.pod or not by_name)
         if not (pod.terminating or pod.is_detached or pod.status.phase == "Failed")
     ]
     if known := [pod for pod in new if pod.metadata.uid in move.replacements]:
@@ -196,7 +191,8 @@ def proven_at(move: TrackedMove, snapshot: Snapshot, now: datetime) -> datetime 
         return None
     if not move.evicted and any(map(restarts, new)):
         return None
-    least = max(move.min_ready_seconds, min_ready_seconds(snapshot, move.plan.workload))
+    workload = workload_named(snapshot, move.plan.workload)
+    least = max(move.min_ready_seconds, workload.min_ready_seconds)
     times = [now]
     for pod in new:
         if least and not pod.finished and (since := _ready_since(pod)):
@@ -230,10 +226,6 @@ def scheduler_says(pod: Pod) -> str:
     return condition.message if condition and condition.status != "True" else ""
 
 
-def _keeps_its_name(move: TrackedMove) -> bool:
-    return move.plan.workload.split("/")[1] == "StatefulSet"
-
-
 def _with_replacement(move: TrackedMove, snapshot: Snapshot) -> TrackedMove:
     """Note where the replacement has landed, or that the workload wants none any more."""
     new = successors(move, snapshot)
@@ -247,14 +239,10 @@ def _with_replacement(move: TrackedMove, snapshot: Snapshot) -> TrackedMove:
 
 def _is_unwanted(move: TrackedMove, snapshot: Snapshot) -> bool:
     """Return whether no replacement is due. An unreadable owner has until the time-out."""
-    wanted = wanted_replicas(snapshot, move.plan.workload)
-    if wanted is None or move.owner_unknown:
+    workload = workload_named(snapshot, move.plan.workload)
+    if workload.stated_replicas is None or move.owner_unknown:
         return move.overdue
-    owner, number = owner_of(snapshot, move.plan.workload), ordinal(move.plan.pod)
-    if _keeps_its_name(move) and owner and number is not None:
-        return number - owner.spec.first_ordinal not in range(wanted)
-    others = [p for p in replicas(snapshot, move.plan.workload) if p.metadata.uid != move.plan.uid]
-    return len(others) >= wanted
+    return not workload.still_wants(move.plan.pod, move.plan.uid)
 
 
 def _was_evicted(move: TrackedMove, snapshot: Snapshot) -> bool:
