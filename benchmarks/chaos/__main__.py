@@ -1,4 +1,4 @@
-"""Faults of every kind while two runners pack a fleet, judged from an independent watch.
+"""Faults of every kind while fleetpack packs a fleet, judged from an independent watch.
 
     python -m benchmarks.chaos --seeds 1 2 3 --seconds 600
 
@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.chaos.trial import THIS_FLEETPACK, Trial, Verdict
+from benchmarks.chaos.world import DEFAULTS, MIXED
 from benchmarks.measure import print_header, print_row
 from fleetpack.sandbox.cluster import Sandbox
 
@@ -24,13 +25,18 @@ SCENES = {"missing-image": Trial.missing_image, "no-scheduler": Trial.no_schedul
 def try_seed(options: argparse.Namespace, folder: Path, seed: int) -> Verdict:
     with Sandbox() as sandbox:
         trial = Trial(sandbox, folder / f"seed-{seed}", options.fleetpack or THIS_FLEETPACK)
-        return SCENES[options.scene](trial) if options.scene else trial.chaos(seed, options.seconds)
+        if options.scene:
+            return SCENES[options.scene](trial)
+        setting = DEFAULTS if options.defaults else MIXED
+        return trial.chaos(seed, options.seconds, setting, single_passes=options.single_passes)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1])
     parser.add_argument("--seconds", type=float, default=600)
+    parser.add_argument("--defaults", action="store_true", help="move pods by the default options")
+    parser.add_argument("--single-passes", action="store_true", help="with gaps, as in a CronJob")
     parser.add_argument("--scene", choices=SCENES, help="one fault and three passes instead")
     parser.add_argument("--fleetpack", nargs=1, metavar="PROGRAM", help="judge another build")
     parser.add_argument("--keep", action="store_true", help="keep the logs of a clean run too")

@@ -8,6 +8,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, NamedTuple
 
 Json = dict[str, Any]
@@ -18,6 +19,7 @@ COMMIT_SECONDS = 15.0
 OURS = "fleetpack"
 DETACHED = "fleetpack.dev/detached"
 ANCHOR = "fleetpack.dev/anchor"
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 
 
 class Change(NamedTuple):
@@ -41,6 +43,7 @@ class Terms:
     pool: str = ""
     max_unavailable: int = 1
     never_down: bool = False
+    min_ready: float = 0
     budget_min_available: int | None = None
     budget_max_unavailable: int | None = None
 
@@ -56,6 +59,19 @@ class _Pod:
     evicted: bool = False
     asked_to_leave: bool = False
     detached_at: int | None = None
+    ready_when_detached: bool = False
+    ready_since: float = -math.inf
+    restarts: int = 0
+    last_proven: float = -math.inf
+
+    def has_proved_itself(self, time: float, min_ready: float) -> bool:
+        return self.ready and not self.restarts and time >= self.ready_since + min_ready
+
+
+class _Surge(NamedTuple):
+    revision: int
+    began: float
+    undone: float = math.inf
 
 
 @dataclass
@@ -66,6 +82,9 @@ class _Workload:
     sizes: list[tuple[float, int]] = field(default_factory=lambda: [(-math.inf, 0)])
     # The revisions of evictions whose replacement has no node yet.
     owed: list[int] = field(default_factory=list)
+    generation: int = 0
+    changed: float = -math.inf  # when someone last scaled or rolled it
+    surge: _Surge | None = None  # the latest
 
     def wanted(self, time: float) -> int:
         """The fewest replicas that it has asked for lately."""
@@ -130,6 +149,8 @@ class Judge:
         booked = Counter[str]()
         for row in rows:
             booked[row["node"]] += int(row["evictions_achieved"])
+            if row.get("reason") == "PodNotGone":  # every pod here stops within its grace period
+                self._find("grace", f"the drain of {row['node']} did not wait for a pod to stop")
             if row["result"] == "in-progress":
                 self._find("ledger", f"the drain of {row['node']} never ends")
         for node in sorted({*booked, *self.evictions}):
@@ -146,6 +167,9 @@ class Judge:
     def _on_owner(self, workload: _Workload, change: Change) -> None:
         is_going = change.deleted or "deletionTimestamp" in change.item["metadata"]
         size, before = 0 if is_going else change.item["spec"]["replicas"], workload.sizes[-1][1]
+        generation = change.item["metadata"].get("generation", 0)
+        if size != before or generation != workload.generation:
+            workload.generation, workload.changed = generation, change.time
         if size != before:
             workload.sizes.append((change.time, size))
             del workload.owed[: max(before - size, 0)]
@@ -159,23 +183,37 @@ class Judge:
         if not (pod.node or pod.leaving) and (node or leaving):
             _settle_one(workload.owed, pod.born)
         pod.node = node
-        if DETACHED not in metadata["labels"]:
-            pod.detached_at = None
-        elif not pod.detached_at:
-            pod.detached_at = change.revision
-            self.surges += 1
+        self._follow_surge(workload, pod, change)
         if is_evicted(item) and not pod.asked_to_leave:
             pod.asked_to_leave = True
             if pod.leaving:
                 self.needless_evictions[node] += 1
             else:
                 self._on_eviction(workload, pod, change)
+        if pod.has_proved_itself(change.time, workload.terms.min_ready):
+            pod.last_proven = change.time
         was_ready, pod.leaving = pod.ready, pod.leaving or leaving
-        pod.ready = conditions.get("Ready", {}).get("status") == "True" and not pod.leaving
+        readiness = conditions.get("Ready", {})
+        pod.ready = readiness.get("status") == "True" and not pod.leaving
+        if since := readiness.get("lastTransitionTime"):
+            pod.ready_since = datetime.fromisoformat(since).timestamp()
+        containers = item["status"].get("containerStatuses", ())
+        pod.restarts = sum(container["restartCount"] for container in containers)
         if was_ready and not pod.ready:
             pod.last_ready = change.time
             if leaving and pod.node not in self._removed_nodes:
                 self._check_surge_survives(workload, pod, change.time)
+                self._check_put_back(workload, pod, change.time)
+
+    def _follow_surge(self, workload: _Workload, pod: _Pod, change: Change) -> None:
+        if DETACHED not in change.item["metadata"]["labels"]:
+            if pod.detached_at and workload.surge:
+                workload.surge = workload.surge._replace(undone=change.time)
+            pod.detached_at = None
+        elif not pod.detached_at:
+            pod.detached_at, pod.ready_when_detached = change.revision, pod.ready
+            workload.surge = _Surge(change.revision, change.time)
+            self.surges += 1
 
     def _on_eviction(self, workload: _Workload, pod: _Pod, change: Change) -> None:
         pod.evicted = pod.leaving = True
@@ -193,14 +231,14 @@ class Judge:
         terms, wanted, left = workload.terms, workload.wanted(time), workload.serving(time)
         if pod.ready and wanted and len(left) < _budgeted(terms, wanted):
             yield "budget", f"{len(left)} are left under its PodDisruptionBudget"
+        if pod.ready and wanted > 1 and not left:
+            yield "downtime", "it was the last Ready pod"
         if pod.detached_at:
-            has_successor = any(other.born > pod.detached_at for other in left)
-            if pod.ready and len(left) < wanted and not has_successor:
-                yield "surge", "its replacement is not Ready"
+            yield from _faults_of_surge(workload, pod, time)
             return
         if pod.ready and wanted - len(left) > terms.max_unavailable:
             yield "outage", f"that makes {wanted - len(left)} replicas down"
-        if pod.ready and terms.never_down and wanted and not left:
+        if pod.ready and terms.never_down and wanted == 1 and not left:
             yield "downtime", "it was the only replica"
         for other in self._workloads.values():
             if other.owed:
@@ -216,8 +254,35 @@ class Judge:
         if (lost.detached_at or is_surging) and workload.wanted(time) and not others:
             self._find("surge", f"{lost.name} was deleted, and no pod is Ready; {workload}", time)
 
+    def _check_put_back(self, workload: _Workload, lost: _Pod, time: float) -> None:
+        """Blame us if a ReplicaSet deletes a Ready original just after it got a pod back."""
+        surge = workload.surge
+        if surge is None or not surge.undone <= time < surge.undone + NEWS_SECONDS:
+            return
+        if workload.changed > surge.began - NEWS_SECONDS:
+            return  # a rollout or a scale-down may have wanted that pod gone
+        kept = [pod for pod in workload.pods.values() if not pod.leaving]
+        if lost.born < surge.revision and any(pod.born > surge.revision for pod in kept):
+            self._find("put-back", f"{lost.name} went in place of a new pod; {workload}", time)
+        elif not any(pod is not lost for pod in workload.serving(time)):
+            self._find("downtime", f"{lost.name} was the last Ready pod; {workload}", time)
+
     def _find(self, rule: str, evidence: str, time: float = 0) -> None:
         self.violations.append(Violation(rule, evidence, time))
+
+
+def _faults_of_surge(workload: _Workload, pod: _Pod, time: float) -> Iterator[tuple[str, str]]:
+    """Judge the eviction of a detached pod."""
+    left, min_ready = workload.serving(time), workload.terms.min_ready
+    new = [other for other in left if other.born > (pod.detached_at or 0)]
+    if pod.ready and len(left) < workload.wanted(time) and not new:
+        yield "surge", "its replacement is not Ready"
+    proven = (
+        other.has_proved_itself(time, min_ready) or other.last_proven > time - NEWS_SECONDS
+        for other in new
+    )
+    if pod.ready_when_detached and new and not any(proven):
+        yield "min-ready", "its replacement has restarted, or has not been Ready for long enough"
 
 
 def is_evicted(item: Json) -> bool:
@@ -241,7 +306,7 @@ def _marks_on(item: Json) -> Iterator[str]:
     metadata = item["metadata"]
     taints = (taint["key"] for taint in item["spec"].get("taints", ()))
     for key in (*metadata.get("labels", ()), *metadata.get("annotations", ()), *taints):
-        if OURS in key and not key.startswith("sandbox."):
+        if key == DELETION_COST or (OURS in key and not key.startswith("sandbox.")):
             yield key
     if any(not owner.get("controller") for owner in metadata.get("ownerReferences", ())):
         yield "an owner that does not control it"

@@ -20,7 +20,13 @@ _DRAIN_WRITES = ("/nodes/", "/pods", "/fleetpack-history")
 
 
 class Runner:
-    def __init__(self, command: Sequence[str], proxy: Proxy, log: Path, seed: str) -> None:
+    """Once its process has ended, it waits for up to `longest_gap` seconds to start the next."""
+
+    def __init__(
+        self, command: Sequence[str], proxy: Proxy, log: Path, seed: str, longest_gap: float = 0
+    ) -> None:
+        self._longest_gap = longest_gap
+        self._next_start: float | None = 0.0  # None while a process runs
         self._command = [*command, f"--kubeconfig={proxy.kubeconfig}"]
         self._proxy, self._log = proxy, log
         self._random = random.Random(seed)
@@ -43,11 +49,18 @@ class Runner:
     def requests(self) -> int:
         return len(self._proxy.requests)
 
+    @property
+    def is_resting(self) -> bool:
+        return self._next_start is not None
+
     def keep_running(self) -> None:
         if time.monotonic() > self._spell_ends:
             [self._failing] = self._random.choices(list(WEATHER), list(WEATHER.values()))
             self._spell_ends = time.monotonic() + self._random.uniform(1, 4)
-        if self._process is None or self._process.poll() is not None:
+        if self._process and self._next_start is None and self._process.poll() is not None:
+            self._next_start = time.monotonic() + self._random.uniform(0, self._longest_gap)
+        if self._next_start is not None and time.monotonic() >= self._next_start:
+            self._next_start = None
             with self._log.open("ab") as log:
                 self._process = subprocess.Popen(self._command, stdout=log, stderr=log)
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.chaos.judge import Change, Judge, Terms, Violation, is_evicted
 from benchmarks.chaos.runners import Runner
-from benchmarks.chaos.world import World
+from benchmarks.chaos.world import MIXED, Setting, World
 from fleetpack.sandbox.api import Api
 from fleetpack.sandbox.cluster import Sandbox
 from fleetpack.sandbox.kubelet import IMAGE_MISSING
@@ -31,6 +31,7 @@ CLOSING_PASSES = 4
 CLOSING_PAUSE = 15  # a pod whose eviction had no answer is not put back for 45 s
 FEWEST_EVICTIONS = 5
 MOST_OVERTIME = 100
+LONGEST_GAP = 15
 SHARE = {"fraction": "0.2", "spec": {"nodeSelector": {POOL_LABEL: "a"}}}
 KINDS = ("Pod", "Deployment", "StatefulSet", "Node", "Lease")
 
@@ -101,21 +102,26 @@ class Trial:
         self, sandbox: Sandbox, folder: Path, fleetpack: Sequence[str] = THIS_FLEETPACK
     ) -> None:
         self._sandbox, self._folder, self._fleetpack = sandbox, folder, fleetpack
-        self._repo = GitRepo(folder)
+        self._repo, self._setting = GitRepo(folder), MIXED
         self._run("install", "--crds-only", check=True)
         self._record = Record(sandbox.api)
 
-    def chaos(self, seed: int, seconds: float) -> Verdict:
-        world = World(self._sandbox, self._repo, seed)
+    def chaos(
+        self, seed: int, seconds: float, setting: Setting = MIXED, *, single_passes: bool = False
+    ) -> Verdict:
+        """Two runners with `--watch`, or one that makes `single_passes` as a CronJob does."""
+        self._setting, world = setting, World(self._sandbox, self._repo, seed, setting)
         world.build()
+        watching = () if single_passes else ("--watch", "--poll-interval=1s")
+        gap = LONGEST_GAP if single_passes else 0
         with ExitStack() as stack:
             runners = []
-            for name in ("first", "second"):
-                watching = ("--watch", "--poll-interval=1s", "--lease-duration=8s")
-                command = [*self._fleetpack, *self._reconcile(name), *watching]
+            for name in ("first",) if single_passes else ("first", "second"):
+                options = [*self._reconcile(name), *watching, "--lease-duration=8s"]
                 proxy = stack.enter_context(Proxy(self._sandbox))
+                log = self._folder / f"{name}.log"
                 runners.append(
-                    Runner(command, proxy, self._folder / f"{name}.log", f"{seed}{name}")
+                    Runner([*self._fleetpack, *options], proxy, log, f"{seed}{name}", gap)
                 )
                 stack.callback(runners[-1].kill)
             _disturb(world, runners, seconds)
@@ -161,7 +167,14 @@ class Trial:
         return self._three_passes({f"on-{node}": Terms() for node in nodes}, "stopped schedulers")
 
     def _quiet_pool(self, size: int) -> list[str]:
-        self._repo.commit({"a.yaml": policy(options={"cooldown": "0s"}, requeueAfter="1s")})
+        self._repo.commit(
+            {
+                "a.yaml": policy(
+                    options={"cooldown": "0s", "downtime": "allow", "surge": "never"},
+                    requeueAfter="1s",
+                )
+            }
+        )
         self._sandbox.fleet.add_node("home", gpus=4, pool="a")
         self._sandbox.fleet.add_pod("resident", "home", gpus=2)
         self._sandbox.fleet.add_pod("sharer", "home", fraction="0.1")
@@ -207,7 +220,8 @@ class Trial:
 
     def _reconcile(self, runner: str) -> list[str]:
         cache = f"--cache-dir={self._folder / runner}"
-        patience = ["--drain-timeout=8s", "--pass-budget=12s"]
+        timeout, budget = self._setting.drain_timeout, self._setting.pass_budget
+        patience = [f"--drain-timeout={timeout}s", f"--pass-budget={budget}s"]
         return ["reconcile", f"--repo={self._repo.url}", cache, *patience, "--log-format=json"]
 
     def _run(self, *arguments: str, check: bool = False) -> int:
@@ -230,4 +244,6 @@ def _disturb(world: World, runners: list[Runner], seconds: float) -> None:
             deadline, seen = min(deadline, time.monotonic() + seconds), requests
             for part in (*runners, world):
                 part.step()
+        elif all(runner.is_resting for runner in runners):
+            world.step()
         time.sleep(STEP_SECONDS)

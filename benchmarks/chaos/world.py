@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import count
 
-from benchmarks.chaos.judge import Terms
+from benchmarks.chaos.judge import DETACHED, Terms
 from fleetpack.sandbox import kubelet
 from fleetpack.sandbox.cluster import Sandbox
 from fleetpack.sandbox.errors import ApiError
@@ -17,7 +17,14 @@ from tests.support.objects import POOL_LABEL, policy
 from tests.support.repos import GitRepo
 
 BATCH_STEPS = 120  # then it goes, packed or not
-AILMENTS = (kubelet.NEVER_READY, kubelet.IMAGE_MISSING, kubelet.CRASHING)
+AILMENTS = (
+    {kubelet.NEVER_READY: "true"},
+    {kubelet.IMAGE_MISSING: "true"},
+    {kubelet.CRASHING: "true"},
+    {kubelet.FLAPS_EVERY: "1.5"},
+    {kubelet.RESTARTS_EVERY: "1.5"},
+)
+PAUSE = {"kind": "ConfigMap", "metadata": {"name": "fleetpack-pause", "namespace": "fleetpack"}}
 
 
 @dataclass(frozen=True)
@@ -25,37 +32,73 @@ class Pool:
     name: str
     shape: dict
     options: dict[str, str]
-    max_unavailable: int = 1
-    never_down: bool = False
+
+    @property
+    def terms(self) -> Terms:
+        """What the docs promise under these options."""
+        return Terms(
+            pool=self.name,
+            max_unavailable=int(self.options.get("max-unavailable", 1)),
+            never_down=self.options.get("downtime") != "allow",
+            min_ready=float(self.options.get("min-ready", "30s").removesuffix("s")),
+        )
+
+
+@dataclass(frozen=True)
+class Setting:
+    """The pools of a run, and a pace that leaves their moves a chance to finish."""
+
+    pools: tuple[Pool, ...]
+    activity: float  # the chance that something happens to the fleet in a step
+    drain_timeout: int
+    pass_budget: int
 
 
 _ALWAYS = {"max-nodes": "100%", "cooldown": "0s"}
 _WHOLE = {"whole-gpu-nodes": "true"}
-POOLS = (
-    Pool("plain", {"fraction": "0.1"}, {}),
-    Pool(
-        "careful",
-        {"gpus": 1, "scheduler": "kai-scheduler"},
-        _WHOLE | {"steer": "true", "surge": "needed", "downtime": "never", "parallel": "3"},
-        never_down=True,
+_SHARE, _ON_KAI = {"fraction": "0.1"}, {"gpus": 1, "scheduler": "kai-scheduler"}
+_QUICK = {"min-ready": "2s"}
+_EVICTING = {"downtime": "allow", "surge": "never"}
+
+# These policies say only which nodes to drain, and how many at once. How pods move is the default.
+DEFAULTS = Setting(
+    (
+        Pool("shares", _SHARE, {}),
+        Pool("wide", _SHARE, {"parallel": "4"}),
+        Pool("kai", _ON_KAI, _WHOLE | {"parallel": "4"}),
+        Pool("whole", {"gpus": 1}, _WHOLE | {"parallel": "4"}),
     ),
-    Pool(
-        "whole",
-        {"gpus": 1},
-        _WHOLE | {"steer": "true", "parallel": "4", "max-unavailable": "2"},
-        max_unavailable=2,
+    activity=0.15,
+    drain_timeout=10,
+    pass_budget=60,
+)
+# Every way of moving, with a short `min-ready`, which gives many more moves in the same time.
+MIXED = Setting(
+    (
+        Pool("plain", _SHARE, _QUICK | _EVICTING | {"steer": "false", "strategy": "first-fit"}),
+        Pool("careful", _ON_KAI, _WHOLE | _QUICK | {"parallel": "3"}),
+        Pool(
+            "whole",
+            {"gpus": 1},
+            _WHOLE | _EVICTING | {"min-ready": "0s", "parallel": "4", "max-unavailable": "2"},
+        ),
+        Pool(
+            "surging",
+            {"gpus": 1, "scheduler": "most-allocated-scheduler"},
+            _WHOLE
+            | _QUICK
+            | {
+                "kube-scheduler-scoring": "most-allocated",
+                "close-empty-nodes": "true",
+                "steer": "false",
+                "surge": "always",
+                "parallel": "2",
+            },
+        ),
     ),
-    Pool(
-        "surging",
-        {"gpus": 1, "scheduler": "most-allocated-scheduler"},
-        _WHOLE
-        | {
-            "kube-scheduler-scoring": "most-allocated",
-            "close-empty-nodes": "true",
-            "surge": "always",
-            "parallel": "2",
-        },
-    ),
+    activity=1,
+    drain_timeout=8,
+    pass_budget=12,
 )
 
 
@@ -70,7 +113,8 @@ class Batch:
 
 
 class World:
-    def __init__(self, sandbox: Sandbox, repo: GitRepo, seed: int) -> None:
+    def __init__(self, sandbox: Sandbox, repo: GitRepo, seed: int, setting: Setting) -> None:
+        self._pools, self._activity = setting.pools, setting.activity
         self._sandbox, self._repo = sandbox, repo
         self._api, self._fleet = sandbox.api, sandbox.fleet
         self._random = random.Random(seed)
@@ -86,12 +130,13 @@ class World:
         self.diary: list[tuple[float, str]] = []
 
     def build(self) -> None:
-        self._repo.commit({f"{pool.name}.yaml": _policy(pool) for pool in POOLS})
-        for pool in POOLS:
+        self._repo.commit({f"{pool.name}.yaml": _policy(pool) for pool in self._pools})
+        for pool in self._pools:
             home = f"{pool.name}-home"
             self._fleet.add_node(home, gpus=64, pool=pool.name)
             self._fleet.add_pod(f"{pool.name}-resident", home, gpus=24)
-            if "steer" in pool.options:  # either scheduler would rather open this empty node
+            if "steer" not in pool.options and "gpus" in pool.shape:
+                # Without an anchor, either scheduler would rather open this empty node.
                 self._fleet.add_node(f"{pool.name}-decoy", gpus=2, pool=pool.name, cpu="64")
             self._add_batch(pool)
 
@@ -100,6 +145,8 @@ class World:
             heapq.heappop(self._cures)[2]()
 
     def step(self) -> None:
+        if self._random.random() >= self._activity:
+            return
         self._steps += 1
         weights = {
             self._renew: 20,
@@ -110,6 +157,7 @@ class World:
             self._stop_schedulers: 0.25,
             self._remove_emptied_node: 4,
             self._remove_any_node: 0.3,
+            self._pause_in_mid_surge: 0.8,
             self._withdraw_policy: 0.2,
             self._commit_nonsense: 0.1,
             self._commit_a_note: 0.3,
@@ -122,11 +170,11 @@ class World:
             heapq.heappop(self._cures)[2]()
 
     def add_work(self) -> None:
-        for pool in POOLS:
+        for pool in self._pools:
             self._add_batch(pool)
 
     def withdraw_all_policies(self) -> None:
-        gone = dict.fromkeys(f"{pool.name}.yaml" for pool in POOLS)
+        gone = dict.fromkeys(f"{pool.name}.yaml" for pool in self._pools)
         self._repo.commit(gone | {"other.yaml": policy("other", pool="none")})
 
     def _renew(self) -> None:
@@ -155,14 +203,15 @@ class World:
 
     def _add_workload(self, pool: Pool, places: list[str]) -> str:
         app, dice = f"app{next(self._serial)}", self._random
-        terms = Terms(pool.name, pool.max_unavailable, pool.never_down)
+        terms = pool.terms
         delays = {
             kubelet.READY_DELAY: dice.choice(["0", "0.3", "1.5"]),
-            kubelet.STOP_DELAY: dice.choice(["0", "0", "1"]),
+            kubelet.STOP_DELAY: dice.choice(["0", "0", "0", "1", "1", "14"]),
         }
         is_stateful = len(places) > 1 and dice.random() < 0.2
         add = self._fleet.add_stateful_set if is_stateful else self._fleet.add_deployment
-        spec = {"nodeSelector": {POOL_LABEL: pool.name}}
+        # Some pods take longer to stop than any drain's time-out.
+        spec = {"nodeSelector": {POOL_LABEL: pool.name}, "terminationGracePeriodSeconds": 600}
         add(app, places, annotations=delays, spec=spec, **pool.shape)
         if (roll := dice.random()) < 0.25:
             terms = replace(terms, budget_max_unavailable=1)
@@ -197,8 +246,8 @@ class World:
         app, ailment = self._any_app(), self._random.choice(AILMENTS)
         treat = self._sandbox.kubelet.treat_new_pods
         if self._trouble(app, (3, 25), lambda: treat({}, app=app)):
-            treat({ailment: "true"}, app=app)
-            self._note(f"new pods of {app} get {ailment}", "pods that never start")
+            treat(ailment, app=app)
+            self._note(f"new pods of {app} get {ailment}", "pods that flap or never start")
 
     def _afflict_a_pod(self) -> None:
         if not (pods := self._fleet.pods(self._any_app())):
@@ -219,6 +268,14 @@ class World:
             self._sandbox.stop_schedulers()
             self._note("stopped the schedulers", "stopped schedulers")
 
+    def _pause_in_mid_surge(self) -> None:
+        def resume() -> None:
+            self._api.delete("ConfigMap", "fleetpack-pause", "fleetpack")
+
+        if self._api.list("Pod", labels=DETACHED) and self._trouble("the pause", (2, 6), resume):
+            self._api.create(PAUSE)
+            self._note("paused", "pauses in mid-surge")
+
     def _remove_emptied_node(self) -> None:
         """As an autoscaler does, without waiting for the end of the drain."""
         emptied = [node for node in self._nodes() if not self._is_used(node)]
@@ -237,7 +294,7 @@ class World:
             self._note(f"deleted {node}", "deleted nodes")
 
     def _withdraw_policy(self) -> None:
-        pool = self._random.choice(POOLS)
+        pool = self._random.choice(self._pools)
         path = f"{pool.name}.yaml"
 
         def restore() -> None:

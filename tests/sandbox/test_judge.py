@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from datetime import UTC, datetime
 
 import pytest
 
@@ -33,9 +34,14 @@ class Story:
         metadata = {"name": name, "uid": name, "labels": labels}
         metadata |= {"deletionTimestamp": "now"} if state.get("leaving") else {}
         conditions = [{"type": "Ready", "status": str(state.get("ready", False))}]
+        if "since" in state:
+            since = datetime.fromtimestamp(state["since"], UTC)
+            conditions[0]["lastTransitionTime"] = since.isoformat()
         conditions += [EVICTED] if state.get("evicted") else []
+        containers = [{"restartCount": state.get("restarts", 0)}]
+        status = {"conditions": conditions, "containerStatuses": containers}
         spec = {"nodeName": state["node"]} if "node" in state else {}
-        item = {"metadata": metadata, "spec": spec, "status": {"conditions": conditions}}
+        item = {"metadata": metadata, "spec": spec, "status": status}
         return self._add("Pod", item, after)
 
     def evict(self, name, after=None):
@@ -95,6 +101,28 @@ def test_a_surge_must_keep_its_service_up():
     assert Story(web=1).evict("web-0").rules(never_down=True) == ["downtime"]
 
 
+def test_a_surges_replacement_must_have_stayed_ready_without_a_restart():
+    def surging(**state):
+        story = Story(web=1).pod("web-0", detached=True)
+        return story.pod("web-new", node="n", ready=True, since=story.time, **state)
+
+    assert surging().evict("web-0", after=40).rules(min_ready=30) == []
+    assert surging().evict("web-0", after=10).rules(min_ready=30) == ["min-ready"]
+    assert surging(restarts=1).evict("web-0", after=40).rules(min_ready=30) == ["min-ready"]
+
+
+def test_no_workload_may_lose_an_original_or_its_last_ready_pod_by_our_hand():
+    def put_back(replicas, ready=True):
+        story = Story(web=replicas).pod("web-0", detached=True).pod("web-new", node="n", ready=True)
+        return story.pod("web-0", ready=ready).pod("web-0", detached=False)
+
+    assert put_back(2).pod("web-new", leaving=True, after=0).rules() == []
+    assert put_back(2).pod("web-1", leaving=True, after=0).rules() == ["put-back"]
+    assert put_back(1, ready=False).pod("web-new", leaving=True, after=0).rules() == ["downtime"]
+    last = Story(web=2).pod("web-0", ready=False).evict("web-1")
+    assert last.rules(max_unavailable=2) == ["downtime"]
+
+
 def test_evictions_must_stop_soon_after_their_policy_has_left_git():
     story = Story(web=2).evict("web-0")
 
@@ -133,12 +161,13 @@ def test_every_mark_of_ours_is_a_leftover():
         ],
         [
             item(labels={"fleetpack.dev/anchor": "x"}),
+            item(annotations={"controller.kubernetes.io/pod-deletion-cost": "-003"}),
             item(ownerReferences=[{"controller": False}]),
             item(annotations={"sandbox.fleetpack.dev/stop-delay": "1"}),
         ],
     )
 
-    assert len(judge.violations) == 4
+    assert len(judge.violations) == 5
 
 
 def test_the_judge_imports_nothing_of_the_product(pytestconfig):

@@ -19,9 +19,21 @@ IMAGE_MISSING = "sandbox.fleetpack.dev/image-missing"
 """While this is `"true"`, a pod that has not started stays in `ImagePullBackOff`."""
 CRASHING = "sandbox.fleetpack.dev/crashing"
 """While this is `"true"`, the pod is in `CrashLoopBackOff`."""
+FLAPS_EVERY = "sandbox.fleetpack.dev/flaps-every"
+"""The pod is Ready for so many seconds, then unready for as long, and so on."""
+RESTARTS_EVERY = "sandbox.fleetpack.dev/restarts-every"
+"""The same, but each spell of being unready is a restart."""
 STOP_DELAY = "sandbox.fleetpack.dev/stop-delay"
 """Seconds from being deleted to being gone, whatever the grace period."""
-START_TROUBLES = (START_DELAY, READY_DELAY, NEVER_READY, IMAGE_MISSING, CRASHING)
+START_TROUBLES = (
+    START_DELAY,
+    READY_DELAY,
+    NEVER_READY,
+    IMAGE_MISSING,
+    CRASHING,
+    FLAPS_EVERY,
+    RESTARTS_EVERY,
+)
 
 
 class Stage(Enum):
@@ -109,6 +121,8 @@ class Kubelet(StandIn):
             return Stage.CRASHING
         if settings.get(NEVER_READY) == "true":
             return Stage.UNREADY
+        if not is_starting and self._spell(pod, FLAPS_EVERY, RESTARTS_EVERY) % 2:
+            return Stage.UNREADY
         if is_starting:
             return Stage.UNREADY if _seconds(settings, READY_DELAY) else Stage.READY
         is_warm = _reported_stage(pod) is Stage.READY or self._has_waited(pod, READY_DELAY)
@@ -130,12 +144,22 @@ class Kubelet(StandIn):
             self.enqueue(uid, min(clock.real_seconds(remaining), 3600))
         return remaining <= 0
 
+    def _spell(self, pod: Json, *annotations: str) -> int:
+        """Return how often a flapping pod has changed, and look at it again when it next does."""
+        settings, uid = self._settings(pod), pod["metadata"]["uid"]
+        period = max(_seconds(settings, annotation) for annotation in annotations)
+        if not period or pod["status"]["phase"] == "Pending":
+            return 0
+        spell, into = divmod(clock.monotonic() - self._since.get(uid, 0), period)
+        self.enqueue(uid, clock.real_seconds(period - into))
+        return int(spell)
+
     def _report(self, pod: Json, stage: Stage) -> None:
         metadata = pod["metadata"]
         patch = {
             # The version keeps us from overwriting a status that a test has just set.
             "metadata": {"resourceVersion": metadata["resourceVersion"]},
-            "status": status_at(stage, pod),
+            "status": status_at(stage, pod, restarts=(self._spell(pod, RESTARTS_EVERY) + 1) // 2),
         }
         self._api.patch(
             "Pod",
@@ -147,7 +171,7 @@ class Kubelet(StandIn):
         )
 
 
-def status_at(stage: Stage, pod: Json) -> Json:
+def status_at(stage: Stage, pod: Json, restarts: int = 0) -> Json:
     now = times.timestamp(times.now())
     ready = stage is Stage.READY
     readiness = {"status": "True"} if ready else {"status": "False", "reason": _NOT_READY}
@@ -162,7 +186,7 @@ def status_at(stage: Stage, pod: Json) -> Json:
     waiting = _WAITING_REASONS.get(stage)
     container = {
         "imageID": "",
-        "restartCount": 3 if stage is Stage.CRASHING else 0,
+        "restartCount": 3 if stage is Stage.CRASHING else restarts,
         "started": not waiting,
         "ready": ready,
         "state": {"waiting": {"reason": waiting}} if waiting else {"running": {"startedAt": now}},
