@@ -24,6 +24,7 @@ def used_by(*containers, init=()):
     [
         used_by(at("/mnt/models", read_only=True), init=[at("/mnt/models")]),
         used_by({"name": "c"}, init=[at("/work")]),
+        used_by(at("/mnt"), at("/mnt", name="modelcar")),
         used_by(at(HUB)),
         used_by(at("/home/user/.cache/huggingface/hub/")),
         used_by(at("/root/.cache")),

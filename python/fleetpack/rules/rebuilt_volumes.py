@@ -60,6 +60,9 @@ def is_rebuilt(pod: Pod, volume: Volume) -> bool:
         for mount in container.volume_mounts
         if mount.name == volume.name and not mount.read_only
     ]
+    # KServe's sidecar for a model in an image puts only a link to that image in the volume.
+    if any(container.name.startswith("modelcar") for container, _ in writes):
+        return True
     if not writes:
         return any(mount.name == volume.name for each in inits for mount in each.volume_mounts)
     return all(_is_cache(container, posixpath.normpath(path)) for container, path in writes)
