@@ -149,6 +149,9 @@ def test_a_saved_snapshot_holds_only_what_planning_reads(read):
     content = encode_snapshot(read(json.dumps(objects), SECRET))
     assert PASSWORD.encode() not in content
     again = read(content)
+    assert again.shows_probes
+    assert again.pods[0].spec.containers[0].readiness_probe
+    assert not read(content.replace(b',"probes":true', b"")).shows_probes
     assert again.pods[0].metadata.annotations == {"gpu-fraction": "0.5"}
     assert again.find(resources.DEPLOYMENTS, "web", "team").spec.replicas == 3
     assert again.objects(resources.POD_GROUPS)[0].spec == {"minMember": 2}

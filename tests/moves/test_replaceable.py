@@ -230,6 +230,22 @@ def test_a_pod_that_names_its_card_in_a_variable_stays():
     assert reasons(*scene, idle_gpu_nodes=True) == ["PinnedDevice"]
 
 
+def test_a_job_is_no_service_and_a_pod_that_stays_anyway_is_not_told_to_allow_downtime():
+    job = {"owner": "Job", "spec": {"containers": [{"name": "main"}]}}
+    assert reasons(pod("a", "source", 0.1, **job)) == ["RunningJob"]
+    assert reasons(pod("a", "source", 0.1, owner=None)) == ["OwnerlessPod"]
+    assert reasons(pod("a", "source", 0.1, **job | {"owner": "RayCluster"})) == ["MultiNode"]
+    given_up = pod("a", "source", 0.1, annotations=SAFE_TO_EVICT, **job)
+    (drain,) = default_plan(*stage(given_up)).drains
+    assert [move.causes_downtime for move in drain.moves] == [False]
+
+
+def test_a_snapshot_that_was_saved_without_probes_is_not_said_to_have_none():
+    result = default_plan(*stage(*web({})), state={"shows_probes": False})
+    assert result.drains
+    assert "saved without probes" in result.warnings[0]
+
+
 def test_a_cycle_of_owners_ends():
     assert reasons(A, deployment(metadata=owned_by("apps/v1", "Deployment", "web"))) == []
 

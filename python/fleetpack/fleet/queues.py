@@ -34,7 +34,7 @@ _ROUNDING = 1e-6
 
 
 class _Cap(NamedTuple):
-    """One bound of one queue."""
+    """One bound of one queue on one resource."""
 
     queue: str
     bound: str  # quota or limit
@@ -60,7 +60,10 @@ def is_kai_pod(pod: Pod) -> bool:
 
 
 def shard_of(snapshot: Snapshot, pod: Pod) -> str | None:
-    """The node pool that KAI sees for its pod. The default one, "", is the unlabelled nodes."""
+    """Return the node pool that KAI sees for the pod, or None if KAI doesn't schedule the pod.
+
+    The default pool, "", is the nodes without a pool's label.
+    """
     if not is_kai_pod(pod):
         return None
     group = _group_of(snapshot, pod)
@@ -70,13 +73,15 @@ def shard_of(snapshot: Snapshot, pod: Pod) -> str | None:
 
 
 class Queues:
+    """Answers questions about KAI's queues in one snapshot."""
+
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot, self._footprints = snapshot, Footprints()
         self._any = bool(snapshot.within(resources.QUEUES, ""))
         self._usage: dict[_Cap, float] = {}
 
     def holds_back(self, pod: Pod) -> bool:
-        """Whether a pending pod would stay so however much room there were."""
+        """Return whether its queue keeps a pod Pending, however much room the nodes have."""
         if not is_kai_pod(pod):
             return False
         if not self._any:
@@ -85,7 +90,7 @@ class Queues:
         return bool(self._flaw(self._queue_name(pod)) or (rival and rival.over))
 
     def refusal(self, pod: Pod, *, beside: bool) -> QueueRefusal | None:
-        """Why KAI might not admit a replacement, `beside` the running pod or in its place."""
+        """Say why KAI might not admit a replacement, `beside` the pod or in its place."""
         if not is_kai_pod(pod):
             return None
         if not self._any:
@@ -111,7 +116,7 @@ class Queues:
         return None
 
     def _flaw(self, name: str) -> QueueRefusal | None:
-        """KAI schedules only from a leaf, and drops a queue that has lost an ancestor."""
+        """Say why KAI schedules nothing from the queue: it is no leaf, or lacks an ancestor."""
         line = self._ancestry(name)
         above = line[-1].spec.parent_queue if line else name
         if above and not self._snapshot.find(resources.QUEUES, above):
@@ -137,7 +142,7 @@ class Queues:
         return list(found.values())
 
     def _caps(self, pod: Pod, name: str) -> Iterator[tuple[_Cap, float, float]]:
-        """Each bound that the pod counts towards there, with its size and the pod's part."""
+        """Yield each bound that the pod counts towards, with its size and the pod's part of it."""
         bounds = ("limit",) if _is_preemptible(self._snapshot, pod) else ("quota", "limit")
         asks: Mapping[str, float] | None = None
         for queue in self._ancestry(name):
@@ -175,7 +180,7 @@ class Queues:
 
     @cached_property
     def _summed(self) -> Mapping[_Cap, float]:
-        """From the pods, for a queue whose status nobody has written."""
+        """The use of each bound, added up from the pods, for queues that have no status."""
         used: dict[_Cap, float] = defaultdict(float)
         for pod in self._snapshot.pods:
             if is_kai_pod(pod) and pod.spec.node_name and not (pod.finished or pod.terminating):
@@ -185,7 +190,7 @@ class Queues:
 
     @cached_property
     def _rivals(self) -> Mapping[str, _Rival]:
-        """By the key of each waiting pod."""
+        """What each Pending pod, or its gang, asks of the queues, by the pod's key."""
         groups = defaultdict(list)
         for pod in sorted(self._snapshot.pods_on(""), key=lambda pod: pod.key):
             if is_kai_pod(pod) and not (pod.terminating or pod.spec.scheduling_gates):
@@ -218,7 +223,7 @@ class Queues:
 
     @cached_property
     def _refused(self) -> Mapping[str, str]:
-        """By queue, a pod that waits for its quota. It is all there is to go by without Queues."""
+        """For each queue, a pod that waits for quota: the only sign in a dump without Queues."""
         pods = sorted(filter(_was_refused, self._snapshot.pods_on("")), key=lambda pod: pod.key)
         return {self._queue_name(pod): pod.key for pod in pods if not pod.terminating}
 
@@ -233,7 +238,7 @@ def _was_refused(pod: Pod) -> bool:
 
 
 def _read(allocated: Mapping[str, str | int], resource: str) -> float:
-    """In the units of a queue's spec."""
+    """Return how much of the resource a queue's status shows, in the units of its spec."""
     sums = Counter[str]()
     for name, text in allocated.items():
         kind = "gpu" if name.endswith("/gpu") or name.startswith("gpu.") else name
@@ -250,13 +255,13 @@ def _group_of(snapshot: Snapshot, pod: Pod) -> Object | None:
 
 
 def _inherited(snapshot: Snapshot, pod: Pod, label: str) -> str | None:
-    """KAI's pod-grouper looks at the owner first."""
+    """Return the label's value as KAI's pod-grouper finds it: the owner's, or else the pod's."""
     owner = workload_of(snapshot, pod).owner
     return (owner.metadata.labels.get(label) if owner else None) or pod.metadata.labels.get(label)
 
 
 def _next_label(snapshot: Snapshot, pod: Pod, label: str) -> str | None:
-    """A Deployment's replacement gets a new PodGroup, from the owner's present labels."""
+    """Return the label that a Deployment's next pod gets in its new PodGroup, if any."""
     workload = workload_of(snapshot, pod)
     owner = workload.owner if pod.spec.node_name and isinstance(workload, Deployment) else None
     return owner.metadata.labels.get(label) if owner else None
@@ -267,7 +272,7 @@ def _parent(queue: Queue) -> set[str]:
 
 
 def _is_preemptible(snapshot: Snapshot, pod: Pod) -> bool:
-    """A priority class whose value we can't tell counts as not preemptible."""
+    """Return whether KAI may preempt the pod. An unknown priority class counts as no."""
     group = _group_of(snapshot, pod)
     spec = group.spec if group else {}
     stated = spec.get("preemptibility") or _inherited(snapshot, pod, _PREEMPTIBILITY_LABEL)

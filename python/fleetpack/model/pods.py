@@ -10,7 +10,6 @@ from fleetpack.model.names import (
     ANCHOR_LABEL,
     DETACHED_LABEL,
     DETACHED_LABELS,
-    DETACHED_ROLLOUT_LABEL,
     REVISION_LABEL,
     ROLLOUT_REVISION_LABEL,
 )
@@ -23,6 +22,7 @@ BUILT_IN_OWNERS = frozenset({"ReplicaSet", "StatefulSet", "Job", "ReplicationCon
 _NO_AGENTS = BUILT_IN_OWNERS | {"RayCluster", "CloneSet", "PodClique"}  # whatever they tolerate
 # The kind of owner above a ReplicaSet, by the label in which that kind writes a pod's revision.
 _KIND_ABOVE = {REVISION_LABEL: "Deployment", ROLLOUT_REVISION_LABEL: "Rollout"}
+_ANY_DETACHED_LABEL = frozenset(DETACHED_LABELS.values())
 
 
 class EmptyDir(Wire):
@@ -186,17 +186,17 @@ class Pod(Wire):
     @property
     def is_detached(self) -> bool:
         """Whether a surge has taken it out of its ReplicaSet, to serve until it is replaced."""
-        labels = self.metadata.labels
-        labelled = DETACHED_LABEL in labels or DETACHED_ROLLOUT_LABEL in labels
+        labelled = not _ANY_DETACHED_LABEL.isdisjoint(self.metadata.labels)
         return labelled and self.metadata.controller is None
 
     @property
     def surge_labels(self) -> tuple[str, str]:
         """The label that holds the pod's revision, and the label that holds it during a surge."""
         labels = self.metadata.labels
-        of_rollout = ROLLOUT_REVISION_LABEL in labels or DETACHED_ROLLOUT_LABEL in labels
-        revision_label = ROLLOUT_REVISION_LABEL if of_rollout else REVISION_LABEL
-        return revision_label, DETACHED_LABELS[revision_label]
+        for attached, detached in DETACHED_LABELS.items():
+            if attached in labels or detached in labels:
+                return attached, detached
+        return REVISION_LABEL, DETACHED_LABEL
 
     @property
     def was_evicted(self) -> bool:

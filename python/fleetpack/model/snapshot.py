@@ -80,6 +80,7 @@ class Snapshot:
     pause: Pause | None = None
     inventory: Inventory | None = None
     own_node: str | None = None  # where fleetpack itself runs
+    shows_probes: bool = True  # False for a saved snapshot from which probes were left out
     forbidden: tuple[str, ...] = ()  # by `Resource.full_name`: what the cluster refused to list
     # By uid, for the pods that a drain has looked up: whether they left by the Eviction API.
     departures: Mapping[str, bool] = field(default_factory=dict)

@@ -38,9 +38,8 @@ from fleetpack.rules.volumes import volume_blockers
 from fleetpack.rules.work import work_blockers
 from fleetpack.support import clock
 from fleetpack.support.times import timestamp
-from fleetpack.workloads.base import Workload, comes_back
+from fleetpack.workloads.base import Workload, comes_back, runs_to_completion
 from fleetpack.workloads.chain import Siblings
-from fleetpack.workloads.job import runs_to_completion
 from fleetpack.workloads.kinds import workload_named
 from fleetpack.workloads.unasked_gpus import named_card
 
@@ -156,7 +155,8 @@ class Inspector:
                 found.blockers += _static_blockers(pod)
                 continue
             found.pod_infos.append(info)
-            found.blockers += work_blockers(pod, workload, rules)
+            lost_work = list(work_blockers(pod, workload, rules))
+            found.blockers += lost_work
             if protects_pods:
                 found.blockers += _toleration_blockers(pod)
                 found.blockers += _named_card_blockers(pod)
@@ -166,7 +166,9 @@ class Inspector:
                 self._judge_detached(found, pod, methods)
             else:
                 planned, out = methods.get(pod.metadata.uid), moving.get(workload.key, 0)
-                self._judge_move(found, pod, workload, rules, planned, out)
+                # Nobody should be told to allow downtime for a pod that would stay even then.
+                allowed = bool(lost_work) or workload_allows_downtime(workload, pod, rules)
+                self._judge_move(found, pod, workload, rules, planned, out, allowed=allowed)
         found.blockers += self._waits(occupancy.node.name, found.pods, rules)
         if rules.waived:
             found.blockers = [b for b in found.blockers if b.cause not in rules.waived]
@@ -199,9 +201,14 @@ class Inspector:
         rules: PoolRules,
         planned: Method | None,
         moving: int,
+        *,
+        allowed: bool,
     ) -> None:
-        """Choose how the pod moves, and add whatever keeps it from being replaced in that way."""
-        allowed, blockers = workload_allows_downtime(workload, pod, rules), found.blockers
+        """Choose how the pod moves, and add whatever keeps it from being replaced in that way.
+
+        `allowed` says whether the pod's downtime is accepted.
+        """
+        blockers = found.blockers
         choice = self._methods.choose(
             pod, workload, self._covering(pod), rules, downtime_allowed=allowed, planned=planned
         )

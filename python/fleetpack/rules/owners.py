@@ -32,7 +32,8 @@ def missing_evidence(pod: Pod, workload: Workload, siblings: Siblings) -> Iterat
     elif found := siblings.under_unknown_owner(workload, pod):
         what = f"shares {found[0]} with {listed(found[1], 3)}, and they may be parts of one model"
         yield doubt(Reason.UNKNOWN_OWNER, what, "an unknown owner of several GPU workloads")
-    if not proves_readiness(pod, workload) and (uses_gpu(pod) or uses_gpu_unasked(pod)):
+    unproven = workload.snapshot.shows_probes and not proves_readiness(pod, workload)
+    if unproven and (uses_gpu(pod) or uses_gpu_unasked(pod)):
         what = "has a GPU and no readiness probe, so a replacement would look Ready too soon"
         yield doubt(Reason.NO_PROBE, what, "a GPU pod without a probe", "add a probe, or ")
 

@@ -49,10 +49,10 @@ class MethodChooser:
         planned: Method | None,
     ) -> Choice:
         """Return how the pod moves. A `planned` method is only judged, and never changed."""
-        alone, spare = workload.stands_alone(pod), needs_spare(budgets, workload.wanted)
-        protected = alone and not downtime_allowed
+        only, spare = workload.is_only_replica(pod), needs_spare(budgets, workload.wanted)
+        protected = only and not downtime_allowed
         wants = rules.surge == "always" or (
-            rules.surge == "needed" and (alone or spare or workload.rolls_out_at_full_strength)
+            rules.surge == "needed" and (only or spare or workload.rolls_out_at_full_strength)
         )
         hindrance = None
         if wants or spare or protected or planned == "surge":

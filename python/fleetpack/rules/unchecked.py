@@ -57,6 +57,8 @@ def unchecked(snapshot: Snapshot, pods: Sequence[Pod], rules: PoolRules) -> Iter
         yield refused.message
     if refused or not pods:
         return
+    if not snapshot.shows_probes and rules.downtime == "never":
+        yield "the snapshot was saved without probes, so they went unchecked; take it again"
     surges = rules.surge != "never"
 
     def matters(kind: Resource) -> bool:

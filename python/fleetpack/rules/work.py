@@ -13,8 +13,7 @@ from fleetpack.model.rules import PoolRules
 from fleetpack.rules.gangs import gang_of
 from fleetpack.rules.opt_outs import SAFE_TO_EVICT, marked_safe
 from fleetpack.rules.rule_sets import rule_set
-from fleetpack.workloads.base import Workload
-from fleetpack.workloads.job import runs_to_completion
+from fleetpack.workloads.base import Workload, runs_to_completion
 from fleetpack.workloads.multi_node import is_ray_pod, spans_nodes
 from fleetpack.workloads.notebooks import is_notebook
 

@@ -48,6 +48,7 @@ class _Block(Record, frozen=True, kw_only=True):
     pause: Pause | None = None
     inventory: Inventory | None = None
     own_node: str | None = None
+    probes: bool = False  # whether the pods' probes were saved
 
 
 class _Header(Struct, rename="camel", gc=False):
@@ -86,6 +87,7 @@ def read_snapshots(paths: Iterable[str | Path], *, for_planning: bool = True) ->
         pause=block.pause,
         inventory=block.inventory,
         own_node=block.own_node,
+        shows_probes=reader.block is None or block.probes,
     )
 
 
@@ -262,6 +264,7 @@ def encode_snapshot(snapshot: Snapshot) -> bytes:
         pause=snapshot.pause,
         inventory=snapshot.inventory,
         own_node=snapshot.own_node,
+        probes=snapshot.shows_probes,
     )
     output, separator = io.BytesIO(), b"\n"
     output.write(b'{"apiVersion":"v1","kind":"List",\n"fleetpack":')

@@ -33,6 +33,14 @@ def comes_back(pod: Pod) -> bool:
     return pod.metadata.controller is not None and not pod.is_static
 
 
+def runs_to_completion(pod: Pod) -> bool:
+    """Return whether the pod is a job: a Job's, a workflow's step or a training operator's."""
+    owner = pod.metadata.controller
+    if owner is None or owner.kind == "RayCluster":  # its pods may serve, yet never restart
+        return False
+    return pod.spec.restart_policy != "Always" or owner.kind == "Job"
+
+
 def is_serving(pod: Pod) -> bool:
     """Return whether the pod is Ready, or Running in a dump whose conditions were trimmed."""
     return pod.ready or (pod.status.phase == "Running" and not pod.status.conditions)
@@ -65,7 +73,9 @@ class Workload:
         """
         pod = next(iter(self.snapshot.pods_of(self.key)), None) if self.resource else None
         controller = pod.metadata.controller if pod else None
-        return controller is None or controller.api_version.startswith("apps/")
+        if controller is None or self.resource is None:
+            return True
+        return controller.api_version.rpartition("/")[0] in ("apps", self.resource.group)
 
     @cached_property
     def owner(self) -> Owner | None:
@@ -114,16 +124,17 @@ class Workload:
     def _guess_wanted(self) -> int:
         return len(self.replicas)
 
-    def stands_alone(self, pod: Pod) -> bool:
+    def _stands_alone(self, pod: Pod) -> bool:
         """Return whether no other pod is meant to do this pod's work."""
         return self.wanted <= 1
 
     def is_only_replica(self, pod: Pod) -> bool:
         """Return whether evicting the pod takes its service down until a replacement is Ready.
 
-        The plan's count of services that go down and the ledger's both come from here.
+        The rule against downtime, the plan's count of services that go down and the ledger's
+        count all come from here. A job, or a pod that nothing replaces, is no service.
         """
-        return comes_back(pod) and self.stands_alone(pod)
+        return comes_back(pod) and not runs_to_completion(pod) and self._stands_alone(pod)
 
     def still_wants(self, pod_key: str, uid: str) -> bool:
         """Return whether the owner means to replace that pod, which a drain has taken away."""

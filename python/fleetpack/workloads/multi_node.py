@@ -39,7 +39,7 @@ def spans_nodes(pod: Pod, workload: Workload) -> bool:
 
 
 def _joins_other_nodes(container: Container) -> bool:
-    """The only flags that a container keeps are those that join other nodes."""
+    """Return whether a flag or a variable says so. `Container` keeps no other flags."""
     return any(word.startswith("--") for word in container.args) or any(
         each.name in NODE_COUNT_VARIABLES and each.value != "1" for each in container.env
     )
@@ -50,7 +50,7 @@ def _is_kaitos(workload: Workload) -> bool:
 
 
 def _is_split_by_kserve(pod: Pod, workload: Workload) -> bool:
-    """KServe runs a head and its workers as two Deployments. A transformer is no part of them."""
+    """Return whether the pod is the head or a worker of a KServe model that has workers."""
     labels = pod.metadata.labels
     if _KSERVE_MODEL not in labels or labels.get("component") in ("transformer", "explainer"):
         return False

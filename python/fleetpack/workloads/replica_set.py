@@ -10,7 +10,7 @@ class ReplicaSet(Workload):
     resource = resources.REPLICA_SETS
 
     def _is_rolling_out(self) -> bool:
-        """Another controller may run a ReplicaSet for each revision, as a Deployment does."""
+        """Return whether its own controller runs a second ReplicaSet, for another revision."""
         parent = self.metadata.controller if self.metadata else None
         return parent is not None and any(
             other is not self.owner and other.spec.replicas and other.metadata.controller == parent

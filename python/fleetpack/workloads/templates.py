@@ -80,7 +80,7 @@ def _containers(template: PodSpec, pod: Pod, made_it: bool) -> Iterator[str]:
 
 
 def _pod_level(template: PodSpec, pod: Pod) -> Iterator[str]:
-    """A pod's own requests can be resized in place, like those of its containers."""
+    """Yield each pod-level request that an in-place resize has left below the template's."""
     has = _requests(pod.spec.resources)
     for name, text in _requests(template.resources).items():
         if _is_more(name, text, has.get(name, "0")):
@@ -99,7 +99,7 @@ def _is_more(name: str, wanted: str, held: str) -> bool:
 
 
 def _is_another_image(wanted: str, held: str) -> bool:
-    """Webhooks send pulls to a mirror, and pin a tag to its digest."""
+    """Return whether the names or tags differ. A webhook may change the registry and the digest."""
     names = [image.partition("@")[0].rpartition("/")[2].partition(":") for image in (wanted, held)]
     return any(ours and theirs and ours != theirs for ours, theirs in zip(*names, strict=True))
 
@@ -122,7 +122,10 @@ def _placement(template: PodSpec, pod: PodSpec) -> Iterator[str]:
 
 
 def _is_stricter(wanted: Affinity, held: Affinity) -> bool:
-    """The API server rewrites terms that have matchLabelKeys, so pod terms go by their topology."""
+    """Return whether the template requires an affinity that the pod doesn't.
+
+    The API server rewrites terms that have matchLabelKeys, so pod terms are compared by topology.
+    """
     for ours, theirs in (
         (wanted.pod_affinity, held.pod_affinity),
         (wanted.pod_anti_affinity, held.pod_anti_affinity),

@@ -36,7 +36,7 @@ class UnknownController(Workload):
     def is_known(self) -> bool:
         return False
 
-    def stands_alone(self, pod: Pod) -> bool:
+    def _stands_alone(self, pod: Pod) -> bool:
         return self._roles[_role_of(pod)] <= 1
 
     def may_lead(self, pod: Pod) -> bool:
