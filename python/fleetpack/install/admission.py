@@ -14,14 +14,14 @@ from fleetpack.model.names import (
     ANCHOR_LABEL,
     DELETE_FIRST,
     DELETION_COST,
-    DETACHED_LABEL,
+    DETACHED_LABELS,
     PLACEHOLDER_LABEL,
-    REVISION_LABEL,
 )
 from fleetpack.support.fields import Json
 
 _API_VERSION = "admissionregistration.k8s.io/v1"
-_MOVABLE = json.dumps([REVISION_LABEL, DETACHED_LABEL])
+# For each label that a surge moves, the pair of labels that it is moved between.
+_MOVABLE = json.dumps({label: pair for pair in DETACHED_LABELS.items() for label in pair})
 
 
 def _none_of(parent: str, *fields: str) -> str:
@@ -95,9 +95,9 @@ _CHANGES_RULES = {
         "variables.labels == variables.oldLabels && variables.owners == variables.oldOwners"
         " || authorizer.group('').resource('pods').check('delete').allowed()"
     ),
-    f"fleetpack may only move a value between the labels {REVISION_LABEL} and {DETACHED_LABEL}": (
+    "fleetpack may only move a value between a pod's revision label and its detached label": (
         "size(variables.labels) == size(variables.oldLabels)"
-        f" && variables.labels.all(key, (key in {_MOVABLE} ? {_MOVABLE} : [key]).exists(old,"
+        f" && variables.labels.all(key, (key in {_MOVABLE} ? {_MOVABLE}[key] : [key]).exists(old,"
         " old in variables.oldLabels && variables.oldLabels[old] == variables.labels[key]))"
         f" && variables.oldLabels.all(key, key in {_MOVABLE} || key in variables.labels)"
     ),

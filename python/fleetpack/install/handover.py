@@ -15,7 +15,7 @@ from fleetpack.drains.marks import PHASE_LABEL, Marks
 from fleetpack.drains.settings import DrainSettings
 from fleetpack.install.installation import Installation
 from fleetpack.model.history import History
-from fleetpack.model.names import ANCHOR_LABEL, DETACHED_LABEL
+from fleetpack.model.names import ANCHOR_LABEL, DETACHED_LABELS
 from fleetpack.model.nodes import Node
 from fleetpack.model.pods import Pod
 from fleetpack.model.reasons import Reason
@@ -85,9 +85,10 @@ def _draining(cluster: Cluster, namespace: str) -> list[str]:
 
 
 def _leftovers(cluster: Cluster, namespace: str) -> dict[str, Pod]:
+    lists = [(namespace, ANCHOR_LABEL), *(("", label) for label in DETACHED_LABELS.values())]
     return {
         pod.key: pod
-        for scope, label in ((namespace, ANCHOR_LABEL), ("", DETACHED_LABEL))
+        for scope, label in lists
         for pod in cluster.list(Target(PODS, namespace=scope), Pod, labelSelector=label).items
         if not pod.terminating
     }
