@@ -8,9 +8,7 @@ from fractions import Fraction
 
 import pytest
 
-from fleetpack.fleet.fleet import Fleet
 from fleetpack.model.rules import Limit
-from fleetpack.planning.moves.pack import Packing
 from fleetpack.planning.moves.planner import consolidate
 from tests.moves.fleet_room import FleetRoom
 from tests.moves.random_scenes import random_node, random_pod, zonal_volumes
@@ -161,13 +159,13 @@ def test_ctrl_c_stops_a_search_that_would_run_for_hours():
     for index in range(240):
         share, cpu = rng.randint(20, 70) / 100, str(rng.randint(1, 15))
         scene.append(pod(f"p{index}", f"n{index // 2}", share, card=index % 2, cpu=cpu))
-    packing = Packing(Fleet(snapshot(*scene)), [rules(strategy="optimal")], {})
+    state = snapshot(*scene)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(0.5, signal.raise_signal, [signal.SIGINT])
     timer.start()
     try:
         with pytest.raises(KeyboardInterrupt):
-            packing.solve(effort=1e6)
+            consolidate([rules(strategy="optimal")], state, effort=1e6)
     finally:
         timer.cancel()
         signal.signal(signal.SIGINT, previous)

@@ -79,7 +79,7 @@ class Reason(StrEnum):
     MAX_NODES = "MaxNodes"
     EVICTION_LIMIT = "EvictionLimit"
     OUT_OF_ORDER = "OutOfOrder"
-    HELD = "Held"
+    POLICY_WAITS = "Held"
     # What a policy's plan comes to.
     CONSOLIDATING = "Consolidating"
     NO_MATCHING_NODE = "NoMatchingNodeSelector"

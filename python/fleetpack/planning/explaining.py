@@ -8,8 +8,8 @@ from fleetpack.model.plan import Explanation, Verdict
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.planning.moves.candidates import kept_node
-from fleetpack.planning.planner import holds_of, plan_pass
+from fleetpack.planning.moves.stays import kept_node
+from fleetpack.planning.planner import blocker_groups, plan_pass
 from fleetpack.planning.settings import PlanSettings
 from fleetpack.planning.steps import desired_in
 from fleetpack.rules.inspection import inspect_drain
@@ -36,7 +36,9 @@ def explain_node(
         verdicts=tuple(verdict for _, verdict in found),
         policies=len(consolidations),
         warnings=tuple(dict.fromkeys(text for entry, _ in found for text in entry.warnings)),
-        holds=tuple(h for h in holds_of(planned, snapshot) if node in h.nodes) if held else (),
+        holds=tuple(h for h in blocker_groups(planned, snapshot) if node in h.nodes)
+        if held
+        else (),
     )
 
 

@@ -62,10 +62,10 @@ def make_plan(
 ) -> Plan:
     """A plan for people to read, so it also says what lifting each blocker would free."""
     planned = plan_pass(desired, snapshot, settings, hosts)
-    return structs.replace(planned.plan, holds=holds_of(planned, snapshot))
+    return structs.replace(planned.plan, holds=blocker_groups(planned, snapshot))
 
 
-def holds_of(planned: PassPlan, snapshot: Snapshot) -> tuple[BlockerGroup, ...]:
+def blocker_groups(planned: PassPlan, snapshot: Snapshot) -> tuple[BlockerGroup, ...]:
     pools = list(planned.rules.values())
     return tuple(rank_blockers(planned.plan.consolidations, pools, snapshot, prices=planned.prices))
 

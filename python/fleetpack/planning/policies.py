@@ -10,16 +10,16 @@ from decimal import Decimal
 from itertools import combinations
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
+from fleetpack.fleet.fleet import Fleet
 from fleetpack.kinds.base import StatusInputs
-from fleetpack.model.consolidations import Consolidation, Drain
+from fleetpack.model.consolidations import Consolidation, Obstacle
 from fleetpack.model.history import Stranded
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.planning.moves.evacuations import what_stays
-from fleetpack.planning.moves.planner import consolidate
+from fleetpack.planning.moves.explain import Explainer
+from fleetpack.planning.moves.groups import PassLimits
+from fleetpack.planning.moves.planner import decide
 from fleetpack.planning.settings import PlanSettings
 from fleetpack.planning.steps import Step
 from fleetpack.planning.vendors import unclaimed
@@ -47,11 +47,20 @@ class Wait(NamedTuple):
 
 @dataclass(frozen=True)
 class PlannedMoves:
+    """Each policy's plan for a pass, and the decisions behind it, which a replan can use again."""
+
     consolidations: tuple[Consolidation, ...]
     may_evict: frozenset[str]  # the policies that are in force, and ours to act on
     rested: frozenset[str]  # those that kept their last finding
-    rehearsed: frozenset[str]  # those that could start drains when `packing` was made
-    packing: Sequence[Consolidation]  # before any policy was held back
+    rehearsed: frozenset[str]  # those that could start drains when the moves were decided
+    decided: Mapping[str, Explainer]  # by policy; empty if every policy rested
+    waits: Mapping[str, Wait]  # by policy, why it starts nothing
+
+    def until_next_run(self, policy: str, due: datetime) -> Consolidation:
+        """Return what a policy says between this run and the next one on its timer."""
+        (plan,) = (plan for plan in self.consolidations if plan.policy == policy)
+        starts = plan.drains or plan.rooms
+        return _explain(self.decided[policy], policy, _waiting(due)) if starts else plan
 
 
 def plan_moves(
@@ -61,7 +70,10 @@ def plan_moves(
     settings: PlanSettings,
     earlier: PlannedMoves | None = None,
 ) -> PlannedMoves:
-    """`earlier` saves packing again, where it was made for the same nodes and pods."""
+    """Return the plan of each policy, with drains only for the policies that may start some now.
+
+    `earlier` saves packing again. The caller passes it only for the same nodes and pods.
+    """
     snapshot, policies = inputs.snapshot, [rules.policy for rules, _ in pools]
     barred = {
         r.policy: why for r, step in pools if (why := _disqualification(step, inputs, settings))
@@ -74,37 +86,38 @@ def plan_moves(
     }
     may_evict = frozenset(policies).difference(barred)
     acting = [rules for rules, _ in pools if rules.policy in may_evict]
-    holds = barred | (_waits(acting, snapshot, settings) if settings.timing else {})
-    free = may_evict.difference(holds, rested)
+    waits = barred | (_waits(acting, snapshot, settings) if settings.timing else {})
+    free = may_evict.difference(waits, rested)
+    decided: Mapping[str, Explainer] = {}
+    explained: dict[str, Consolidation] = {}
     if earlier and _still_stands(earlier, policies, may_evict, free):
-        packing, free = earlier.packing, earlier.rehearsed
-    elif len(rested) == len(policies):
-        packing = list(rested.values())
-    else:
-        packing = consolidate(
-            [rules for rules, _ in pools],
-            snapshot,
-            prices=prices,
-            effort=settings.effort,
-            barred=barred,
-            held=may_evict - free,
-            max_evictions=settings.max_evictions,
-        )
-    plans = (rested.get(plan.policy) or _held(plan, holds.get(plan.policy)) for plan in packing)
-    return PlannedMoves(tuple(plans), may_evict, frozenset(rested), free, packing)
-
-
-def until_next_run(consolidation: Consolidation, due: datetime) -> Consolidation:
-    """What a policy says between two runs on its timer."""
-    starts = consolidation.drains or consolidation.rooms
-    return _held(consolidation, _waiting(due)) if starts else consolidation
+        decided, free = earlier.decided, earlier.rehearsed
+        for plan in earlier.consolidations:
+            is_same = earlier.waits.get(plan.policy) == waits.get(plan.policy)
+            if is_same and plan.policy not in earlier.rested:
+                explained[plan.policy] = plan
+    elif len(rested) < len(policies):
+        limits = PassLimits(may_evict - free, settings.max_evictions)
+        everyone, effort = [rules for rules, _ in pools], settings.effort
+        decided = decide(Fleet(snapshot), everyone, prices, effort, barred=barred, limits=limits)
+    explained |= rested
+    plans = tuple(explained.get(p) or _explain(decided[p], p, waits.get(p)) for p in policies)
+    return PlannedMoves(plans, may_evict, frozenset(rested), free, decided, waits)
 
 
 def _still_stands(
     earlier: PlannedMoves, policies: list[str], may_evict: frozenset[str], free: frozenset[str]
 ) -> bool:
-    same = [plan.policy for plan in earlier.packing] == policies
-    return same and earlier.may_evict == may_evict and free <= earlier.rehearsed
+    """Return whether earlier decisions cover the same policies, and all that are `free` to act."""
+    same = list(earlier.decided) == policies and earlier.may_evict == may_evict
+    return same and free <= earlier.rehearsed
+
+
+def _explain(explainer: Explainer, policy: str, wait: Wait | None) -> Consolidation:
+    """Return a policy's plan. A wait is mentioned only where it matters, so statuses stay calm."""
+    if wait and (explainer.has_moves(policy) or wait.reason in _SAID_WITHOUT_A_PLAN):
+        return explainer.explain(policy, Obstacle(wait.reason, wait.message))
+    return explainer.explain(policy)
 
 
 def _disqualification(step: Step, inputs: StatusInputs, settings: PlanSettings) -> Wait | None:
@@ -168,35 +181,6 @@ def _own_waits(rules: PoolRules, snapshot: Snapshot, settings: PlanSettings) -> 
 
 def _waiting(due: datetime) -> Wait:
     return Wait(Reason.WAITING, f"The next drain may start at {timestamp(due)} (requeueAfter).")
-
-
-def _held(plan: Consolidation, why: Wait | None) -> Consolidation:
-    whole_plan = plan.drains + plan.later
-    due = plan.rooms or any(pod.reason == Reason.HELD for pod in plan.waiting)
-    if why is None or not (whole_plan or due or why.reason in _SAID_WITHOUT_A_PLAN):
-        return plan
-    held = (
-        replace(pod, reason=why.reason.value, message=why.message)
-        if pod.reason == Reason.HELD
-        else pod
-        for pod in plan.waiting
-    )
-    incomplete = what_stays(plan.kept)
-    return replace(
-        plan,
-        reason=why.reason.value,
-        message=f"{why.message} In the evacuation, {incomplete}." if incomplete else why.message,
-        drains=(),
-        rooms=(),
-        waiting=(*(room.postponed(*why) for room in plan.rooms), *held),
-        later=tuple(_postponed(drain, why.message) for drain in whole_plan),
-        nodes=tuple(replace(n, role="later") if n.role == "drain" else n for n in plan.nodes),
-    )
-
-
-def _postponed(drain: Drain, why: str) -> Drain:
-    moves = tuple(move.unrehearsed() for move in drain.moves)
-    return replace(drain, moves=moves, waits_for=why)
 
 
 class Overlap(NamedTuple):

@@ -19,7 +19,7 @@ from fleetpack.model.scan import Resident, Scan, ScannedPool
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.capacity import count_capacity
 from fleetpack.planning.moves.blocker_groups import rank_blockers
-from fleetpack.planning.moves.planner import best_attempt
+from fleetpack.planning.moves.planner import decide
 from fleetpack.planning.planner import PassPlan, plan_pass
 from fleetpack.planning.pools import FoundPool
 from fleetpack.planning.settings import PlanSettings
@@ -67,9 +67,8 @@ def _with_downtime(
     ]
     nodes = sum(len(pools[rules.policy].nodes) for rules in allowing)
     share = min(_DOWNTIME_WORK / max(nodes, 1), 1)
-    for pool in (
-        best_attempt(fleet, allowing, planned.prices, effort * share).plans if allowing else ()
-    ):
+    for policy, explainer in decide(fleet, allowing, planned.prices, effort * share).items():
+        pool = explainer.explain(policy)
         if pool.gpus_freed > pools[pool.policy].gpus_freed:
             pools[pool.policy] = pool
     return list(pools.values())

@@ -1,4 +1,4 @@
-"""What holds nodes back across a plan, ranked by what lifting it would free."""
+"""Groups a plan's blockers by their cause, and estimates what lifting each cause would free."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -13,8 +13,10 @@ from fleetpack.model import resources
 from fleetpack.model.consolidations import Blocker, BlockerGroup, Consolidation, Kept, by_gain
 from fleetpack.model.rules import PoolRules, Sharing
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.planning.moves.candidates import option_line, option_value
+from fleetpack.planning.moves.candidates import Candidates, MustStay
 from fleetpack.planning.moves.pack import Packing
+from fleetpack.planning.moves.stays import option_line, option_value
+from fleetpack.rules.inspection import Inspector
 from fleetpack.support.wording import counted
 
 # Each figure takes packing the whole fleet again, so this many nodes are packed in all.
@@ -24,6 +26,8 @@ _MOST_NODES_TO_OPTIMISE = 200  # beyond that, first-fit stands in for optimal
 
 
 class _Sighting(NamedTuple):
+    """One blocker of one node, with the policy under which it was found."""
+
     rules: PoolRules
     kept: Kept
     blocker: Blocker
@@ -37,7 +41,11 @@ def rank_blockers(
     prices: Mapping[str, Decimal] = {},
     work: int = WORK,
 ) -> list[BlockerGroup]:
-    """`plans` are what `pools` gave. Where `work` runs out, the smaller holds get no figure."""
+    """Return the blockers of the `plans` that `pools` gave, grouped by cause, the costliest first.
+
+    A group's gain is found by packing the fleet again without that cause. `work` bounds the nodes
+    that are packed in all, and where it runs out the smaller groups get no figure.
+    """
     by_policy = {rules.policy: rules for rules in pools}
     drained = {drain.node for plan in plans for drain in (*plan.drains, *plan.later)}
     sightings = defaultdict(list)
@@ -48,27 +56,28 @@ def rank_blockers(
                     sightings[blocker.cause].append(
                         _Sighting(by_policy[plan.policy], kept, blocker)
                     )
-    holds = [_tally(cause, seen, snapshot) for cause, seen in sightings.items()]
-    holds.sort(key=lambda hold: (-hold.nodes_held_alone, -len(hold.nodes), hold.cause))
+    groups = [_tally(cause, seen, snapshot) for cause, seen in sightings.items()]
+    groups.sort(key=lambda group: (-group.nodes_held_alone, -len(group.nodes), group.cause))
 
     trials = max(work // max(len(snapshot.nodes), 1) - 1, 0)
-    if trials and holds and holds[0].nodes_held_alone:
+    if trials and groups and groups[0].nodes_held_alone:
         fleet = Fleet(snapshot)
         if len(fleet.names) > _MOST_NODES_TO_OPTIMISE:
             pools = [
                 replace(r, strategy="first-fit") if r.strategy == "optimal" else r for r in pools
             ]
         before = _freed(fleet, pools, prices)
-        for place, hold in enumerate(holds[:trials]):
-            if hold.nodes_held_alone:
-                lifted = [_lift(rules, hold) for rules in pools]
+        for place, group in enumerate(groups[:trials]):
+            if group.nodes_held_alone:
+                lifted = [_lift(rules, group) for rules in pools]
                 nodes, gpus = _freed(fleet, lifted, prices)
                 gain = (max(nodes - before[0], 0), gpus - before[1]) if gpus > before[1] else (0, 0)
-                holds[place] = structs.replace(hold, nodes_freed=gain[0], gpus_freed=gain[1])
-    return by_gain(holds)
+                groups[place] = structs.replace(group, nodes_freed=gain[0], gpus_freed=gain[1])
+    return by_gain(groups)
 
 
 def _tally(cause: str, seen: Sequence[_Sighting], snapshot: Snapshot) -> BlockerGroup:
+    """Return the group of one cause's blockers, as yet without an estimate of its gain."""
     keys = {blocker.pod.partition("/") for _, _, blocker in seen if blocker.pod}
     pods = (snapshot.find(resources.PODS, name, namespace) for namespace, _, name in keys)
     workloads = len({pod.workload for pod in pods if pod})
@@ -98,22 +107,29 @@ def _tally(cause: str, seen: Sequence[_Sighting], snapshot: Snapshot) -> Blocker
     )
 
 
-def _lift(rules: PoolRules, hold: BlockerGroup) -> PoolRules:
-    """Two options do more than take a blocker away: they change where and how pods move."""
-    key, value = hold.options.get(rules.policy, ("", ""))
+def _lift(rules: PoolRules, group: BlockerGroup) -> PoolRules:
+    """Return the policy's rules as they would be if the group's cause were lifted.
+
+    Most causes are simply overlooked. `sharing` and `surge` do more than take a blocker away,
+    since they change where and how pods move, so those options are really set.
+    """
+    key, value = group.options.get(rules.policy, ("", ""))
     if key == "sharing":
         ways = frozenset(way for way in get_args(Sharing) if way in value.split(","))
         return replace(rules, sharing=ways)
     if key == "surge":
         return replace(rules, surge="needed")
-    return replace(rules, waived=frozenset({hold.cause}))
+    return replace(rules, waived=frozenset({group.cause}))
 
 
 def _freed(
     fleet: Fleet, pools: Sequence[PoolRules], prices: Mapping[str, Decimal]
 ) -> tuple[int, int]:
-    """Evacuations don't count: they may leave pods behind, and may open empty nodes."""
-    packing = Packing(fleet, pools, prices)
-    drained = (drain.node for drain in packing.solve(_EFFORT).drains)
-    nodes = [node for node in drained if node not in packing.evacuators]
+    """Return how many nodes and GPUs a quick packing frees.
+
+    Only consolidation counts, because other goals may leave pods behind and open empty nodes.
+    """
+    candidates = Candidates(fleet, Inspector(fleet.snapshot, fleet.storage), pools, (), MustStay())
+    drained = Packing(candidates, prices, _EFFORT).drains
+    nodes = [node for node in drained if node not in candidates.claims]
     return len(nodes), sum(fleet.nodes[node].gpus for node in nodes)

@@ -1,4 +1,4 @@
-"""The warnings that go with a plan: what it could not know, and what it will cost."""
+"""Words the warnings that go with a plan: what it could not know, and what it will cost."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
@@ -13,7 +13,7 @@ from fleetpack.model.pods import Pod
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.planning.moves.candidates import Survey
+from fleetpack.planning.moves.candidates import Pool
 from fleetpack.planning.moves.pack import Packing
 from fleetpack.rules.goals import evacuated_nodes
 from fleetpack.rules.rule_sets import rule_set, with_full_rules
@@ -33,7 +33,8 @@ _HARMS: dict[str, str] = {
 }
 
 
-def blind_spots(packing: Packing, pool: Survey) -> Iterator[str]:
+def blind_spots(packing: Packing, pool: Pool) -> Iterator[str]:
+    """Yield what the plan could not check for the pool, because the snapshot lacks a kind."""
     snapshot = packing.fleet.snapshot
     for resource in (resources.NODES, resources.PODS):
         if not snapshot.captured(resource):
@@ -68,6 +69,7 @@ def blind_spots(packing: Packing, pool: Survey) -> Iterator[str]:
 
 
 def evacuation_doubts(fleet: Fleet, rules: PoolRules, drains: Sequence[Drain]) -> Iterator[str]:
+    """Warn of an `evacuate` that names no node, and of the empty nodes that the drains open."""
     if rules.evacuate is not None and not evacuated_nodes(fleet, rules):
         yield f"{PREFIX}evacuate matches no node of the pool; correct it, or remove it"
     if opened := [node for drain in drains for node in drain.opens]:
@@ -79,7 +81,7 @@ def evacuation_doubts(fleet: Fleet, rules: PoolRules, drains: Sequence[Drain]) -
 
 
 def losses(node: str, lost: Sequence[Pod], stranded: Sequence[Pod]) -> Iterator[str]:
-    """`lost` pods have no controller; `stranded` ones have no place."""
+    """Warn of a drain's `lost` pods, which have no controller, and `stranded` pods without room."""
     if ownerless := [pod.key for pod in lost if not pod.is_static]:
         yield f"draining {node} evicts ownerless pods that will not return: {listed(ownerless)}"
     if static := [pod.key for pod in lost if pod.is_static]:
@@ -94,7 +96,7 @@ def losses(node: str, lost: Sequence[Pod], stranded: Sequence[Pod]) -> Iterator[
 def destroyed(
     snapshot: Snapshot, node: str, pods: Sequence[Pod], rules: PoolRules
 ) -> Iterator[str]:
-    """What would have kept the node under any strategy but gpu-only."""
+    """Warn of what a drain under `gpu-only` destroys, which the full rules would have protected."""
     if rule_set(rules).protects_pods:
         return
     storage, careful = Storage(snapshot), with_full_rules(rules)
@@ -115,6 +117,7 @@ def destroyed(
 def card_risks(
     fleet: Fleet, moves: Iterable[tuple[Move, PodInfo]], rules: PoolRules
 ) -> Iterator[str]:
+    """Warn of pods that move to a smaller card, or to a card whose memory nobody counts."""
     unaccounted = False
     for move, info in moves:
         gpu, target = info.footprint.gpu, move.predicted or move.to
@@ -136,7 +139,11 @@ def landing_doubts(
     to_empty: Collection[str],
     guessed: Collection[str],
 ) -> Iterator[str]:
-    """Of the next pass's `drains`. The whole plan empties the `to_empty` nodes."""
+    """Warn where a replacement of the next pass's `drains` may not land as planned.
+
+    The whole plan empties the nodes of `to_empty`. The `guessed` pods fit so many nodes that their
+    scheduler looks at only a sample.
+    """
     moves = [move for drain in drains for move in drain.moves if move.predicted]
     if twice := [f"{m.pod} on {m.predicted}" for m in moves if m.predicted in to_empty]:
         advice = "" if rules.steer else f'; {PREFIX}steer: "true" avoids that'

@@ -1,4 +1,4 @@
-"""The three strategies side by side, on the same snapshot."""
+"""Plans one snapshot with each of the three strategies, so that people can compare them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ from fleetpack.fleet.fleet import Fleet
 from fleetpack.model.consolidations import Comparison, StrategyScore, impact_of
 from fleetpack.model.rules import PoolRules, Strategy
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.planning.moves.planner import best_attempt
+from fleetpack.planning.moves.planner import decide
 
 
 def compare(
@@ -19,7 +19,7 @@ def compare(
     prices: Mapping[str, Decimal] = {},
     effort: float = 1.0,
 ) -> list[Comparison]:
-    """Each pool's whole plan if all pools used `gpu-only`, `first-fit` or `optimal`.
+    """Return each pool's score if all pools used `gpu-only`, `first-fit` or `optimal`.
 
     The policies' other options stay as they are, `ownerless-pods` included.
     """
@@ -37,11 +37,11 @@ def compare(
 def _scores(
     fleet: Fleet, pools: Sequence[PoolRules], prices: Mapping[str, Decimal], effort: float
 ) -> list[StrategyScore]:
-    results, _, plans = best_attempt(fleet, pools, prices, effort)
     scores = []
-    for plan in plans:
+    for policy, explainer in decide(fleet, pools, prices, effort).items():
+        plan = explainer.explain(policy)
         drains = (*plan.drains, *plan.later)
-        stranded = [len(results.stranded_pods(drain.node)) for drain in drains]
+        stranded = [len(explainer.packing.stranded_pods(drain.node)) for drain in drains]
         impact = impact_of(drains)
         priced = impact.priced_nodes == impact.nodes > 0
         scores.append(

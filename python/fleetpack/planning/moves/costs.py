@@ -1,19 +1,23 @@
-"""What emptying each node is worth, in one unit for all pools: they may compete for room."""
+"""Tells the packer what emptying each node is worth, in one unit for all pools."""
 
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from math import gcd
 
 from fleetpack.fleet.fleet import Fleet
-from fleetpack.planning.moves.candidates import Survey
+from fleetpack.planning.moves.candidates import Pool
 
 _PRICE_STEPS = 10**9  # of the dearest node's price
 
 
 def node_costs(
-    fleet: Fleet, pools: Sequence[Survey], prices: Mapping[str, Decimal]
-) -> list[dict[int, int]]:
-    """Small whole numbers, for each pool and node. Without prices, a GPU costs the fleet's mean."""
+    fleet: Fleet, pools: Sequence[Pool], prices: Mapping[str, Decimal]
+) -> dict[Pool, dict[int, int]]:
+    """Return a small whole number for each node of each pool, in proportion to its price.
+
+    Pools may compete for room, so they need a common unit. In a pool without prices, each GPU
+    counts as the mean GPU of the pools that have them, or as 1 if none has.
+    """
     priced = [_prices(fleet, pool, prices) for pool in pools]
     known = {node: price for found in priced for node, price in found.items()}
     steps, per_gpu = {}, 1
@@ -28,14 +32,14 @@ def node_costs(
             fineness = -(-100 * gpus // sum(steps.values()))
             steps = {node: count * fineness for node, count in steps.items()}
             per_gpu = min(sum(steps.values()) // gpus, _PRICE_STEPS)
-    return [
-        {node: steps[node] if found else per_gpu * fleet.nodes[node].gpus for node in pool.nodes}
+    return {
+        pool: {n: steps[n] if found else per_gpu * fleet.nodes[n].gpus for n in pool.nodes}
         for pool, found in zip(pools, priced, strict=True)
-    ]
+    }
 
 
-def _prices(fleet: Fleet, pool: Survey, prices: Mapping[str, Decimal]) -> dict[int, Decimal]:
-    """Empty unless all the pool's nodes have one."""
+def _prices(fleet: Fleet, pool: Pool, prices: Mapping[str, Decimal]) -> dict[int, Decimal]:
+    """Return the price of each of the pool's nodes, or none at all unless every node has one."""
     found = {node: prices[fleet.names[node]] for node in pool.nodes if fleet.names[node] in prices}
     usable = all(price.is_finite() and price >= 0 for price in found.values())
     return found if len(found) == len(pool.nodes) and usable and any(found.values()) else {}

@@ -1,4 +1,4 @@
-"""How long a pool's whole plan takes, from the time that its pods took to start."""
+"""Estimates how long a pool's whole plan takes, from the time that its pods took to start."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -6,11 +6,11 @@ from datetime import timedelta
 from math import ceil
 from statistics import median
 
-from fleetpack.fleet.workloads import min_ready_seconds, replicas
 from fleetpack.model.consolidations import Drain
 from fleetpack.model.pods import Pod
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
+from fleetpack.workloads.kinds import workload_named
 
 _LONGEST_START = timedelta(hours=2)  # a pod that seems to have taken longer was unready since
 _SECONDS_TO_BIND = 1  # moves take turns until their replacements have a node
@@ -23,15 +23,17 @@ def estimate_seconds(
     nodes: int,
     snapshot: Snapshot,
 ) -> int | None:
-    """The longest of what `parallel`, `max-nodes` and each workload's own pace come to.
+    """Return the seconds that the drains take, or None if no pod shows its start-up time.
 
-    `pods` are by key, and `nodes` is the size of the pool. None if no pod shows its start-up time.
+    Three things set the pace, and the slowest counts: the nodes that `parallel` and `max-nodes`
+    let go at once, the turns that all moves take to get a node, and each workload's own limits.
+    `pods` are by key, and `nodes` is the size of the pool.
     """
     start_ups = _start_ups(drains, pods, snapshot)
     if not start_ups:
         return None
     at_once = {
-        workload: max(rules.max_unavailable.of(len(replicas(snapshot, workload))), 1)
+        workload: max(rules.max_unavailable.of(len(workload_named(snapshot, workload).replicas)), 1)
         for workload in start_ups
     }
     durations = []
@@ -59,7 +61,10 @@ def estimate_seconds(
 def _start_ups(
     drains: Sequence[Drain], pods: Mapping[str, Pod], snapshot: Snapshot
 ) -> dict[str, float]:
-    """By workload. One whose pods show no start-up time is taken to be like the others."""
+    """Return the seconds until a new pod counts as serving, by workload.
+
+    A workload whose pods show no start-up time is taken to be like the others.
+    """
     seen: dict[str, list[float]] = {}
     for move in (move for drain in drains for move in drain.moves if move.to):
         times, took = seen.setdefault(move.workload, []), pods[move.pod].start_up_time
@@ -69,4 +74,7 @@ def _start_ups(
     if not known:
         return {}
     usual = median(known.values())
-    return {name: known.get(name, usual) + min_ready_seconds(snapshot, name) for name in seen}
+    return {
+        name: known.get(name, usual) + workload_named(snapshot, name).min_ready_seconds
+        for name in seen
+    }

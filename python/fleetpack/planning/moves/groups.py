@@ -1,62 +1,101 @@
-"""What a pass may start, and the limits on how much of it."""
+"""The unit in which moves are ordered, and the limits on how many such units a pass starts."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
-from fleetpack.model.consolidations import GoalName, Move, Obstacle
+from fleetpack.fleet.fleet import Fleet
+from fleetpack.model.consolidations import Drain, Move, Obstacle, Room
 from fleetpack.model.names import PREFIX
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
+from fleetpack.rules.goals import Goal
 from fleetpack.rules.limits import over_eviction_limit
 
 
 @dataclass(eq=False, frozen=True)
-class Errand:
-    """Moves that go together or not at all: one drain, or the room for a pod or a gang."""
+class MoveGroup:
+    """Moves that are made together or not at all: one drain, or the rooms of a pod or a gang."""
 
     rules: PoolRules
-    goal: GoalName
-    nodes: tuple[str, ...]  # closed while it runs
-    moves: tuple[Move, ...]
-    gpus: int = 0
-    arrivals: tuple[tuple[str, str], ...] = ()  # each waiting pod, and the node that it gets
+    goal: Goal
+    drain: Drain | None = None
+    rooms: tuple[Room, ...] = ()
+
+    @property
+    def policy(self) -> str:
+        return self.rules.policy
+
+    @property
+    def gpus(self) -> int:
+        """Return how many GPUs the moves free."""
+        return self.drain.gpus if self.drain else 0
+
+    @cached_property
+    def nodes(self) -> tuple[str, ...]:
+        """Return the nodes that are closed while the pods move."""
+        return tuple(dict.fromkeys(part.node for part in self._parts))
+
+    @cached_property
+    def moves(self) -> tuple[Move, ...]:
+        return tuple(move for part in self._parts for move in part.moves)
 
     @cached_property
     def workloads(self) -> frozenset[str]:
         return frozenset(move.workload for move in self.moves)
 
+    @property
+    def _parts(self) -> Iterable[Drain | Room]:
+        return (self.drain,) if self.drain else self.rooms
+
+
+class PassLimits(NamedTuple):
+    """What limits the next pass, beyond each policy's own options."""
+
+    waiting_policies: Collection[str] = ()  # they start nothing in this pass
+    max_evictions: int | None = None  # over all policies
+
 
 class Allowance:
-    """What is left of `max-nodes` and `--max-evictions`, and the cooldowns that the pass starts."""
+    """Counts the groups that a pass starts against `max-nodes`, `--max-evictions` and cooldowns."""
 
-    def __init__(self, max_nodes: Mapping[str, int], max_evictions: int | None) -> None:
+    def __init__(self, fleet: Fleet, max_evictions: int | None) -> None:
         self.taken: Counter[str] = Counter()  # nodes, by policy
-        self._max_nodes, self._max_evictions = max_nodes, max_evictions
-        self._evictions = 0
+        self._fleet, self._evictions_left = fleet, max_evictions
+        self._max_nodes: dict[str, int] = {}
         self._moved: set[str] = set()
 
-    def is_spent(self, policy: str) -> bool:
-        return self.taken[policy] >= self._max_nodes[policy]
+    def is_spent(self, rules: PoolRules) -> bool:
+        """Return whether the policy may take no more nodes in this pass."""
+        return self.taken[rules.policy] >= self._most_nodes(rules)
 
-    def refusal(self, errand: Errand) -> Obstacle | None:
-        policy, limit = errand.rules.policy, self._max_evictions
-        if (nodes := len(errand.nodes)) > max(self._max_nodes[policy], 1):  # in any pass
+    def refusal(self, group: MoveGroup) -> Obstacle | None:
+        """Return the limit that the group would exceed if it started too, or None."""
+        nodes, most = len(group.nodes), self._most_nodes(group.rules)
+        if nodes > max(most, 1):  # so no later pass could start it either
             message = f"Its gang needs {nodes} nodes at once; raise {PREFIX}max-nodes to {nodes}."
             return Obstacle(Reason.MAX_NODES, message)
-        if self.taken[policy] + nodes > self._max_nodes[policy]:
+        if self.taken[group.policy] + nodes > most:
             return Obstacle(Reason.MAX_NODES, "max-nodes holds it back.")
-        left = None if limit is None else limit - self._evictions
-        if obstacle := over_eviction_limit(len(errand.moves), left):
+        if obstacle := over_eviction_limit(len(group.moves), self._evictions_left):
             return obstacle
-        if errand.rules.cooldown and not self._moved.isdisjoint(errand.workloads):
-            workload = min(self._moved & errand.workloads)
+        if group.rules.cooldown and not self._moved.isdisjoint(group.workloads):
+            workload = min(self._moved & group.workloads)
             message = f"This pass moves {workload}, which then rests for {PREFIX}cooldown."
             return Obstacle(Reason.COOLDOWN, message)
         return None
 
-    def take(self, errand: Errand) -> None:
-        self.taken[errand.rules.policy] += len(errand.nodes)
-        self._evictions += len(errand.moves)
-        self._moved |= errand.workloads
+    def take(self, group: MoveGroup) -> None:
+        """Count a group as started."""
+        self.taken[group.policy] += len(group.nodes)
+        self._moved |= group.workloads
+        if self._evictions_left is not None:
+            self._evictions_left -= len(group.moves)
+
+    def _most_nodes(self, rules: PoolRules) -> int:
+        if rules.policy not in self._max_nodes:
+            size = self._fleet.sets.pool(rules.selector).bit_count()
+            self._max_nodes[rules.policy] = rules.max_nodes.of(size)
+        return self._max_nodes[rules.policy]

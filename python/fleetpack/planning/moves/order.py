@@ -1,8 +1,9 @@
-"""Chooses the errands of the next pass, and their order.
+"""The third stage: chooses the groups of moves that the next pass starts, and their order.
 
-As many as the limits allow are played together. Small pods that move early break up the room that
-a large one needs later, so those that fail go to the front and the order is tried again. The places
-of those that still fail are then offered to the rest of the plan.
+The packer shows that the pods fit, but a scheduler, not fleetpack, places each replacement. So as
+many groups as the limits allow are rehearsed together. Small pods that move early break up the room
+that a large pod needs later, so the groups that fail go to the front and the order is tried again.
+The places of the groups that still fail are then offered to the rest of the plan.
 """
 
 from collections import Counter
@@ -11,236 +12,254 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from fleetpack._core import Landing, Placement
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.fleet.node_sets import members
 from fleetpack.model.consolidations import Move, Obstacle
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
-from fleetpack.planning.moves.groups import Allowance, Errand
-from fleetpack.planning.moves.rehearsal import HARMS, Harm, Stage
+from fleetpack.planning.moves.groups import Allowance, MoveGroup, PassLimits
+from fleetpack.planning.moves.rehearsal import HARMS_LATER_DRAINS, Harm, Rehearsal
 from fleetpack.rules.landing.hosts import Hosts
 
 _MOST_ORDERS = 16
-# In nodes looked at. After the first no further order is tried, and after the second no errand.
+# In nodes looked at. After the first no further order is tried, and after the second no group.
 _WORK_FOR_ORDERS, _WORK_IN_ALL = 10_000_000, 200_000_000
-_MOST_HARMFUL = 32  # errands of one policy that are passed over in search of a harmless one
+_MOST_HARMFUL = 32  # groups of one policy that are passed over in search of a harmless one
 
-_HELD = Obstacle(Reason.HELD, "")
+POLICY_WAITS = Obstacle(Reason.POLICY_WAITS, "")
 _UNTRIED = Obstacle(Reason.OUT_OF_ORDER, "Other drains go first.")
 _RECEIVES = Obstacle(Reason.OUT_OF_ORDER, "A pod of this pass lands here first.")
-_STRANDED = Obstacle(
+_NEVER_WORKABLE = Obstacle(
     Reason.WOULD_NOT_LAND,
     "its pods' affinity or spread would hold only after the drain of a node that stays",
 )
 
 
 @dataclass
-class Rehearsed:
-    started: list[Errand] = field(default_factory=list)  # in order
-    waiting: dict[Errand, Obstacle] = field(default_factory=dict)  # in order
-    refused: dict[Errand, Obstacle] = field(default_factory=dict)
-    moves: dict[str, Move] = field(default_factory=dict)  # by pod: those that were changed
+class Order:
+    """What becomes of each group of moves: it starts in the next pass, waits, or is refused."""
+
+    started: list[MoveGroup] = field(default_factory=list)  # in order
+    waiting: dict[MoveGroup, Obstacle] = field(default_factory=dict)  # in order
+    refused: dict[MoveGroup, Obstacle] = field(default_factory=dict)
+    moves: dict[str, Move] = field(default_factory=dict)  # by pod: those that were rehearsed
     guessed: set[str] = field(default_factory=set)  # pods whose scheduler samples the nodes
-    unspent: set[str] = field(default_factory=set)  # the policies that could start more
+    could_start_more: set[str] = field(default_factory=set)  # policies, by their `max-nodes`
     max_evictions: int | None = None
 
-
-def rehearse(
-    fleet: Fleet,
-    errands: Sequence[Errand],
-    pools: Sequence[PoolRules],
-    held: Collection[str],
-    max_evictions: int | None,
-) -> Rehearsed:
-    """`errands` are in the order in which they are wanted. The `held` policies start none."""
-    acting = [rules for rules in pools if rules.policy not in held]
-    if all(errand.rules.policy in held for errand in errands):
-        return Rehearsed(waiting=dict.fromkeys(errands, _HELD))
-    sizes = {rules.policy: fleet.sets.pool(rules.selector).bit_count() for rules in acting}
-    max_nodes = {rules.policy: rules.max_nodes.of(sizes[rules.policy]) for rules in acting}
-    stage = Stage(Hosts(fleet), errands, [*acting, *(r for r in pools if r.policy in held)])
-    return _Rehearsal(stage, errands, max_nodes, max_evictions).run()
+    def final(self, moves: Sequence[Move]) -> tuple[Move, ...]:
+        """Return the packer's moves with their landings, turns and any new destinations."""
+        return tuple(self.moves.get(move.pod, move) for move in moves)
 
 
-class _Rehearsal:
+def put_in_order(
+    fleet: Fleet, groups: Sequence[MoveGroup], pools: Sequence[PoolRules], limits: PassLimits
+) -> Order:
+    """Return which of the `groups` start in the next pass. The most wanted are listed first."""
+    postponed = {group: POLICY_WAITS for group in groups if group.policy in limits.waiting_policies}
+    if len(postponed) == len(groups):
+        return Order(waiting=postponed)
+    acting_first = sorted(pools, key=lambda rules: rules.policy in limits.waiting_policies)
+    rehearsal = Rehearsal(Hosts(fleet), groups, acting_first)
+    return _Search(rehearsal, groups, postponed, limits.max_evictions).run()
+
+
+class _Search:
+    """Rehearses groups in one order after another, and keeps the best order that works."""
+
     def __init__(
         self,
-        stage: Stage,
-        errands: Sequence[Errand],
-        max_nodes: Mapping[str, int],
+        rehearsal: Rehearsal,
+        groups: Sequence[MoveGroup],
+        postponed: Mapping[MoveGroup, Obstacle],
         max_evictions: int | None,
     ) -> None:
-        self._stage, self._errands = stage, errands
-        self._limits = max_nodes, max_evictions
-        self._startable = [errand for errand in errands if errand.rules.policy in max_nodes]
-        self._steers = any(moving.steer for moving in stage.replay.moving_pods)
-        self._started: list[Errand] = []
-        self._obstacles: dict[Errand, Obstacle] = {}
-        self._stepwise: set[str] = set()  # the policies that must mind what they leave for later
-        self._mends = self._steers
+        self._rehearsal, self._groups = rehearsal, groups
+        self._postponed, self._max_evictions = postponed, max_evictions
+        self._startable = [group for group in groups if group not in postponed]
+        self._started: list[MoveGroup] = []
+        self._obstacles: dict[MoveGroup, Obstacle] = {}
+        # The policies whose plan takes several passes, so that each must spare the later drains.
+        self._stepwise: set[str] = set()
+        # Whether room is kept for the pods that move later, and found elsewhere when it is lost.
+        self._keeps_places = any(moving.steer for moving in rehearsal.replay.moving_pods)
 
-    def run(self) -> Rehearsed:
+    def run(self) -> Order:
         self._start_together(self._first_choice())
-        if self._fill_places():
-            self._settle()
+        if self._fill_free_places():
+            self._drop_failures()
         places = self._new_places()
         if places is None:  # so the packer's own places must stand
-            self._mends = False
-            self._settle()
+            self._keeps_places = False
+            self._drop_failures()
         return self._outcome(places or {})
 
-    def _first_choice(self) -> list[Errand]:
-        allowance, chosen = Allowance(*self._limits), []
-        for errand in self._startable:
-            if (refusal := allowance.refusal(errand)) is None:
-                allowance.take(errand)
-                chosen.append(errand)
-            elif errand.rules.steer or refusal.reason != Reason.COOLDOWN:
-                self._stepwise.add(errand.rules.policy)
-        self._mends = self._mends or bool(self._stepwise)
-        # For a single step, the best one is worth looking for.
-        return [
-            e
-            for e in chosen
-            if not self._spares_later_drains(e) or allowance.taken[e.rules.policy] > 1
-        ]
+    def _first_choice(self) -> list[MoveGroup]:
+        """Return the most wanted groups that the limits allow together."""
+        allowance, chosen = self._allowance(), []
+        for group in self._startable:
+            if (refusal := allowance.refusal(group)) is None:
+                allowance.take(group)
+                chosen.append(group)
+            elif group.rules.steer or refusal.reason != Reason.COOLDOWN:
+                self._stepwise.add(group.policy)
+        self._keeps_places = self._keeps_places or bool(self._stepwise)
+        # A policy that takes a single step is left to `_fill_free_places`, which seeks the best.
+        single = {policy for policy, nodes in allowance.taken.items() if nodes <= 1}
+        return [g for g in chosen if not (self._spares_later_drains(g) and g.policy in single)]
 
-    def _spares_later_drains(self, errand: Errand) -> bool:
-        return errand.goal == "consolidate" and errand.rules.policy in self._stepwise
+    def _spares_later_drains(self, group: MoveGroup) -> bool:
+        """Return whether the group should wait rather than take the room of a later drain."""
+        return group.goal.is_optional and group.policy in self._stepwise
 
-    def _start_together(self, order: list[Errand]) -> None:
-        most = {errand: Harm.DETOUR for errand in order if self._spares_later_drains(errand)}
-        groups = {key: n for n, key in enumerate({(e.goal, e.rules.policy): 0 for e in order})}
-        tried: list[tuple[list[Errand], dict[Errand, Obstacle]]] = []
+    def _start_together(self, order: list[MoveGroup]) -> None:
+        """Start as many of these groups as can go together, trying the failed ones first."""
+        most_harm = {group: Harm.DETOUR for group in order if self._spares_later_drains(group)}
+        batches = list(dict.fromkeys((group.goal, group.policy) for group in order))
+        tried: list[tuple[list[MoveGroup], dict[MoveGroup, Obstacle]]] = []
         while len(tried) < _MOST_ORDERS and all(order != earlier for earlier, _ in tried):
-            failed = self._play(order, most)
+            failed = self._play(order, most_harm)
             tried.append((order, failed))
             if not failed:
                 self._started = order
                 return
-            if self._stage.core.work() > _WORK_FOR_ORDERS:
+            if self._rehearsal.core.work() > _WORK_FOR_ORDERS:
                 break
-            order = sorted(order, key=lambda e: (groups[e.goal, e.rules.policy], e not in failed))
+            order = sorted(
+                order, key=lambda g: (batches.index((g.goal, g.policy)), g not in failed)
+            )
         order, failed = min(tried, key=lambda attempt: _loss(attempt[1]))
         self._obstacles |= failed
-        self._started = [errand for errand in order if errand not in failed]
-        self._settle(most)
+        self._started = [group for group in order if group not in failed]
+        self._drop_failures(most_harm)
 
-    def _settle(self, most: Mapping[Errand, Harm] = {}) -> None:
-        """A node that is not drained stays open all along, which may change the other landings."""
-        while failed := self._play(self._started, most):
+    def _drop_failures(self, most_harm: Mapping[MoveGroup, Harm] = {}) -> None:
+        """Rehearse the started groups, and drop those that fail, until none does.
+
+        A node that is not drained stays open all along, which may change the other landings.
+        """
+        while failed := self._play(self._started, most_harm):
             self._obstacles |= failed
-            self._started = [errand for errand in self._started if errand not in failed]
+            self._started = [group for group in self._started if group not in failed]
 
-    def _play(self, order: list[Errand], most: Mapping[Errand, Harm]) -> dict[Errand, Obstacle]:
-        promised = [e for e in self._errands if not self._is_refused(e)] if self._mends else []
-        self._stage.begin(order, promised)
-        return self._stage.play(order, most)
+    def _play(
+        self, order: list[MoveGroup], most_harm: Mapping[MoveGroup, Harm]
+    ) -> dict[MoveGroup, Obstacle]:
+        """Rehearse the groups from the start, and return those that fail."""
+        alive = (group for group in self._groups if not self._is_refused(group))
+        self._rehearsal.begin(order, list(alive) if self._keeps_places else [])
+        return self._rehearsal.play(order, most_harm)
 
-    def _is_refused(self, errand: Errand) -> bool:
-        return errand in self._obstacles and self._obstacles[errand].reason != Reason.OUT_OF_ORDER
+    def _is_refused(self, group: MoveGroup) -> bool:
+        """Return whether the group has failed for a reason that its turn would not change."""
+        return group in self._obstacles and self._obstacles[group].reason != Reason.OUT_OF_ORDER
 
-    def _fill_places(self) -> bool:
-        """Whether any errand was added. One that spoils the plan goes only if no other can."""
-        allowance, before = self._allowance(), len(self._started)
+    def _fill_free_places(self) -> bool:
+        """Add groups while the limits allow, the harmless first, and return whether any was added.
+
+        A group that spoils a later drain starts only if its policy would otherwise do nothing.
+        """
+        rehearsal, allowance, before = self._rehearsal, self._allowance(), len(self._started)
         settled = set(self._started)
-        for most in Harm if self._stepwise else [Harm.SPOILS]:
+        for most_harm in Harm if self._stepwise else [Harm.SPOILS]:
             passed_over: Counter[str] = Counter()
             busy = {policy for policy, taken in allowance.taken.items() if taken}
-            for errand in self._startable:
-                policy, sparing = errand.rules.policy, self._spares_later_drains(errand)
-                if errand in settled or allowance.is_spent(policy):
-                    continue
-                if sparing and (
-                    policy in busy if most is Harm.SPOILS else passed_over[policy] >= _MOST_HARMFUL
-                ):
-                    continue
-                if self._stage.core.work() > _WORK_IN_ALL:
-                    return len(self._started) > before
-                if allowance.refusal(errand) or self._stage.has_received(errand):
-                    continue
-                obstacle = self._stage.append(errand, most if sparing else Harm.SPOILS)
-                if obstacle is None:
-                    allowance.take(errand)
-                    self._started.append(errand)
-                    self._obstacles.pop(errand, None)
+            for group in self._startable:
+                sparing = self._spares_later_drains(group)
+                if most_harm is Harm.SPOILS:
+                    has_tried_enough = group.policy in busy
                 else:
-                    self._obstacles[errand] = obstacle
-                    passed_over[policy] += obstacle is HARMS
-                if obstacle is None or self._is_refused(errand):
-                    settled.add(errand)
+                    has_tried_enough = passed_over[group.policy] >= _MOST_HARMFUL
+                if group in settled or allowance.is_spent(group.rules):
+                    continue
+                if sparing and has_tried_enough:
+                    continue
+                if rehearsal.core.work() > _WORK_IN_ALL:
+                    return len(self._started) > before
+                if allowance.refusal(group) or rehearsal.has_received(group):
+                    continue
+                obstacle = rehearsal.append(group, most_harm if sparing else Harm.SPOILS)
+                if obstacle is None:
+                    allowance.take(group)
+                    self._started.append(group)
+                    self._obstacles.pop(group, None)
+                else:
+                    self._obstacles[group] = obstacle
+                    passed_over[group.policy] += obstacle is HARMS_LATER_DRAINS
+                if obstacle is None or self._is_refused(group):
+                    settled.add(group)
         return len(self._started) > before
 
     def _allowance(self) -> Allowance:
-        allowance = Allowance(*self._limits)
-        for errand in self._started:
-            allowance.take(errand)
+        """Return what the limits leave, after the groups that have started."""
+        allowance = Allowance(self._rehearsal.fleet, self._max_evictions)
+        for group in self._started:
+            allowance.take(group)
         return allowance
 
-    def _left(self) -> list[Errand]:
+    def _left_for_later(self) -> list[MoveGroup]:
         started = set(self._started)
-        return [e for e in self._errands if e not in started and not self._is_refused(e)]
+        return [g for g in self._groups if g not in started and not self._is_refused(g)]
 
-    def _new_places(self) -> dict[int, tuple[int, int]] | None:
-        """Where each pod goes, if steering departs from the packing. None if that is unsound."""
-        stage = self._stage
-        moving_pods, index = stage.replay.moving_pods, stage.index
-        if all(
-            landing.node == index.get(moving_pods[landing.pod].move.to or "")
-            for landing in stage.landings
-            if landing.steered
-        ):
+    def _new_places(self) -> dict[int, Landing | Placement] | None:
+        """Return each pod's place, if steering has sent some pod elsewhere than the packer did.
+
+        The answer is empty if the packer's places stand, and None if the new places would leave
+        a later drain without room.
+        """
+        rehearsal = self._rehearsal
+        targets = [moving.move.to for moving in rehearsal.replay.moving_pods]
+        steered = (landing for landing in rehearsal.landings if landing.steered)
+        if all(each.node == rehearsal.fleet.index.get(targets[each.pod] or "") for each in steered):
             return {}
-        places = {
-            landing.pod: (landing.node, landing.cards)
-            for landing in stage.landings
-            if landing.node is not None
+        places: dict[int, Landing | Placement] = {
+            landing.pod: landing for landing in rehearsal.landings if landing.node is not None
         }
-        if not (left := self._left()):
+        if not (later := self._left_for_later()):
             return places
-        promises = stage.core.promises()
-        places |= {p.pod: (p.node, p.cards) for p in promises or ()}
-        placed = all(
-            pod in places for e in left for pod in stage.pods[e] if moving_pods[pod].move.to
-        )
-        return places if placed and promises and stage.harm < Harm.SPOILS else None
+        promises = rehearsal.core.promises()
+        places |= {promise.pod: promise for promise in promises or ()}
+        needy = (pod for group in later for pod in rehearsal.pods[group] if targets[pod])
+        is_sound = promises and rehearsal.harm < Harm.SPOILS and all(p in places for p in needy)
+        return places if is_sound else None
 
-    def _outcome(self, places: Mapping[int, tuple[int, int]]) -> Rehearsed:
-        stage, allowance = self._stage, self._allowance()
-        moving_pods, names = stage.replay.moving_pods, stage.names
+    def _outcome(self, places: Mapping[int, Landing | Placement]) -> Order:
+        rehearsal, allowance = self._rehearsal, self._allowance()
+        packed, names = [m.move for m in rehearsal.replay.moving_pods], rehearsal.fleet.names
         moves = {
-            pod: replace(moving_pods[pod].move, to=names[node], cards=tuple(members(cards)))
-            for pod, (node, cards) in places.items()
+            pod: replace(packed[pod], to=names[place.node], cards=tuple(members(place.cards)))
+            for pod, place in places.items()
+            if place.node is not None
         }
-        for turn, landing in enumerate(stage.landings):
-            move = moves.get(landing.pod, moving_pods[landing.pod].move)
+        for turn, landing in enumerate(rehearsal.landings):
             moves[landing.pod] = replace(
-                move,
+                moves.get(landing.pod, packed[landing.pod]),
                 method="surge" if landing.surged else "evict",
                 steered=landing.steered,
                 predicted=None if landing.node is None else names[landing.node],
                 turn=turn,
             )
-        later, stranded = stage.in_workable_order(self._left())
-        refused = {e: self._obstacles[e] for e in self._errands if self._is_refused(e)}
-        return Rehearsed(
+        later, unworkable = rehearsal.in_workable_order(self._left_for_later())
+        refused = {g: self._obstacles[g] for g in self._groups if self._is_refused(g)}
+        return Order(
             started=self._started,
-            waiting={errand: self._delay(errand, allowance) for errand in later},
-            refused=refused | dict.fromkeys(stranded, _STRANDED),
+            waiting={group: self._why_waits(group, allowance) for group in later},
+            refused=refused | dict.fromkeys(unworkable, _NEVER_WORKABLE),
             moves={move.pod: move for move in moves.values()},
-            guessed={
-                moving_pods[landing.pod].move.pod for landing in stage.landings if landing.sampled
-            },
-            unspent={policy for policy in self._limits[0] if not allowance.is_spent(policy)},
-            max_evictions=self._limits[1],
+            guessed={packed[each.pod].pod for each in rehearsal.landings if each.sampled},
+            could_start_more={g.policy for g in self._startable if not allowance.is_spent(g.rules)},
+            max_evictions=self._max_evictions,
         )
 
-    def _delay(self, errand: Errand, allowance: Allowance) -> Obstacle:
-        if errand.rules.policy not in self._limits[0]:
-            return _HELD
-        received = _RECEIVES if self._stage.has_received(errand) else _UNTRIED
-        return allowance.refusal(errand) or self._obstacles.get(errand, received)
+    def _why_waits(self, group: MoveGroup, allowance: Allowance) -> Obstacle:
+        if limit := self._postponed.get(group) or allowance.refusal(group):
+            return limit
+        untried = _RECEIVES if self._rehearsal.has_received(group) else _UNTRIED
+        return self._obstacles.get(group, untried)
 
 
-def _loss(failed: Collection[Errand]) -> tuple[int, int, int]:
-    return sum(e.goal != "consolidate" for e in failed), sum(e.gpus for e in failed), len(failed)
+def _loss(failed: Collection[MoveGroup]) -> tuple[int, int, int]:
+    """Rank the failures of an order: by urgent groups lost, then by GPUs, then by groups."""
+    urgent = sum(not group.goal.is_optional for group in failed)
+    return urgent, sum(group.gpus for group in failed), len(failed)

@@ -1,201 +1,202 @@
-"""Poses the surveyed pools as one packing problem, and has Rust solve and check it."""
+"""The second stage: has Rust choose among the candidates, and find a place for each of their pods.
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+All pools go into one problem. Before any node is drained, Rust sets room aside for the pods that
+wait for a node, and for those that somebody else will soon have to move. Its answer has passed
+rust/packing/src/check.rs, which shares no logic with the search.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
+from functools import cached_property
 
 from fleetpack import _core
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.fleet.footprints import PodInfo
 from fleetpack.fleet.node_sets import members
 from fleetpack.fleet.queues import Queues
-from fleetpack.fleet.workloads import is_replaced_once_gone
-from fleetpack.model.consolidations import Obstacle, Room
+from fleetpack.model.consolidations import Drain
 from fleetpack.model.pods import Pod
-from fleetpack.model.reasons import Reason
-from fleetpack.model.rules import PoolRules
-from fleetpack.planning.moves.candidates import Survey, survey
+from fleetpack.planning.moves.candidates import Candidates, Pool
 from fleetpack.planning.moves.costs import node_costs
-from fleetpack.planning.moves.evacuations import survey_evacuation
-from fleetpack.planning.moves.sources import Destinations
+from fleetpack.planning.moves.groups import MoveGroup
 from fleetpack.rules.fit import problem
 from fleetpack.rules.fit.encoding import Encoding
-from fleetpack.rules.goals import CONSOLIDATE, EVACUATE, Goal
-from fleetpack.rules.inspection import Inspector, comes_back
+from fleetpack.rules.goals import GOALS
 from fleetpack.rules.rule_sets import rule_set
-from fleetpack.rules.waiting import pending_pod_infos, waits_for_room
+from fleetpack.rules.waiting import PendingPods, pending_pod_infos
 from fleetpack.support.errors import FleetpackError
+from fleetpack.workloads.base import comes_back
+from fleetpack.workloads.kinds import is_replaced_once_gone
 
 
 class Packing:
-    """The question that Rust is asked, with what is needed to read its answer.
+    """The drains that fit together, with what is needed to read the rest of Rust's answer.
 
-    `kept` has the obstacles of nodes that must stay, by name, and of evacuated pods that must, by
-    key. The `gone` nodes take no pod. The packing keeps off what the `rooms` need.
+    Rust knows a pod by its position in `movers`, or in `pending` if the pod only needs room.
     """
 
-    def __init__(
+    def __init__(self, candidates: Candidates, prices: Mapping[str, Decimal], effort: float):
+        self.candidates, self.fleet, self._prices = candidates, candidates.fleet, prices
+        sources = candidates.sources.values()
+        self.movers = [info for source in sources for info in source.inspection.pod_infos]
+
+        waiting, self.unreadable_pending = pods_to_place(self.fleet, candidates.inspector.queues)
+        served = {room.pod for room in candidates.rooms}
+        waiting = [info for info in waiting if info.pod.key not in served]
+        making_way = list(self._making_way_for_rooms())
+        due_to_move = sorted(self._due_to_move(), key=_scheduling_order)
+        unplaced = [*(info for info, _ in making_way), *waiting]
+        self.pending = [*unplaced, *due_to_move]
+        placed = {id(info): info for info in (*self.movers, *due_to_move)}
+        self.encoding = encode(self.fleet, list(placed.values()), unplaced)
+
+        with reporting_bugs():
+            solution = _core.solve(self._pose(making_way, waiting, due_to_move), effort=effort)
+        self.drains = {drain.node: drain for drain in solution.drains}  # in a workable order
+        self.stays, self.reservations = solution.stays, solution.reservations
+        policies = (pool.rules.policy for pool in candidates.pools)
+        self.bounds = dict(zip(policies, solution.bounds, strict=True))
+
+    @cached_property
+    def groups(self) -> list[MoveGroup]:
+        """Return a group for each drain: the most urgent goals first, and then pool by pool."""
+        sources, goals, pools = self.candidates.sources, [*GOALS.values()], self.candidates.pools
+
+        def rank(node: int) -> tuple[int, int]:
+            return goals.index(sources[node].goal), pools.index(sources[node].pool)
+
+        return [
+            MoveGroup(sources[node].pool.rules, sources[node].goal, self._drain(node))
+            for node in sorted(self.drains, key=rank)
+        ]
+
+    def price(self, node: str) -> str | None:
+        """Return a node's hourly price as the plan stores it, or None if it has no price."""
+        price = self._prices.get(node)
+        return None if price is None else f"{price:f}"
+
+    def stranded_pods(self, node: str) -> list[Pod]:
+        """Return the pods that `gpu-only` evicts from a node, though they would fit nowhere."""
+        pods = (self.movers[pod].pod for pod in self.drains[self.fleet.index[node]].stranded)
+        return [pod for pod in pods if comes_back(pod)]
+
+    @cached_property
+    def _nodes_that_keep_pods(self) -> set[int]:
+        blocked = (node for node, claim in self.candidates.claims.items() if claim.staying)
+        return {*blocked, *(stay.node for stay in self.stays)}
+
+    def _drain(self, node: int) -> Drain:
+        """Return Rust's drain of a node as the plan shows it."""
+        packed, source, names = self.drains[node], self.candidates.sources[node], self.fleet.names
+        cards = {step.pod: step.cards for step in packed.moves}
+        targets: dict[int, str | None] = {step.pod: names[step.node] for step in packed.moves}
+        targets |= dict.fromkeys(packed.stranded)
+        # A plan under `gpu-only` names the places that the vendor's rule assumes, real or not.
+        targets |= {step.pod: names[step.node] for step in packed.assumed}
+        moves = tuple(
+            source.inspection.move(self.movers[pod], target, cards.get(pod, 0))
+            for pod, target in targets.items()
+        )
+        name, goal = names[node], source.goal.name
+        if node in self._nodes_that_keep_pods:
+            return Drain(name, moves, goal=goal, partial=True)
+        return Drain(name, moves, self.fleet.nodes[node].gpus, self.price(name), goal)
+
+    def _making_way_for_rooms(self) -> Iterator[tuple[PodInfo, int]]:
+        """Yield each pod that moves to make room for a Pending pod, with the node that it takes."""
+        fleet = self.fleet
+        for room in self.candidates.rooms:
+            infos = {info.pod.key: info for info in fleet.nodes[fleet.index[room.node]].pod_infos}
+            yield from ((infos[move.pod], fleet.index[move.to]) for move in room.moves if move.to)
+
+    def _due_to_move(self) -> Iterator[PodInfo]:
+        """Yield the pods that somebody will have to move unless we do, so that they keep a place.
+
+        They are the pods of cordoned nodes, and those that an evacuation can't take yet.
+        """
+        fleet, candidates = self.fleet, self.candidates
+        evacuated = fleet.sets.of(filter(candidates.is_evacuated, candidates.claims))
+        for index in members((fleet.sets.cordoned | evacuated) & ~candidates.closed):
+            node, source = fleet.nodes[index], candidates.sources.get(index)
+            if node.leaving or not node.modelled or (source and not source.checks_fit):
+                continue
+            going = source.inspection.pods if source and candidates.is_evacuated(index) else ()
+            ours = {pod.key for pod in going}
+            for info in node.pod_infos:
+                if comes_back(info.pod) and not (info.pod.terminating or info.pod.key in ours):
+                    yield info
+
+    def _pose(
         self,
-        fleet: Fleet,
-        pools: Sequence[PoolRules],
-        prices: Mapping[str, Decimal],
-        *,
-        kept: Mapping[str, Obstacle] = {},
-        gone: Collection[str] = (),
-        rooms: Sequence[Room] = (),
-    ) -> None:
-        self.fleet, self.prices = fleet, prices
-        inspector = Inspector(fleet.snapshot, fleet.storage)
-        unscheduled = (p for p in fleet.snapshot.pods_on("") if waits_for_room(p, inspector.queues))
-        self.nominated = {pod.status.nominated_node_name: pod.key for pod in unscheduled}
-        self.surveys = [survey(fleet, inspector, rules, self.nominated) for rules in pools]
-        closed = (*gone, *(room.node for room in rooms))
-        self._gone = fleet.sets.of(fleet.index[name] for name in closed)
-        self._places = Destinations(fleet, pools, (*self.nominated, *closed))
-        # By evacuated node, the blockers of the pods that stay whatever the room.
-        self.staying: dict[int, list[Obstacle]] = {}
-        # The largest pool gives a node's pods the most places to go.
-        by_size = sorted(self.surveys, key=lambda pool: (-len(pool.nodes), pool.rules.policy))
-        self.evacuators: dict[int, Survey] = {}
-        for pool in reversed(by_size):
-            found = survey_evacuation(fleet, inspector, pool, kept)
-            self.staying |= found
-            self.evacuators |= dict.fromkeys(found, pool)
-        self._keep({**_needed_by(rooms), **kept})
-        self.owners = {node: pool for pool in reversed(by_size) for node in pool.drainable}
-        self.movers = [
-            (node, info)
-            for node, pool in sorted(self.owners.items(), key=lambda item: item[0])
-            for info in pool.drainable[node].pod_infos
-        ]
+        making_way: Sequence[tuple[PodInfo, int]],
+        waiting: Sequence[PodInfo],
+        due_to_move: Sequence[PodInfo],
+    ) -> problem.Problem:
+        """Return the problem for Rust. The three kinds of pod make up `pending`, in this order."""
+        fleet, encoding, candidates = self.fleet, self.encoding, self.candidates
+        destinations, goals = candidates.destinations, self._goals()
+        pods = [pod for node in candidates.sources for pod in self._pods_of(node)]
 
-        waiting, self.unreadable_pending = pods_to_place(fleet, inspector.queues)
-        served = {room.pod for room in rooms}
-        self._making_way = list(self._making_way_for(rooms))
-        unplaced = [
-            *(t for t, _ in self._making_way),
-            *(t for t in waiting if t.pod.key not in served),
-        ]
-        self._held = sorted(self._to_hold(), key=lambda item: _scheduling_order(item[1]))
-        self.pending = [*unplaced, *(info for _, info in self._held)]
-        placed = {id(info): info for _, info in (*self.movers, *self._held)}
-        self.encoding = encode(fleet, list(placed.values()), unplaced)
-        self.nominated |= {room.node: room.pod for room in rooms}
-
-    def goal(self, node: int) -> Goal:
-        return EVACUATE if node in self.evacuators else CONSOLIDATE
-
-    def follows_vendor(self, node: int) -> bool:
-        """Whether `gpu-only` decides about a candidate."""
-        return not rule_set(self.goal(node).rules(self.owners[node].rules)).checks_fit
-
-    def destinations(self, node: int, *, gpu: bool) -> int:
-        """Where a candidate's pods with or without a GPU may go, before their own constraints."""
-        return self._places.of(self.goal(node), self.owners[node].rules, gpu=gpu)
-
-    def solve(self, effort: float) -> _core.Solution:
-        with checked():
-            return _core.solve(self.pose(), effort=effort)
-
-    def pose(self) -> problem.Problem:
-        fleet, encoding, goals = self.fleet, self.encoding, problem.Goals()
-        within: dict[tuple[Survey, bool, bool], tuple[int, bool]] = {}
-        pods: list[problem.Pod] = []
-        for node, info in self.movers:
-            pool, gpu = self.owners[node], info.footprint.gpu
-            key = (pool, node in self.evacuators, gpu.count > 0)
-            if key not in within:
-                nodes = encoding.node_set(self.destinations(node, gpu=gpu.count > 0))
-                within[key] = nodes, not self.follows_vendor(node)  # which allows a smaller card
-            nodes, equal = within[key]
-            outage = pool.drainable[node].takes_service_down(info.pod)
-            cards = info.cards if fleet.nodes[node].unmodelled is None else 0
-            pods.append(
-                problem.Pod(
-                    encoding.shape(info, nodes, equal=equal), node, cards, gpu.fraction, outage
-                )
-            )
-        goals.evacuations = sorted(self.evacuators.keys() & self.owners.keys())
-        goals.urgent = [
-            node
-            for node in members(fleet.sets.cordoned & ~self._places.evacuated)
-            if node in self.owners and not self.follows_vendor(node)
-        ]
-        pending = list(self._pending_shapes())
-        for node, info in self._held:
-            shape = encoding.shape(info, encoding.node_set(self._places.open), equal=True)
-            goals.reserved_rooms.append(problem.ReservedRoom(node, shape, len(pending)))
+        pending = [encoding.shape(info, encoding.node_set(1 << to)) for info, to in making_way]
+        anywhere = encoding.node_set(destinations.usable)
+        # A DaemonSet's pod waits for one node, and is no reason to keep that node.
+        staying = encoding.node_set(destinations.usable & ~fleet.sets.of(candidates.sources))
+        pending += (encoding.shape(t, staying if t.pod.is_daemon else anywhere) for t in waiting)
+        for info in due_to_move:
+            shape = encoding.shape(info, encoding.node_set(destinations.open), equal=True)
+            home = fleet.index[info.pod.spec.node_name]
+            goals.reserved_rooms.append(problem.ReservedRoom(home, shape, len(pending)))
             pending.append(encoding.without_rules(shape))
-        pools = [self._pool(pool) for pool in self.surveys]
+        pools = [self._pool(pool) for pool in candidates.pools]
 
         posed = encoding.finish()
         posed.pods, posed.pending, posed.pools, posed.goals = pods, pending, pools, goals
-        all_costs = node_costs(fleet, self.surveys, self.prices)
-        for posed_pool, costs in zip(pools, all_costs, strict=True):
-            for node in posed_pool.candidates:
-                # Each evacuated node matters alike, whatever it costs.
-                posed.nodes[node].cost = 1 if node in self.evacuators else costs[node]
+        costs = node_costs(fleet, candidates.pools, self._prices)
+        for node, source in candidates.sources.items():
+            # Each evacuated node matters alike, whatever it costs.
+            posed.nodes[node].cost = (
+                1 if candidates.is_evacuated(node) else costs[source.pool][node]
+            )
         return posed
 
-    def _keep(self, kept: Mapping[str, Obstacle]) -> None:
-        index = self.fleet.index
-        for pool in self.surveys:
-            for node, owner in self.evacuators.items():
-                if owner is not pool and pool.selected >> node & 1:
-                    message = f"the policy {owner.rules.policy} selects it too, and evacuates it"
-                    pool.keep(node, [Obstacle(Reason.OTHER_POLICY, message)])
-            for name, obstacle in kept.items():
-                if (node := index.get(name, -1)) in pool.drainable:
-                    pool.keep(node, [obstacle])
-                    if node in self.staying:
-                        self.staying[node] = [obstacle, *self.staying[node]]
+    def _goals(self) -> problem.Goals:
+        """Return the candidates that get their room before consolidation does."""
+        goals, candidates = problem.Goals(), self.candidates
+        for node, source in candidates.sources.items():
+            is_cordoned = source.checks_fit and self.fleet.sets.cordoned >> node & 1
+            if candidates.is_evacuated(node):
+                goals.evacuations.append(node)
+            elif is_cordoned or node in candidates.claims:
+                goals.urgent.append(node)
+        return goals
 
-    def _making_way_for(self, rooms: Sequence[Room]) -> Iterator[tuple[PodInfo, int]]:
-        fleet = self.fleet
-        for room in rooms:
-            pod_infos = {t.pod.key: t for t in fleet.nodes[fleet.index[room.node]].pod_infos}
-            yield from ((pod_infos[m.pod], fleet.index[m.to]) for m in room.moves if m.to)
+    def _pods_of(self, node: int) -> Iterator[problem.Pod]:
+        """Yield the pods that a candidate's drain would move."""
+        source, encoding = self.candidates.sources[node], self.encoding
+        has_cards = self.fleet.nodes[node].unmodelled is None
+        for info in source.inspection.pod_infos:
+            gpu = info.footprint.gpu
+            within = encoding.node_set(self.candidates.destinations_of(node, gpu=gpu.count > 0))
+            shape = encoding.shape(info, within, equal=source.checks_fit)
+            outage = source.inspection.takes_service_down(info.pod)
+            yield problem.Pod(shape, node, info.cards if has_cards else 0, gpu.fraction, outage)
 
-    def _to_hold(self) -> Iterator[tuple[int, PodInfo]]:
-        """The pods of cordoned nodes, and those that an evacuation can't take yet."""
-        fleet = self.fleet
-        for index in members((fleet.sets.cordoned | self._places.evacuated) & ~self._gone):
-            node, owner = fleet.nodes[index], self.owners.get(index)
-            if node.leaving or not node.modelled or (owner and self.follows_vendor(index)):
-                continue
-            going = owner.drainable[index].pod_infos if owner and index in self.evacuators else ()
-            moved = {info.pod.key for info in going}
-            due = (t for t in node.pod_infos if comes_back(t.pod) and not t.pod.terminating)
-            yield from ((index, info) for info in due if info.pod.key not in moved)
-
-    def _pending_shapes(self) -> Iterator[int]:
-        encoding, usable = self.encoding, self._places.usable
-        for info, target in self._making_way:
-            yield encoding.shape(info, encoding.node_set(1 << target))
-        anywhere = encoding.node_set(usable)
-        # A DaemonSet's pod waits for one node, and is no reason to keep that node.
-        staying = encoding.node_set(usable & ~self.fleet.sets.of(self.owners))
-        for info in self.pending[len(self._making_way) : len(self.pending) - len(self._held)]:
-            yield encoding.shape(info, staying if info.pod.is_daemon else anywhere)
-
-    def _pool(self, pool: Survey) -> problem.Pool:
-        fleet, rules = self.fleet, pool.rules
-        destinations = 0
-        if not rule_set(rules).checks_fit:
+    def _pool(self, pool: Pool) -> problem.Pool:
+        """Return a pool for Rust, with the nodes on which `gpu-only` takes fractions to fit."""
+        fleet, candidates, assumed = self.fleet, self.candidates, 0
+        if not rule_set(pool.rules).checks_fit:
             nodes = ((index, fleet.nodes[index]) for index in pool.nodes)
             sharing = (i for i, n in nodes if n.fractions and n.in_use and not n.unreadable)
-            closed = fleet.sets.cordoned | self._places.evacuated | self._gone
-            destinations = fleet.sets.of(sharing) & fleet.running & ~closed
-        return problem.Pool(
-            rules.strategy,
-            [node for node in pool.drainable if self.owners[node] is pool],
-            self.encoding.node_set(destinations),
-        )
+            closed = fleet.sets.cordoned | candidates.destinations.claimed | candidates.closed
+            assumed = fleet.sets.of(sharing) & fleet.running & ~closed
+        own = [node for node in pool.drainable if candidates.sources[node].pool is pool]
+        return problem.Pool(pool.rules.strategy, own, self.encoding.node_set(assumed))
 
 
 @contextmanager
-def checked() -> Iterator[None]:
-    """Around a call that ends with Rust's checker."""
+def reporting_bugs() -> Iterator[None]:
+    """Turn a fault that Rust's checker finds in a plan into an error that people can act on."""
     try:
         yield
     except RuntimeError as error:
@@ -205,34 +206,33 @@ def checked() -> Iterator[None]:
 
 
 def encode(fleet: Fleet, movers: Sequence[PodInfo], pending: Sequence[PodInfo]) -> Encoding:
-    homeless = {id(info.pod) for info in pending}
-    unreliable = {id(info.pod) for info in movers if not comes_back(info.pod)} | homeless
+    """Start the encoding of a problem in which `movers` may move and `pending` pods need a node.
+
+    No pod's affinity may rely on a pod that may not be there afterwards: a pending pod, a
+    terminating pod, or a pod that nothing brings back.
+    """
+    unplaced = {id(info.pod) for info in pending}
+    unreliable = {id(info.pod) for info in movers if not comes_back(info.pod)} | unplaced
     unreliable.update(id(pod) for pod in fleet.snapshot.pods if pod.terminating)
-    return Encoding(fleet, [*movers, *pending], unreliable, homeless)
+    return Encoding(fleet, [*movers, *pending], unreliable, unplaced)
 
 
-def pods_to_place(fleet: Fleet, queues: Queues) -> tuple[list[PodInfo], list[str]]:
-    """The pods that wait for a node or soon will, in turn, and those that can't be read."""
+def pods_to_place(fleet: Fleet, queues: Queues) -> PendingPods:
+    """Return the pods for which a packing sets room aside first, the largest of a priority first.
+
+    They are the Pending pods, and the replacements to come for the pods of nodes that are being
+    drained or deleted. A pod that the scheduler has nominated for a node has its room already.
+    """
     pending, unreadable = pending_pod_infos(fleet, queues)
-    pod_infos = [info for info in pending if info.pod.status.nominated_node_name not in fleet.index]
+    infos = [info for info in pending if info.pod.status.nominated_node_name not in fleet.index]
     for node in fleet.nodes:
         if node.leaving:
-            pod_infos += (info for info in node.pod_infos if _successor_is_due(info.pod))
-    return sorted(pod_infos, key=_scheduling_order), unreadable
+            infos += (info for info in node.pod_infos if _replacement_is_due(info.pod))
+    return PendingPods(sorted(infos, key=_scheduling_order), unreadable)
 
 
-def _needed_by(rooms: Sequence[Room]) -> dict[str, Obstacle]:
-    needed = {}
-    for room in rooms:
-        for move in room.moves:
-            message = f"it takes {move.pod}, which makes room for {room.pod}"
-            needed[move.to or ""] = Obstacle(Reason.DESTINATION, message)
-        message = f"room is made here for the pending pod {room.pod}"
-        needed[room.node] = Obstacle(Reason.PENDING_POD, message, room.pod)
-    return needed
-
-
-def _successor_is_due(pod: Pod) -> bool:
+def _replacement_is_due(pod: Pod) -> bool:
+    """Return whether a pod that has to leave its node will get a replacement, and has none yet."""
     return comes_back(pod) and (is_replaced_once_gone(pod) or not pod.terminating)
 
 

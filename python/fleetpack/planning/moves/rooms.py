@@ -1,4 +1,9 @@
-"""Has Rust find the moves that let waiting pods start. See rust/packing/src/make_room."""
+"""Finds the fewest moves after which a Pending pod fits, where the free GPUs are scattered.
+
+This is the goal `make-room`'s counterpart of `candidates` and `pack`: it chooses the pods that may
+move, and has rust/packing/src/make_room search among them. The rooms that it finds are then
+ordered and explained together with the drains.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,127 +17,129 @@ from fleetpack.model.consolidations import Move, Obstacle, Room, Waiting
 from fleetpack.model.names import PREFIX
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
-from fleetpack.planning.moves.pack import checked, encode, pods_to_place
-from fleetpack.planning.moves.sources import Destinations, movable_part
+from fleetpack.planning.moves.candidates import Destinations, movable_part
+from fleetpack.planning.moves.groups import MoveGroup
+from fleetpack.planning.moves.pack import encode, pods_to_place, reporting_bugs
 from fleetpack.rules.fit import problem
 from fleetpack.rules.goals import MAKE_ROOM
-from fleetpack.rules.inspection import Inspection, Inspector, comes_back, exclusion
+from fleetpack.rules.inspection import Inspection, Inspector, exclusion
 from fleetpack.rules.waiting import Gang, Supply, waiting_gangs
 from fleetpack.support.wording import listed
+from fleetpack.workloads.base import comes_back
 
 _MOST_GANGS = 500  # the rest have their turn once these have started
 
 
 @dataclass
 class FoundRooms:
-    """With their policies, the most urgent first."""
+    """The rooms that can be made, and the Pending pods that get none."""
 
-    gangs: list[tuple[str, list[Room]]] = field(default_factory=list)
+    groups: list[MoveGroup] = field(default_factory=list)  # the most urgent first
     waiting: dict[str, list[Waiting]] = field(default_factory=lambda: defaultdict(list))
 
     @property
     def rooms(self) -> list[Room]:
-        return [room for _, gang in self.gangs for room in gang]
+        return [room for group in self.groups for room in group.rooms]
 
 
 def find_rooms(
-    fleet: Fleet, pools: Sequence[PoolRules], refused: Mapping[str, Obstacle] = {}
+    fleet: Fleet, inspector: Inspector, pools: Sequence[PoolRules], refused: Mapping[str, Obstacle]
 ) -> FoundRooms:
-    """`refused` has, by pod, the obstacles that the rehearsal met: such pods stay."""
-    inspector = Inspector(fleet.snapshot, fleet.storage)
+    """Return the rooms for the pods that wait. The `refused` pods stay where they are.
+
+    Pools without `make-room` are searched too, so that the plan can say what the option would do.
+    """
     if gangs := waiting_gangs(fleet, inspector.queues):
         return _Search(fleet, inspector, pools, gangs).run(refused)
     return FoundRooms()
 
 
 class _Search:
+    """One call of Rust's search, for all the gangs that some pool has enough free GPUs for."""
+
     def __init__(
         self, fleet: Fleet, inspector: Inspector, pools: Sequence[PoolRules], gangs: Sequence[Gang]
     ) -> None:
         self._fleet, self._inspector = fleet, inspector
         nominated = (pod.status.nominated_node_name for pod in fleet.snapshot.pods_on(""))
-        self._places = Destinations(fleet, pools, nominated)
-        nodes = {rules.policy: self._places.of(MAKE_ROOM, rules, gpu=True) for rules in pools}
+        self._destinations = Destinations(fleet, pools, nominated)
+        nodes = {r.policy: self._destinations.of_pool(MAKE_ROOM, r, gpu=True) for r in pools}
         supplies = {policy: Supply(fleet, found) for policy, found in nodes.items()}
         # A node of several pools is left to one that makes room, and then to the largest.
         pools = sorted(pools, key=lambda r: (not r.make_room, -nodes[r.policy].bit_count()))
-        self._gangs: list[tuple[Gang, list[PoolRules]]] = []
+        self._gangs: list[tuple[Gang, list[PoolRules]]] = []  # each with the pools that may do
         for gang in gangs:
             able = [rules for rules in pools if supplies[rules.policy].suffices(gang)]
             if able and len(self._gangs) < _MOST_GANGS:
                 self._gangs.append((gang, able))
+        self._waiters = [info for gang, _ in self._gangs for info in gang.members]
         suiting = 0
-        for gang, _ in self._gangs:
-            for info in gang.members:
-                suiting |= fleet.suiting(info.pod)
+        for info in self._waiters:
+            suiting |= fleet.suiting(info.pod)
         wanted = {rules.policy for _, able in self._gangs for rules in able}
         self._pools = [rules for rules in pools if rules.policy in wanted]
-        self._candidates = []
+        self._candidates = []  # for each of those pools, the nodes on which room may be made
         for rules in self._pools:
             self._candidates.append(list(members(nodes[rules.policy] & suiting)))
             suiting &= ~nodes[rules.policy]
         self._inspections: dict[int, Inspection] = {}
-        self._movers: list[tuple[PoolRules, int, PodInfo]] = []
-        self._waiters = [info for gang, _ in self._gangs for info in gang.members]
+        self._movers: list[PodInfo] = []
+        self._owners: dict[int, PoolRules] = {}  # by candidate
 
     def run(self, refused: Mapping[str, Obstacle]) -> FoundRooms:
         found = FoundRooms()
         if not self._gangs:
             return found
         self._inspect(refused)
-        with checked():
+        with reporting_bugs():
             answers = _core.make_room(self._pose())
         by_pod = {self._waiters[answer.arrivals[0].pod].pod.key: answer for answer in answers}
         for gang, able in self._gangs:
             answer = by_pod.get(gang.members[0].pod.key)
             if answer is None:
-                found.waiting[able[0].policy] += self._hopeless(gang, able[0])
+                found.waiting[able[0].policy] += self._why_no_moves(gang, able[0])
             elif answer.moves:  # or else it fits as things are, and waits for something else
-                rules, rooms = self._pools[answer.pool], list(self._rooms(gang, answer))
+                rules, rooms = self._pools[answer.pool], tuple(self._rooms(gang, answer))
                 if rules.make_room:
-                    found.gangs.append((rules.policy, rooms))
+                    found.groups.append(MoveGroup(rules, MAKE_ROOM, rooms=rooms))
                 else:
                     advice = f'set {PREFIX}make-room: "true" on the policy to make these moves'
                     found.waiting[rules.policy] += (
-                        r.postponed(Reason.MAKE_ROOM_OFF, advice) for r in rooms
+                        room.postponed(Reason.MAKE_ROOM_OFF, advice) for room in rooms
                     )
         return found
 
     def _inspect(self, refused: Mapping[str, Obstacle]) -> None:
-        for rules, nodes in zip(self._pools, self._candidates, strict=True):
-            strict = MAKE_ROOM.rules(rules)
+        """Find the pods that may move. A pod that would not come back never makes way."""
+        for policy, nodes in zip(self._pools, self._candidates, strict=True):
+            rules = MAKE_ROOM.rules(policy)
             for index in nodes:
                 node = self._fleet.nodes[index]
-                if not exclusion(node, strict):
-                    found = movable_part(self._inspector, node, strict, refused)
-                    self._inspections[index] = found
-                    self._movers += (
-                        (rules, index, t) for t in found.pod_infos if comes_back(t.pod)
-                    )
+                if not exclusion(node, rules):
+                    found = movable_part(self._inspector, node, rules, refused)
+                    self._inspections[index], self._owners[index] = found, rules.on(node.node)
+                    self._movers += (info for info in found.pod_infos if comes_back(info.pod))
 
     def _pose(self) -> problem.Problem:
-        fleet, places = self._fleet, self._places
+        """Return the problem for Rust. The gangs' members come first among its pending pods."""
+        fleet, destinations = self._fleet, self._destinations
         waiting = {info.pod.key for info in self._waiters}
-        others, _ = pods_to_place(fleet, self._inspector.queues)
-        pending = [*self._waiters, *(t for t in others if t.pod.key not in waiting)]
-        encoding = encode(fleet, [info for _, _, info in self._movers], pending)
-        within = {
-            (rules.policy, gpu): encoding.node_set(places.of(MAKE_ROOM, rules, gpu=gpu))
-            for rules in self._pools
-            for gpu in (True, False)
-        }
-        pods: list[problem.Pod] = []
-        goals = problem.Goals(acting=[rules.make_room for rules in self._pools])
-        for rules, node, info in self._movers:
+        others = pods_to_place(fleet, self._inspector.queues).pod_infos
+        pending = [*self._waiters, *(info for info in others if info.pod.key not in waiting)]
+        encoding = encode(fleet, self._movers, pending)
+        pods = []
+        for info in self._movers:
+            node = fleet.index[info.pod.spec.node_name]
+            rules, has_gpu = self._owners[node], info.footprint.gpu.count > 0
+            within = encoding.node_set(destinations.of_pool(MAKE_ROOM, rules, gpu=has_gpu))
+            shape = encoding.shape(info, within, equal=True)
             outage = self._inspections[node].takes_service_down(info.pod)
-            shape = encoding.shape(
-                info, within[rules.policy, info.footprint.gpu.count > 0], equal=True
-            )
             pods.append(problem.Pod(shape, node, info.cards, outage=outage))
-        first = 0
+        goals, first = problem.Goals(acting=[rules.make_room for rules in self._pools]), 0
         for gang, _ in self._gangs:
-            goals.gangs.append(list(range(first, first := first + len(gang.members))))
-        anywhere = encoding.node_set(places.usable)
+            goals.gangs.append(list(range(first, first + len(gang.members))))
+            first += len(gang.members)
+        anywhere = encoding.node_set(destinations.usable)
         shapes = [encoding.shape(info, anywhere) for info in pending]
         posed = encoding.finish()
         posed.pods, posed.pending, posed.goals = pods, shapes, goals
@@ -140,19 +147,21 @@ class _Search:
         return posed
 
     def _rooms(self, gang: Gang, answer: _core.Room) -> Iterator[Room]:
-        """Members that share a node leave its moves to the first of them."""
+        """Yield a room for each member. Members that share a node leave its moves to the first."""
         names, moves = self._fleet.names, defaultdict(list)
         for step in answer.moves:
-            _, node, info = self._movers[step.pod]
+            info = self._movers[step.pod]
+            node = self._fleet.index[info.pod.spec.node_name]
             moves[node].append(self._inspections[node].move(info, names[step.node], step.cards))
         for arrival in answer.arrivals:
-            info, node = self._waiters[arrival.pod], arrival.node
-            own: Sequence[Move] = moves.pop(node, ())
+            info = self._waiters[arrival.pod]
+            own: Sequence[Move] = moves.pop(arrival.node, ())
             # A member without a GPU finds a place by itself, maybe on a node that is not ours.
             if own or info.footprint.gpu.count:
-                yield Room(info.pod.key, names[node], tuple(own), gang.name)
+                yield Room(info.pod.key, names[arrival.node], tuple(own), gang.name)
 
-    def _hopeless(self, gang: Gang, rules: PoolRules) -> Iterator[Waiting]:
+    def _why_no_moves(self, gang: Gang, rules: PoolRules) -> Iterator[Waiting]:
+        """Yield an entry for each member of a gang for which the search found no room."""
         fleet = self._fleet
         nodes = fleet.sets.pool(rules.selector) & fleet.suiting(gang.members[0].pod)
         inspections = (self._inspections.get(node) for node in members(nodes))

@@ -12,7 +12,6 @@ from fleetpack.model.journal import Journal
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.planning.planner import PassPlan, pools_and_prices
-from fleetpack.planning.policies import until_next_run
 from fleetpack.planning.settings import LastFinding, PolicyVersion
 from fleetpack.planning.vendors import SECONDS_TO_CLAIM
 from fleetpack.rules.recovery import slow_workloads
@@ -69,7 +68,7 @@ class Schedule:
                 self._timers[policy] = earlier[policy]
                 continue
             wait = _until_due(rules, findings[policy], history)
-            finding = until_next_run(findings[policy], clock.now() + timedelta(seconds=wait))
+            finding = pass_plan.moves.until_next_run(policy, clock.now() + timedelta(seconds=wait))
             rest = (
                 LastFinding(PolicyVersion.of(step), finding)
                 if policy in pass_plan.may_evict
