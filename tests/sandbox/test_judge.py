@@ -75,7 +75,7 @@ def test_only_what_others_did_a_moment_ago_is_excused():
     assert Story(web=3).pod("web-0", ready=False).evict("web-1", after=1).rules() == []
     assert Story(web=3).pod("web-0", ready=False).evict("web-1").rules() == ["outage"]
     assert Story(web=1).scale("web", 3).evict("web-0", after=1).rules() == []
-    assert Story(web=1).scale("web", 3).evict("web-0").rules() == ["outage"]
+    assert Story(web=1).scale("web", 3).evict("web-0").rules() == ["downtime", "outage"]
     assert Story(web=3).evict("web-0").evict("web-1", after=0).rules() == ["outage", "homeless"]
 
 
