@@ -102,9 +102,9 @@ class Runner:
 
     def _fault(self, kind: str, chance: float) -> Rule:
         def strikes(request: Request) -> bool:
-            if not hasattr(request, "is_doomed"):
-                request.is_doomed = self._random.random() < self._failing
-            return request.is_doomed and self._random.random() < chance
+            if not hasattr(request, "will_fail"):
+                request.will_fail = self._random.random() < self._failing
+            return request.will_fail and self._random.random() < chance
 
         rule = self._proxy.on(where=strikes, times=None)
         self._rules.append((kind, rule))

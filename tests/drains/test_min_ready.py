@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from fleetpack.drains.actions import End, Evict, Wait
-from fleetpack.drains.turns import moves_in_line, plan_of, whose_turn
+from fleetpack.drains.turns import drains_allowed_to_move, moves_in_line, plan_of
 from fleetpack.model.history import History
 from fleetpack.model.journal import Ending
 from fleetpack.rules.recovery import stranded
@@ -99,7 +99,7 @@ def test_no_drain_has_a_turn_beside_a_replacement_that_crashes():
     other = journal(move("b", app="api", turn=1), id="2")
     for replacement, turns in ((new(status=UNREADY), {"1", "2"}), (crashing, set())):
         first = observed(journal(move("a", "evicted")), deployment(1), replacement)
-        assert whose_turn([first, other], {"p": rules(parallel=2)}, NOW) == turns
+        assert drains_allowed_to_move([first, other], {"p": rules(parallel=2)}, NOW) == turns
 
 
 def test_a_pod_is_late_only_after_its_grace_period():

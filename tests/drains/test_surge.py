@@ -2,7 +2,7 @@
 
 import pytest
 
-from fleetpack.drains.actions import Detach, Evict, Restore, Wait
+from fleetpack.drains.actions import Detach, Evict, PutBack, Wait
 from fleetpack.model.journal import Ending
 from tests.drains.scenes import (
     LATE,
@@ -73,7 +73,7 @@ def test_an_ended_drain_first_gives_its_pod_back(state):
     tracked = move("a", state, method="surge")
     ended = journal(tracked, phase="ended", ending=Ending("released"), ended=NOW)
     action = next_step(ended, detached("a"), new(status=UNREADY), rules=None, at=LATE)
-    assert (type(action), action.move.state, action.move.evicted) == (Restore, "done", False)
+    assert (type(action), action.move.state, action.move.evicted) == (PutBack, "done", False)
 
 
 def test_a_pod_is_not_given_back_while_its_eviction_may_yet_take_effect():
@@ -83,7 +83,7 @@ def test_a_pod_is_not_given_back_while_its_eviction_may_yet_take_effect():
 
 
 def test_scaled_to_nothing_the_pod_goes_back_for_its_replica_set_to_delete():
-    assert isinstance(surge_step(DETACHED, detached("a"), replicas=0), Restore)
+    assert isinstance(surge_step(DETACHED, detached("a"), replicas=0), PutBack)
 
 
 def test_a_request_without_an_answer_and_a_finished_surge_do_not_wait_for_each_other():

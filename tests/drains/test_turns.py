@@ -1,6 +1,6 @@
 """Which drains may start a move."""
 
-from fleetpack.drains.turns import is_at_work, moves_in_flight, whose_turn
+from fleetpack.drains.turns import drains_allowed_to_move, is_at_work, moves_in_flight
 from fleetpack.model.journal import Ending
 from fleetpack.rules.recovery import slow_workloads
 from tests.drains.scenes import journal, move, rules
@@ -11,7 +11,7 @@ B, C = journal(move("b", turn=1), id="b"), journal(move("c", turn=2), id="c")
 
 def turns(*journals, parallel=1):
     policies = {"p": rules(parallel=parallel), "q": rules(policy="q", parallel=parallel)}
-    return "".join(sorted(whose_turn(journals, policies, NOW)))
+    return "".join(sorted(drains_allowed_to_move(journals, policies, NOW)))
 
 
 def emptied(**fields):

@@ -12,8 +12,8 @@ from fleetpack.cluster.connection import Connection, connect
 from fleetpack.cluster.history import load_history, load_pause
 from fleetpack.cluster.inventory import load_inventory
 from fleetpack.cluster.lease import read_lease
+from fleetpack.drains.history import outcome_of
 from fleetpack.drains.journal import read_journal
-from fleetpack.drains.memory import outcome_of
 from fleetpack.install.installation import Installation
 from fleetpack.model.nodes import Node
 from fleetpack.report.stored import Report, decode

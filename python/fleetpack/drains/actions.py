@@ -64,7 +64,7 @@ class Evict:
 
 
 @dataclass(frozen=True)
-class Restore:
+class PutBack:
     """Give a detached pod back to its ReplicaSet. `move` is as it will be afterwards."""
 
     move: TrackedMove
@@ -93,4 +93,4 @@ class Wait:
     seconds: float = 0  # without this, until the cluster changes
 
 
-Action: TypeAlias = Claim | Close | Detach | Evict | Restore | End | File | Forget | Wait
+Action: TypeAlias = Claim | Close | Detach | Evict | PutBack | End | File | Forget | Wait

@@ -40,7 +40,7 @@ class Anchors:
         self._ours: dict[str, str] = {}  # name -> uid, ahead of the watch
         self._removed: set[str] = set()
 
-    def drop(self, pod: Pod, node: str) -> bool:
+    def create(self, pod: Pod, node: str) -> bool:
         """For the replacement of `pod`. False if the cluster won't have it."""
         body = anchor_pod(pod, node, self._namespace)
         try:
@@ -55,7 +55,7 @@ class Anchors:
         self._ours[body["metadata"]["name"]] = reply["metadata"]["uid"]
         return True
 
-    def sweep(self, snapshot: Snapshot, needed: Collection[str] = ()) -> None:
+    def remove_unneeded(self, snapshot: Snapshot, needed: Collection[str] = ()) -> None:
         """Remove all but those for the pods with the `needed` uids."""
         seen = snapshot.grouped(PODS, _anchored_in, self._namespace)
         anchors = {pod.metadata.name: pod.metadata.uid for pod in seen} | self._ours

@@ -13,14 +13,14 @@ from fleetpack.cluster.history import active_pause
 from fleetpack.cluster.lease import Lease
 from fleetpack.cluster.mirror import Mirror
 from fleetpack.drains.announcer import Announcer
-from fleetpack.drains.glance import glance
-from fleetpack.drains.holds import Holds
+from fleetpack.drains.closed_nodes import ClosedNodes
+from fleetpack.drains.history import LOST, close_lost
 from fleetpack.drains.journal import planned_journals, read_journals
 from fleetpack.drains.marks import Marks
-from fleetpack.drains.memory import LOST, close_lost
 from fleetpack.drains.moving import Mover
+from fleetpack.drains.partial_snapshot import capture_drains
 from fleetpack.drains.queue import Queue
-from fleetpack.drains.settings import DrainSettings, Limits, Orders
+from fleetpack.drains.settings import DrainSettings, Instructions, PassLimits
 from fleetpack.drains.store import JournalStore
 from fleetpack.kinds.policy import GpuConsolidationPolicy
 from fleetpack.model.history import History
@@ -52,7 +52,7 @@ class Drainer:
         self._cluster, self._namespace, self._lease = cluster, namespace, lease
         self._settings, self._stop, self._clock = settings, stop, clock
         self._marks = Marks(cluster, namespace)
-        self._holds = Holds(self._marks)
+        self._closed_nodes = ClosedNodes(self._marks)
         announcer = Announcer(cluster)
         self._store = JournalStore(cluster, self._marks, announcer, clock)
         self._deadline: datetime | None = None
@@ -63,7 +63,7 @@ class Drainer:
 
     def recover(self) -> None:
         """Do what needs no policy. With nothing unfinished, that is one list and no write."""
-        journals, objection = self._holds.unfinished(), None
+        journals, objection = self._closed_nodes.unfinished(), None
         if any(journal.phase == "draining" for journal in journals):
             if not self._settings.evict:
                 objection = _NO_EVICT
@@ -74,12 +74,12 @@ class Drainer:
         elif ended := [journal for journal in journals if journal.phase == "ended"]:
             self._settle(ended)  # the plan must know what they did
         else:
-            self._holds.open_due(journals, self._clock())
+            self._closed_nodes.open_due(journals, self._clock())
 
     def abandon(self, reason: str, message: str) -> None:
         """Release every drain and undo its surges, without Git or a snapshot."""
         store, known = self._store, self._store.journals
-        journals = [j for j in self._holds.unfinished() if j.phase in ("draining", "ended")]
+        journals = [j for j in self._closed_nodes.unfinished() if j.phase in ("draining", "ended")]
         # What we know of a drain may be ahead of its node.
         store.open(known.get(j.id, j) if j.phase == "draining" else j for j in journals)
         objection = Ending("released", reason, message)
@@ -112,57 +112,61 @@ class Drainer:
         alive = {journal.node for journal in stored}
         if close_lost(snapshot.history, alive, snapshot.time) != snapshot.history:
             store.change_history(lambda history: close_lost(history, alive, snapshot.time))
-        self._holds.tend(snapshot, pass_plan.rules)
+        self._closed_nodes.remove_stale_taints(snapshot, pass_plan.rules)
         self._close_evacuated(pass_plan, snapshot, stored)
 
         starts = self._settings.evict and not self._stop.is_set()
         planned = list(self._planned(pass_plan, snapshot, commit)) if starts else []
         store.open(stored, planned)
         objections = dict(_objections(stored, on_nodes, pass_plan, snapshot))
-        orders = Orders(
+        instructions = Instructions(
             policies=pass_plan.rules,
             objections=objections,
             is_current=is_current,
             on_tainted=on_tainted,
         )
         moves = any(j.ending is None and j.id not in objections for j in store.journals.values())
-        undone = self._work(snapshot, orders, watched=needs() if moves else (), plan=pass_plan)
+        undone = self._work(
+            snapshot, instructions, watched=needs() if moves else (), plan=pass_plan
+        )
         return undone or self._marks.writes > writes or store.history is not None
 
     def _work(
         self,
         snapshot: Snapshot,
-        orders: Orders,
+        instructions: Instructions,
         *,
         watched: Sequence[Need] = (),
         plan: PassPlan | None = None,
-        sweeps: bool = True,
+        tidies_up: bool = True,
     ) -> bool:
         """Whether it undid something that no journal accounted for."""
         store, clock, settings = self._store, self._clock, self._settings
-        limits = Limits(
+        limits = PassLimits(
             settings=settings,
             stop=self._stop,
             clock=clock,
             deadline=self._deadline or clock() + settings.pass_budget,
             evictions=lambda: sum(n for (_, what), n in self.tally.items() if what == "evictions"),
         )
-        forgetful = History(denied=snapshot.history.denied, excused=snapshot.history.excused)
+        without_cooldowns = History(
+            denied=snapshot.history.denied, excused=snapshot.history.excused
+        )
         with Mirror(
-            self._cluster, dataclasses.replace(snapshot, history=forgetful), watched
+            self._cluster, dataclasses.replace(snapshot, history=without_cooldowns), watched
         ) as live:
             self._marks.on_write = lambda node: live.note(NODES, node)
             view = live.snapshot()
             mover = Mover(self._cluster, self._lease, live, store, self._stop, clock)
-            undone = sweeps and mover.restore_orphans(view)
-            queue = Queue(store, live, mover, self._lease, limits, orders)
+            undone = tidies_up and mover.put_back_orphans(view)
+            queue = Queue(store, live, mover, self._lease, limits, instructions)
             queue.run()
             self.errors |= mover.errors
             self.overtaken = queue.overtaken
-            mover.anchors.sweep(view)
+            mover.anchors.remove_unneeded(view)
             if plan and watched:
                 self._close_evacuated(plan, view, list(store.journals.values()))
-                self._holds.open_due(self._holds.unfinished(), clock())
+                self._closed_nodes.open_due(self._closed_nodes.unfinished(), clock())
         return undone
 
     def _settle(
@@ -174,13 +178,13 @@ class Drainer:
     ) -> None:
         """End and follow up drains that may not go on, reading only what concerns them."""
         try:
-            snapshot = glance(self._cluster, self._namespace, journals, whole=copies_too)
+            snapshot = capture_drains(self._cluster, self._namespace, journals, whole=copies_too)
             journals = _with_copies(journals, snapshot)
             self._store.open(journals)
             endings = {j.id: objections.get(j.id, LOST) for j in journals if j.ending is None}
-            self._work(snapshot, Orders(objections=endings), sweeps=copies_too)
+            self._work(snapshot, Instructions(objections=endings), tidies_up=copies_too)
         finally:
-            self._holds.open_due(self._holds.unfinished(), self._clock())
+            self._closed_nodes.open_due(self._closed_nodes.unfinished(), self._clock())
 
     def _close_evacuated(
         self, pass_plan: PassPlan, snapshot: Snapshot, journals: Sequence[Journal]
@@ -189,7 +193,7 @@ class Drainer:
             return
         policies = (pass_plan.rules[policy] for policy in sorted(pass_plan.may_evict))
         spared = {journal.node for journal in journals if journal.awaits_node}
-        self._holds.close_evacuated(snapshot, policies, spared)
+        self._closed_nodes.close_evacuated(snapshot, policies, spared)
 
     def _planned(self, pass_plan: PassPlan, snapshot: Snapshot, commit: str) -> Iterator[Journal]:
         uids = {

@@ -24,7 +24,7 @@ from fleetpack.cluster.history import active_pause
 from fleetpack.cluster.lease import Lease
 from fleetpack.cluster.mirror import Mirror
 from fleetpack.drains import surge, waits
-from fleetpack.drains.actions import TAINT_REMOVED, Detach, End, Evict, Restore, Wait
+from fleetpack.drains.actions import TAINT_REMOVED, Detach, End, Evict, PutBack, Wait
 from fleetpack.drains.anchors import Anchors
 from fleetpack.drains.autoscalers import Autoscalers
 from fleetpack.drains.journal import owner_of
@@ -40,7 +40,7 @@ from fleetpack.workloads.kinds import workload_of
 
 log = logging.getLogger(__name__)
 
-_Markings = dict[str, tuple[dict[str, str], ...]]
+_PodMetadata = dict[str, tuple[dict[str, str], ...]]
 
 
 class Mover:
@@ -72,7 +72,7 @@ class Mover:
         return Ending("released", Reason.PAUSED, str(pause), halts=True) if pause else None
 
     def move(self, journal: Journal, action: Detach | Evict, judged: Snapshot) -> Wait | End | None:
-        move, markings = action.move, _markings(judged.pods_on(journal.node))
+        move, judged_pods = action.move, _pod_metadata(judged.pods_on(journal.node))
         pod = original(move, judged)
         assert pod is not None
         serving = workload_of(judged, pod).ready_uids
@@ -80,11 +80,11 @@ class Mover:
             # A watch may lag, so ask the API server what is on the node now that it is closed.
             on_node = f"spec.nodeName={journal.node}"
             listed = self._cluster.list(Target(PODS), Pod, fieldSelector=on_node).items
-            if _markings(listed) != markings:
+            if _pod_metadata(listed) != judged_pods:
                 return _unsettled(journal)
             self.admitted.add(journal.id)
         steers = move.plan.steered and not pod.is_detached
-        if steers and move.plan.to and not self.anchors.drop(pod, move.plan.to):
+        if steers and move.plan.to and not self.anchors.create(pod, move.plan.to):
             self.can_steer = False
             return Wait("checking the landing without an anchor", seconds=0.01)
 
@@ -100,7 +100,7 @@ class Mover:
             return Wait("stopping")
         # Those requests may have been retried for a long time.
         latest = self._mirror.snapshot()
-        if _markings(latest.pods_on(journal.node)) != markings:
+        if _pod_metadata(latest.pods_on(journal.node)) != judged_pods:
             return _unsettled(journal)
         if serving - workload_of(latest, pod).ready_uids:
             message = f"{pod.workload} has just lost a Ready replica."
@@ -118,13 +118,13 @@ class Mover:
         self._store.flush()
         return None
 
-    def restore(self, journal: Journal, action: Restore, snapshot: Snapshot) -> None:
+    def put_back(self, journal: Journal, action: PutBack, snapshot: Snapshot) -> None:
         if pod := original(action.move, snapshot):
             [begun] = (move for move in journal.moves if move.plan.uid == pod.metadata.uid)
             self._put_back(pod, partial(came_after, begun))
         self._store.put(journal.with_move(action.move))
 
-    def restore_orphans(self, snapshot: Snapshot) -> bool:
+    def put_back_orphans(self, snapshot: Snapshot) -> bool:
         """Whether it gave back a detached pod that no journal is moving."""
         journals, instance = self._store.journals.values(), self._store.marks.instance
         moving = {move.plan.uid for j in journals for move in j.moves if move.in_flight}
@@ -205,7 +205,7 @@ def _unsettled(journal: Journal) -> Wait:
     )
 
 
-def _markings(pods: Iterable[Pod]) -> _Markings:
+def _pod_metadata(pods: Iterable[Pod]) -> _PodMetadata:
     """Tells whether a pod has come, gone or opted out. Others leave all the time in a drain."""
     return {
         pod.metadata.uid: (pod.metadata.annotations, pod.metadata.labels)

@@ -13,23 +13,23 @@ from fleetpack.cluster.mirror import Mirror
 from fleetpack.drains import actions, waits
 from fleetpack.drains.actions import Action, End, View, Wait
 from fleetpack.drains.announcer import progress_bar
-from fleetpack.drains.holds import Holds
+from fleetpack.drains.closed_nodes import ClosedNodes
+from fleetpack.drains.history import what_remains
 from fleetpack.drains.marks import JournalFullError
-from fleetpack.drains.memory import what_remains
 from fleetpack.drains.moving import Mover
 from fleetpack.drains.replacements import failure, given_up_on, observe
-from fleetpack.drains.settings import Limits, Orders
+from fleetpack.drains.settings import Instructions, PassLimits
 from fleetpack.drains.stalls import Stalls, persist_or_give_up
 from fleetpack.drains.step import awaits_arrival, step
 from fleetpack.drains.store import JournalStore
 from fleetpack.drains.turns import (
+    drains_allowed_to_move,
     in_order,
     is_at_work,
     moves_in_flight,
     moves_in_line,
     plan_of,
     replicas_out,
-    whose_turn,
 )
 from fleetpack.gpus.ways import nodes_touched
 from fleetpack.model.consolidations import Move
@@ -55,16 +55,16 @@ class Queue:
         mirror: Mirror,
         mover: Mover,
         lease: Lease,
-        limits: Limits,
-        orders: Orders,
+        limits: PassLimits,
+        instructions: Instructions,
     ) -> None:
         self._store, self._mirror, self._mover, self._lease = store, mirror, mover, lease
-        self._limits, self._orders, self._clock = limits, orders, limits.clock
-        self._holds = Holds(store.marks)
+        self._limits, self._instructions, self._clock = limits, instructions, limits.clock
+        self._closed_nodes = ClosedNodes(store.marks)
         self._lookahead: Lookahead | None = None
         self._snapshot: Snapshot  # the latest; set by `_look`
         # The pass waits only for these. Without one, nothing is watched and no wait would end.
-        self._ours = {journal.id for journal in self._draining()} - orders.objections.keys()
+        self._ours = {journal.id for journal in self._draining()} - instructions.objections.keys()
         self._stalls = Stalls()
         self._settled: set[str] = set()  # nodes that we closed, or opened for pending pods, once
         self._tainted_at: datetime | None = None
@@ -128,17 +128,21 @@ class Queue:
                 rules = self._rules(journal, snapshot)
                 self._store.put(observe(journal, snapshot, rules, now, slow_after))
         moves = (move for journal in self._store.journals.values() for move in journal.moves)
-        self._mover.anchors.sweep(
+        self._mover.anchors.remove_unneeded(
             snapshot, [m.plan.uid for m in moves if m.awaits_node or m.unanswered]
         )
         return snapshot
 
     def _round(self, snapshot: Snapshot) -> bool:
-        self._halt_if_stranded()
+        self._halt_if_unrecovered()
         if self._make_way(snapshot):
             return True
         journals, now = list(self._store.journals.values()), self._clock()
-        turns = set() if self._is_closing() else whose_turn(journals, self._orders.policies, now)
+        turns = (
+            set()
+            if self._is_closing()
+            else drains_allowed_to_move(journals, self._instructions.policies, now)
+        )
         moving, out = moves_in_flight(journals), replicas_out(journals, snapshot)
         lines, acted, record = moves_in_line(journals, turns), False, None
         for journal in in_order(journals):
@@ -163,7 +167,7 @@ class Queue:
         return record() if record else acted
 
     def _is_due(self, journal: Journal, turns: Collection[str], now: datetime) -> bool:
-        if journal.ending or journal.id in self._orders.objections:
+        if journal.ending or journal.id in self._instructions.objections:
             return True
         rested = self._stalls.has_rested(journal, now)
         return rested and (self._store.is_claimed(journal) or journal.id in turns)
@@ -196,7 +200,7 @@ class Queue:
             timeout=self._timeout(journal),
             rules=rules,
             lookahead=lookahead,
-            objection=self._orders.objections.get(journal.id),
+            objection=self._instructions.objections.get(journal.id),
             claimed=self._store.is_claimed(journal),
             admitted=journal.id in admitted,
             its_turn=its_turn,
@@ -248,8 +252,8 @@ class Queue:
                     return Wait("waiting for the next pass, which has time for the whole surge")
                 self._got_further = True
                 return self._mover.move(journal, action, view.snapshot)
-            case actions.Restore():
-                self._mover.restore(journal, action, view.snapshot)
+            case actions.PutBack():
+                self._mover.put_back(journal, action, view.snapshot)
             case End(ending):
                 self._end(journal, ending, view)
             case actions.File():
@@ -272,7 +276,7 @@ class Queue:
             node = view.snapshot.nodes_by_name[name]
             if name in sources:
                 self._claim(sources[name])
-            elif not self._holds.close_for_the_pass(node, view.rules, self._clock()):
+            elif not self._closed_nodes.close_for_the_pass(node, view.rules, self._clock()):
                 message = f"The empty node {name} would draw its pods, and could not be closed."
                 return Wait(message, Reason.WOULD_OPEN_NODE, patient=False, seconds=waits.TICK)
             self._tainted_at = self._clock()
@@ -282,7 +286,7 @@ class Queue:
     def _lets_taints_settle(self, snapshot: Snapshot) -> bool:
         if self._tainted_at is None:
             return False
-        self._orders.on_tainted(snapshot)
+        self._instructions.on_tainted(snapshot)
         passed, self._tainted_at = self._clock() - self._tainted_at, None
         self._limits.stop.wait(
             max(waits.TAINT_SEEN - clock.real_seconds(passed.total_seconds()), 0)
@@ -308,9 +312,9 @@ class Queue:
     def _halt(self, ending: Ending) -> None:
         self._halted = True
         for journal in self._draining():
-            self._orders.objections.setdefault(journal.id, ending)
+            self._instructions.objections.setdefault(journal.id, ending)
 
-    def _halt_if_stranded(self) -> None:
+    def _halt_if_unrecovered(self) -> None:
         """No drain waits, tainted, for the replacement of one that was given up."""
         for journal in self._store.journals.values():
             ending, move = journal.ending, next((m for m in journal.moves if m.unrecovered), None)
@@ -321,7 +325,7 @@ class Queue:
 
     def _make_way(self, snapshot: Snapshot) -> bool:
         """Open a node that a Pending pod needs, before an autoscaler buys another for that pod."""
-        if not (snapshot.pods_on("") and self._orders.policies):
+        if not (snapshot.pods_on("") and self._instructions.policies):
             return False
         # Giving up a drain that has begun wastes its moves, so the scheduler must have failed too.
         refused = any(map(scheduler_says, snapshot.pods_on("")))
@@ -329,10 +333,10 @@ class Queue:
             journal.node: journal
             for journal in self._draining()
             if self._store.is_claimed(journal) and (refused or not journal.begun)
-            if GOALS[journal.goal].is_optional and journal.id not in self._orders.objections
+            if GOALS[journal.goal].is_optional and journal.id not in self._instructions.objections
         }
         if closed:
-            rules = self._orders.policies[next(iter(closed.values())).policy]
+            rules = self._instructions.policies[next(iter(closed.values())).policy]
             wanted = self._looking_ahead(snapshot).wanted(closed.keys(), rules)
             if wanted and not self._replaces_evicted_pod(wanted[1], snapshot):
                 message = f"the pending pod {wanted[1].key} fits on no node that is open"
@@ -340,7 +344,9 @@ class Queue:
                 self._store.end(closed[wanted[0]], ending)
                 return True
         lookahead = partial(self._looking_ahead, snapshot)
-        if opened := self._holds.open_for_pending(snapshot, lookahead, self._orders.policies):
+        if opened := self._closed_nodes.open_for_pending(
+            snapshot, lookahead, self._instructions.policies
+        ):
             self._settled.add(opened)
         return opened is not None
 
@@ -363,7 +369,7 @@ class Queue:
         return paused is not None or not self._is_current()
 
     def _is_current(self) -> bool:
-        self.overtaken = self.overtaken or not self._orders.is_current()
+        self.overtaken = self.overtaken or not self._instructions.is_current()
         return not self.overtaken
 
     def _is_closing(self) -> bool:
@@ -422,7 +428,7 @@ class Queue:
 
     def _rules(self, journal: Journal, snapshot: Snapshot) -> PoolRules | None:
         """Return the rules on a drain's node, or None if its policy is gone or unread."""
-        rules = self._orders.policies.get(journal.policy)
+        rules = self._instructions.policies.get(journal.policy)
         node = snapshot.nodes_by_name.get(journal.node)
         return rules.on(node) if rules and node else rules
 
@@ -438,7 +444,7 @@ class Queue:
         return [journal for journal in self._store.journals.values() if not journal.ending]
 
     def _timeout(self, journal: Journal) -> timedelta:
-        rules = self._orders.policies.get(journal.policy)
+        rules = self._instructions.policies.get(journal.policy)
         own = rules.drain_timeout if rules else timedelta(seconds=journal.timeout_seconds)
         return own or self._limits.settings.timeout
 

@@ -19,7 +19,7 @@ class DrainSettings:
 
 
 @dataclass(kw_only=True)
-class Limits:
+class PassLimits:
     """One for each pass, however often it reads Git again."""
 
     settings: DrainSettings
@@ -30,7 +30,7 @@ class Limits:
 
 
 @dataclass(kw_only=True)
-class Orders:
+class Instructions:
     """What Git says about the journals. Without any, drains can only end."""
 
     policies: Mapping[str, PoolRules] = field(default_factory=dict)

@@ -21,7 +21,7 @@ from fleetpack.drains.actions import (
     Evict,
     File,
     Forget,
-    Restore,
+    PutBack,
     View,
     Wait,
 )
@@ -74,13 +74,13 @@ def _after_the_end(journal: Journal, view: View, now: datetime) -> Action:
             continue  # putting it back would delete its replacement, and both could be gone
         pod = original(move, view.snapshot) if move.in_flight and not move.evicted else None
         if pod and pod.is_detached and not pod.terminating:
-            return Restore(replace(move, state="done", actual=None))
+            return PutBack(replace(move, state="done", actual=None))
     if journal.phase == "ended":
         return File()
     if failed := _failure(journal, view, now):
         return End(failed)
     if followed := next((move for move in journal.moves if move.in_flight), None):
-        return Wait(_awaited(followed))
+        return Wait(_describe_wait(followed))
     expected = [arrival.pod for arrival in journal.arrivals if arrival.node is None]
     return Wait(f"waiting for {listed(expected)} to start") if expected else Forget()
 
@@ -101,7 +101,7 @@ def _ending(journal: Journal, view: View, now: datetime) -> Ending | None:
         return view.objection
     if view.claimed and not tainted:
         return TAINT_REMOVED
-    return _failure(journal, view, now) or (None if all_left else _change_of_mind(journal, view))
+    return _failure(journal, view, now) or (None if all_left else _reason_to_stop(journal, view))
 
 
 def _conclusion(journal: Journal, view: View) -> Ending | None:
@@ -111,12 +111,12 @@ def _conclusion(journal: Journal, view: View) -> Ending | None:
     strays = [move for move in journal.moves if move.astray]
     if returned := next((move for move in strays if move.actual == journal.node), None):
         return _astray("released", returned)
-    if _lingering(journal, view.snapshot) or _awaits_other_rooms(journal, view):
+    if _pods_yet_to_leave(journal, view.snapshot) or _awaits_other_rooms(journal, view):
         return None
     return _astray("drained", strays[0]) if strays else Ending("drained")
 
 
-def _lingering(journal: Journal, snapshot: Snapshot) -> list[Pod]:
+def _pods_yet_to_leave(journal: Journal, snapshot: Snapshot) -> list[Pod]:
     moved = {move.plan.uid for move in journal.moves}
     left = occupants(snapshot, journal.node)
     return [pod for pod in left if pod.metadata.uid in moved] if journal.partial else left
@@ -132,7 +132,7 @@ def _failure(journal: Journal, view: View, now: datetime) -> Ending | None:
     return next(filter(None, failures), None)
 
 
-def _change_of_mind(journal: Journal, view: View) -> Ending | None:
+def _reason_to_stop(journal: Journal, view: View) -> Ending | None:
     """Why the moves that are left should not be made."""
     rules, snapshot, goal = view.rules, view.snapshot, GOALS[journal.goal]
     if rules is None:
@@ -152,17 +152,17 @@ def _advance(journal: Journal, view: View, now: datetime) -> Action | Ending:
     snapshot = view.snapshot
     for move in journal.moves_in("detached"):
         if not move.returns:  # scaled down: the ReplicaSet chooses which pod goes
-            return Restore(TrackedMove(plan=move.plan, since=move.since))
+            return PutBack(TrackedMove(plan=move.plan, since=move.since))
     due = _due(journal, view, now)
     if due and view.rules:
         return _try_moves(journal, due, view, view.rules, now)
-    if flying := [move for move in journal.moves if move.in_flight]:
-        return Wait(_awaited(min(flying, key=lambda move: not move.awaits_node)))
+    if under_way := [move for move in journal.moves if move.in_flight]:
+        return Wait(_describe_wait(min(under_way, key=lambda move: not move.awaits_node)))
     if journal.moves_in("planned"):
         return Wait("waiting for its turn")
     if not view.claimed:
         return Claim()
-    left = _lingering(journal, snapshot)
+    left = _pods_yet_to_leave(journal, snapshot)
     if newcomers := [pod for pod in left if not pod.terminating]:
         return _outdated(newcomers)
     if stopping := [pod.key for pod in left if is_within_grace(pod, now, view.timeout)]:
@@ -243,9 +243,9 @@ def _try_moves(
         reason = None if _is_ours_moving(early, moving) else early.reason
         return Wait(early.message, reason, patient=False)
     if not view.claimed:
-        misfit = _clear(due[0], journal, view, rules)
-        hopeless = isinstance(misfit, Obstacle) and not (misfit.passing or view.moving)
-        return _refusal(misfit) if isinstance(misfit, Obstacle) and hopeless else Claim()
+        landing = _check_landing(due[0], journal, view, rules)
+        hopeless = isinstance(landing, Obstacle) and not (landing.passing or view.moving)
+        return _refusal(landing) if isinstance(landing, Obstacle) and hopeless else Claim()
     held_up = []
     for move in due:
         own = [found for found in obstacles if found.pod in (None, move.plan.pod)]
@@ -301,30 +301,32 @@ def _try_move(
     if in_flight >= rules.most_unavailable(max(owner.wanted, 1)):
         fellow = (m for m in journal.moves if m.in_flight and m.plan.workload == workload)
         ahead = next((other for other in fellow if other is not move), None)
-        return Wait(_awaited(ahead) if ahead else f"waiting for the other moves of {workload}")
+        return Wait(
+            _describe_wait(ahead) if ahead else f"waiting for the other moves of {workload}"
+        )
     if obstacles:
         first = obstacles[0]
         return Wait(first.message, None if _is_ours_moving(first, moving) else first.reason)
     if len(owner.replicas) > owner.wanted and move.plan.method == "surge":
         return Wait(f"{workload} is being scaled down", Reason.NODE_UNSETTLED)
-    cleared = _clear(move, journal, view, rules)
-    if isinstance(cleared, Obstacle):
+    landing = _check_landing(move, journal, view, rules)
+    if isinstance(landing, Obstacle):
         # A pod that is still terminating may be all that is in the way.
-        flying = (other for other in journal.moves if other.in_flight and other is not move)
-        leaving = any(original(other, snapshot) for other in flying)
-        if cleared.passing or leaving or move is not journal.moves_in("planned", move.state)[0]:
-            return Wait(cleared.message, None if any(moving.values()) else cleared.reason)
-        return _refusal(cleared)
-    if isinstance(cleared, Close):
-        return cleared
-    plan = replace(cleared, only_replica=owner.is_only_replica(pod))
+        under_way = (other for other in journal.moves if other.in_flight and other is not move)
+        leaving = any(original(other, snapshot) for other in under_way)
+        if landing.passing or leaving or move is not journal.moves_in("planned", move.state)[0]:
+            return Wait(landing.message, None if any(moving.values()) else landing.reason)
+        return _refusal(landing)
+    if isinstance(landing, Close):
+        return landing
+    plan = replace(landing, only_replica=owner.is_only_replica(pod))
     proof = rules.min_ready.total_seconds()
-    move = replace(move, plan=plan, awaits=_how_far(pod), min_ready_seconds=proof)
+    move = replace(move, plan=plan, awaits=_what_to_await(pod), min_ready_seconds=proof)
     begun = begin(move, pod, snapshot, now)
     return Detach(begun) if plan.method == "surge" else Evict(begun)
 
 
-def _clear(
+def _check_landing(
     move: TrackedMove, journal: Journal, view: View, rules: PoolRules
 ) -> Move | Close | Obstacle:
     """The move as it will turn out now, unless something must happen first."""
@@ -371,13 +373,13 @@ def _newcomers(pods: Sequence[Pod], journal: Journal) -> list[Pod]:
     ]
 
 
-def _how_far(pod: Pod) -> Awaited:
+def _what_to_await(pod: Pod) -> Awaited:
     if comes_back(pod):
         return "ready" if pod.ready else "placed"
     return "nothing" if pod.is_static else "gone"
 
 
-def _awaited(move: TrackedMove) -> str:
+def _describe_wait(move: TrackedMove) -> str:
     if move.awaits_node:
         return f"waiting for the replacement of {move.plan.pod} to get a node"
     if move.returns and move.actual:

@@ -14,8 +14,8 @@ from fleetpack.cluster.client import Cluster
 from fleetpack.cluster.errors import ForbiddenError
 from fleetpack.cluster.history import update_history
 from fleetpack.drains.announcer import Announcer
+from fleetpack.drains.history import forget_expired, remember
 from fleetpack.drains.marks import JournalFullError, Marks
-from fleetpack.drains.memory import forget_expired, remember
 from fleetpack.model.history import History
 from fleetpack.model.journal import Ending, Journal
 from fleetpack.model.reasons import Reason

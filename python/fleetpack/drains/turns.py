@@ -25,7 +25,7 @@ def in_order(journals: Collection[Journal]) -> list[Journal]:
     return sorted(journals, key=lambda journal: (journal.ending is not None, *_next(journal)))
 
 
-def whose_turn(
+def drains_allowed_to_move(
     journals: Collection[Journal], policies: Mapping[str, PoolRules], now: datetime
 ) -> set[str]:
     """By id."""

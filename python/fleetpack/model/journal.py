@@ -130,8 +130,8 @@ class Journal(Record, frozen=True, kw_only=True, omit_defaults=True):
 
     def is_slow(self, slow_workloads: Container[str]) -> bool:
         """Whether it waits only for slow replacements: its own, or other drains'."""
-        if flying := [move for move in self.moves if move.in_flight]:
-            return all(move.slow for move in flying)
+        if under_way := [move for move in self.moves if move.in_flight]:
+            return all(move.slow for move in under_way)
         planned = self.moves_in("planned")
         return bool(planned) and all(move.plan.workload in slow_workloads for move in planned)
 

@@ -125,7 +125,9 @@ def _end_drains(cluster: Cluster, namespace: str, stack: ExitStack) -> bool:
 def _remove_marks(cluster: Cluster, namespace: str, *, surges_too: bool) -> FleetpackError | None:
     """Remove each mark on its own, so that a refusal for one object spares no other."""
     snapshot, marks = capture(cluster, _NEEDS, None), Marks(cluster, namespace)
-    removals: list[Callable[[], object]] = [partial(Anchors(cluster, namespace).sweep, snapshot)]
+    removals: list[Callable[[], object]] = [
+        partial(Anchors(cluster, namespace).remove_unneeded, snapshot)
+    ]
     removals += (partial(marks.erase, node.name) for node in _our_nodes(snapshot, namespace))
     if surges_too:
         detached = _ours(surge.detached_pods(snapshot), snapshot, namespace)

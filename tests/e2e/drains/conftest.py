@@ -47,12 +47,12 @@ class Scene:
 
     def kill(self, _request=None):
         """A callback for the proxy: ends `reconcile_until_killed`."""
-        self._doomed.kill()
+        self._process.kill()
 
     def reconcile_until_killed(self):
         """Afterwards the dead pass's Lease has expired."""
-        with self.spawn() as self._doomed:
-            assert self._doomed.wait(60) == -signal.SIGKILL
+        with self.spawn() as self._process:
+            assert self._process.wait(60) == -signal.SIGKILL
         patch = {"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}
         self.api.patch("Lease", "fleetpack", patch, "fleetpack")
 

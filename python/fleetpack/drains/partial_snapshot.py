@@ -17,7 +17,7 @@ from fleetpack.support.times import now
 from fleetpack.workloads.kinds import OWNER_RESOURCES
 
 
-def glance(
+def capture_drains(
     cluster: Cluster, namespace: str, journals: Sequence[Journal], *, whole: bool
 ) -> Snapshot:
     """The pods that the journals name, with their fellows and owners, and those on their nodes.

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import msgspec
 
-from fleetpack.drains.memory import (
+from fleetpack.drains.history import (
     close_lost,
     forget_expired,
     remember,

@@ -27,7 +27,7 @@ from fleetpack.rules.landing.lookahead import Lookahead
 log = logging.getLogger(__name__)
 
 
-class Holds:
+class ClosedNodes:
     def __init__(self, marks: Marks) -> None:
         self._marks = marks
         self._opened: set[str] = set()
@@ -61,7 +61,7 @@ class Holds:
                 return node
         return None
 
-    def tend(self, snapshot: Snapshot, policies: Mapping[str, PoolRules]) -> None:
+    def remove_stale_taints(self, snapshot: Snapshot, policies: Mapping[str, PoolRules]) -> None:
         """Remove each mark that has no more purpose."""
         for node in filter(is_marked, snapshot.nodes):
             if why := self._obsolete(node, snapshot, policies):
