@@ -4,7 +4,7 @@ Messages give deadlines, so that waiting changes no status.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
 from itertools import combinations
@@ -97,7 +97,7 @@ def plan_moves(
             if is_same and plan.policy not in earlier.rested:
                 explained[plan.policy] = plan
     elif len(rested) < len(policies):
-        limits = PassLimits(may_evict - free, settings.max_evictions)
+        limits = PassLimits(may_evict - free, settings.max_evictions, settings.timing)
         everyone, effort = [rules for rules, _ in pools], settings.effort
         decided = decide(Fleet(snapshot), everyone, prices, effort, barred=barred, limits=limits)
     explained |= rested
@@ -170,7 +170,8 @@ def _own_waits(rules: PoolRules, snapshot: Snapshot, settings: PlanSettings) -> 
         yield Wait(Reason.CONSOLIDATING, f"Still draining {listed(draining)}.")
     if pause and pause.active(now):
         yield Wait(Reason.PAUSED, str(pause))
-    if closed := outside_window(rules, now):
+    # The window of an overlapping policy delays only the drains of the nodes that it selects.
+    if closed := outside_window(replace(rules, overlapping=()), now):
         yield Wait(Reason.OUTSIDE_WINDOW, closed.message)
     last = snapshot.history.last_drains.get(rules.policy)
     if last and now < (due := last.time + rules.requeue_after):
@@ -191,7 +192,10 @@ class Overlap(NamedTuple):
     @property
     def warning(self) -> Finding:
         """For the second policy. It names no node, since a warning that changes is published."""
-        message = f"it overlaps that of {self.first}, so either may drain the nodes that they share"
+        message = (
+            f"it overlaps that of {self.first}; on the nodes that they share the protections of "
+            "both hold"
+        )
         return Finding(SELECTOR, message, "warning")
 
 

@@ -14,11 +14,14 @@ from fleetpack.support.wording import counted
 
 
 def outside_window(rules: PoolRules, now: datetime) -> Obstacle | None:
-    """Return an obstacle if the policy has a window for drains, and `now` is outside it."""
-    if rules.window is None or rules.window.contains(now):
-        return None
-    opening = timestamp(rules.window.next_opening(now))
-    return Obstacle(Reason.OUTSIDE_WINDOW, f"The window ({rules.window}) opens at {opening}.")
+    """Return an obstacle if `now` is outside the window of any policy that `rules` stand for."""
+    for policy in rules.policies:
+        if policy.window and not policy.window.contains(now):
+            whose = "" if policy is rules else f" of the policy {policy.policy}"
+            opening = timestamp(policy.window.next_opening(now))
+            message = f"The window{whose} ({policy.window}) opens at {opening}."
+            return Obstacle(Reason.OUTSIDE_WINDOW, message)
+    return None
 
 
 def over_eviction_limit(needed: int, left: int | None) -> Obstacle | None:

@@ -185,6 +185,12 @@ class Candidates:
             found = [excluded]
         else:
             found = list(rule_set(rules).why_no_candidate(node, rules, self.fleet.snapshot.time))
+        if not (found or rule_set(rules).checks_fit):
+            # The vendor's rule would pass over the protections of a policy with the full rules.
+            careful = (r.policy for r in rules.on(node.node).overlapping if rule_set(r).checks_fit)
+            if other := next(careful, None):
+                message = f"the policy {other} selects it too, and checks more than gpu-only does"
+                found = [Obstacle(Reason.OTHER_POLICY, message)]
         return [obstacle for obstacle in found if obstacle.cause not in rules.waived]
 
     def _claim(self, index: int, pool: Pool, goal: Goal, refused: Mapping[str, Obstacle]) -> None:

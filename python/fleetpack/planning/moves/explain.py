@@ -200,8 +200,11 @@ class Explainer:
         rules, order = pool.rules, self._order
         if not pool.nodes:
             return Reason.NO_MATCHING_NODE, "spec.nodeSelector matches no node"
-        delays = [why for group, why in order.waiting.items() if group.policy == rules.policy]
-        if any(why.reason == Reason.EVICTION_LIMIT for why in delays):
+        delays = {g: why for g, why in order.waiting.items() if g.policy == rules.policy}
+        for group, why in delays.items():
+            if group in order.postponed and why is not POLICY_WAITS:
+                return why.reason, why.message
+        if any(why.reason == Reason.EVICTION_LIMIT for why in delays.values()):
             evictions = counted(order.max_evictions or 0, "eviction")
             return Reason.EVICTION_LIMIT, f"No drain fits in the {evictions} of --max-evictions."
         if delays:

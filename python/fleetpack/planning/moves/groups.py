@@ -19,7 +19,7 @@ from fleetpack.rules.limits import over_eviction_limit
 class MoveGroup:
     """Moves that are made together or not at all: one drain, or the rooms of a pod or a gang."""
 
-    rules: PoolRules
+    rules: PoolRules  # as they hold on its nodes, where policies overlap
     goal: Goal
     drain: Drain | None = None
     rooms: tuple[Room, ...] = ()
@@ -56,6 +56,7 @@ class PassLimits(NamedTuple):
 
     waiting_policies: Collection[str] = ()  # they start nothing in this pass
     max_evictions: int | None = None  # over all policies
+    timing: bool = True  # whether windows, and a goal's own reasons to wait, delay drains
 
 
 class Allowance:
@@ -77,8 +78,10 @@ class Allowance:
         if nodes > max(most, 1):  # so no later pass could start it either
             message = f"Its gang needs {nodes} nodes at once; raise {PREFIX}max-nodes to {nodes}."
             return Obstacle(Reason.MAX_NODES, message)
-        if self.taken[group.policy] + nodes > most:
-            return Obstacle(Reason.MAX_NODES, "max-nodes holds it back.")
+        for rules in group.rules.policies:
+            if self.taken[rules.policy] + nodes > self._most_nodes(rules):
+                whose = "" if rules is group.rules else f" of the policy {rules.policy}"
+                return Obstacle(Reason.MAX_NODES, f"max-nodes{whose} holds it back.")
         if obstacle := over_eviction_limit(len(group.moves), self._evictions_left):
             return obstacle
         if group.rules.cooldown and not self._moved.isdisjoint(group.workloads):
@@ -88,8 +91,9 @@ class Allowance:
         return None
 
     def take(self, group: MoveGroup) -> None:
-        """Count a group as started."""
-        self.taken[group.policy] += len(group.nodes)
+        """Count a group as started, for every policy that selects its nodes."""
+        for rules in group.rules.policies:
+            self.taken[rules.policy] += len(group.nodes)
         self._moved |= group.workloads
         if self._evictions_left is not None:
             self._evictions_left -= len(group.moves)

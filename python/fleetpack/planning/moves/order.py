@@ -7,7 +7,7 @@ The places of the groups that still fail are then offered to the rest of the pla
 """
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -20,7 +20,9 @@ from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.planning.moves.groups import Allowance, MoveGroup, PassLimits
 from fleetpack.planning.moves.rehearsal import HARMS_LATER_DRAINS, Harm, Rehearsal
+from fleetpack.rules.goals import Goal
 from fleetpack.rules.landing.hosts import Hosts
+from fleetpack.rules.limits import outside_window
 
 _MOST_ORDERS = 16
 # In nodes looked at. After the first no further order is tried, and after the second no group.
@@ -43,6 +45,7 @@ class Order:
     started: list[MoveGroup] = field(default_factory=list)  # in order
     waiting: dict[MoveGroup, Obstacle] = field(default_factory=dict)  # in order
     refused: dict[MoveGroup, Obstacle] = field(default_factory=dict)
+    postponed: Collection[MoveGroup] = ()  # those of `waiting` that no order could have started
     moves: dict[str, Move] = field(default_factory=dict)  # by pod: those that were rehearsed
     guessed: set[str] = field(default_factory=set)  # pods whose scheduler samples the nodes
     could_start_more: set[str] = field(default_factory=set)  # policies, by their `max-nodes`
@@ -57,12 +60,27 @@ def put_in_order(
     fleet: Fleet, groups: Sequence[MoveGroup], pools: Sequence[PoolRules], limits: PassLimits
 ) -> Order:
     """Return which of the `groups` start in the next pass. The most wanted are listed first."""
-    postponed = {group: POLICY_WAITS for group in groups if group.policy in limits.waiting_policies}
+    postponed = dict(_postponed(fleet, groups, limits))
     if len(postponed) == len(groups):
-        return Order(waiting=postponed)
+        return Order(waiting=postponed, postponed=postponed.keys())
     acting_first = sorted(pools, key=lambda rules: rules.policy in limits.waiting_policies)
     rehearsal = Rehearsal(Hosts(fleet), groups, acting_first)
     return _Search(rehearsal, groups, postponed, limits.max_evictions).run()
+
+
+def _postponed(
+    fleet: Fleet, groups: Sequence[MoveGroup], limits: PassLimits
+) -> Iterator[tuple[MoveGroup, Obstacle]]:
+    """Yield the groups that can't start at this time in any order, each with its reason."""
+    goal_waits: dict[tuple[Goal, str], Obstacle | None] = {}
+    for group in groups:
+        if group.policy in limits.waiting_policies:
+            yield group, POLICY_WAITS
+        elif limits.timing:
+            if (key := (group.goal, group.policy)) not in goal_waits:
+                goal_waits[key] = group.goal.why_waits(fleet, group.rules)
+            if why := outside_window(group.rules, fleet.snapshot.time) or goal_waits[key]:
+                yield group, why
 
 
 class _Search:
@@ -246,6 +264,7 @@ class _Search:
             started=self._started,
             waiting={group: self._why_waits(group, allowance) for group in later},
             refused=refused | dict.fromkeys(unworkable, _NEVER_WORKABLE),
+            postponed=self._postponed.keys(),
             moves={move.pod: move for move in moves.values()},
             guessed={packed[each.pod].pod for each in rehearsal.landings if each.sampled},
             could_start_more={g.policy for g in self._startable if not allowance.is_spent(g.rules)},

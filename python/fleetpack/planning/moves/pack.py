@@ -15,14 +15,14 @@ from fleetpack.fleet.fleet import Fleet
 from fleetpack.fleet.footprints import PodInfo
 from fleetpack.fleet.node_sets import members
 from fleetpack.fleet.queues import Queues
-from fleetpack.model.consolidations import Drain
+from fleetpack.model.consolidations import Drain, Obstacle
 from fleetpack.model.pods import Pod
 from fleetpack.planning.moves.candidates import Candidates, Pool
 from fleetpack.planning.moves.costs import node_costs
 from fleetpack.planning.moves.groups import MoveGroup
 from fleetpack.rules.fit import problem
 from fleetpack.rules.fit.encoding import Encoding
-from fleetpack.rules.goals import GOALS
+from fleetpack.rules.goals import GOALS, Goal
 from fleetpack.rules.rule_sets import rule_set
 from fleetpack.rules.waiting import PendingPods, pending_pod_infos
 from fleetpack.support.errors import FleetpackError
@@ -61,15 +61,32 @@ class Packing:
     @cached_property
     def groups(self) -> list[MoveGroup]:
         """Return a group for each drain: the most urgent goals first, and then pool by pool."""
-        sources, goals, pools = self.candidates.sources, [*GOALS.values()], self.candidates.pools
-
-        def rank(node: int) -> tuple[int, int]:
-            return goals.index(sources[node].goal), pools.index(sources[node].pool)
-
+        sources = self.candidates.sources
         return [
-            MoveGroup(sources[node].pool.rules, sources[node].goal, self._drain(node))
-            for node in sorted(self.drains, key=rank)
+            MoveGroup(sources[node].rules, sources[node].goal, drain)
+            for drains in self._drains_by_goal.values()
+            for node, drain in drains.items()
+            if node not in self.vetoed
         ]
+
+    @cached_property
+    def vetoed(self) -> dict[int, Obstacle]:
+        """Return the drains that fit, but that their goal does not want, by node."""
+        vetoed = {}
+        for (goal, pool), drains in self._drains_by_goal.items():
+            found = goal.vetoes(self.fleet, pool.rules, list(drains.values())) if drains else {}
+            vetoed |= {self.fleet.index[name]: why for name, why in found.items()}
+        return vetoed
+
+    @cached_property
+    def _drains_by_goal(self) -> dict[tuple[Goal, Pool], dict[int, Drain]]:
+        found: dict[tuple[Goal, Pool], dict[int, Drain]] = {
+            (goal, pool): {} for goal in GOALS.values() for pool in self.candidates.pools
+        }
+        for node in self.drains:
+            source = self.candidates.sources[node]
+            found[source.goal, source.pool][node] = self._drain(node)
+        return found
 
     def price(self, node: str) -> str | None:
         """Return a node's hourly price as the plan stores it, or None if it has no price."""

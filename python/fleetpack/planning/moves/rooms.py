@@ -101,6 +101,8 @@ class _Search:
             elif answer.moves:  # or else it fits as things are, and waits for something else
                 rules, rooms = self._pools[answer.pool], tuple(self._rooms(gang, answer))
                 if rules.make_room:
+                    if len(nodes := {self._fleet.index[room.node] for room in rooms}) == 1:
+                        rules = self._owners[nodes.pop()]  # a gang minds every overlapping policy
                     found.groups.append(MoveGroup(rules, MAKE_ROOM, rooms=rooms))
                 else:
                     advice = f'set {PREFIX}make-room: "true" on the policy to make these moves'

@@ -47,6 +47,7 @@ class Stays:
             for step in (*drain.moves, *drain.assumed)
         }
         self._refusals = {index[g.nodes[0]]: why for g, why in refused.items() if g.drain}
+        self._refusals |= packing.vetoed
         self._packer_says: dict[int, list[Obstacle]] = defaultdict(list)
         for stay in packing.stays:
             if stay.pod is None:

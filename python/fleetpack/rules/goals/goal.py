@@ -1,10 +1,10 @@
 """The questions that every goal answers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 from fleetpack.fleet.fleet import Fleet
-from fleetpack.model.consolidations import GoalName
+from fleetpack.model.consolidations import Drain, GoalName, Obstacle
 from fleetpack.model.journal import Arrival
 from fleetpack.model.nodes import Node
 from fleetpack.model.rules import PoolRules
@@ -58,6 +58,16 @@ class Goal:
         The plan narrows the set further, to open nodes that suit each pod.
         """
         return fleet.sets.all
+
+    def vetoes(
+        self, fleet: Fleet, policy: PoolRules, drains: Sequence[Drain]
+    ) -> Mapping[str, Obstacle]:
+        """Return, by node, those of the packer's `drains` that are not wanted after all."""
+        return {}
+
+    def why_waits(self, fleet: Fleet, policy: PoolRules) -> Obstacle | None:
+        """Return why this goal's drains are left to a later pass, while other goals go on."""
+        return None
 
     def why_unwanted(self, node: Node, policy: PoolRules, arrivals: Iterable[Arrival]) -> str:
         """Return why a running drain of `node` should stop, or "" while it is still wanted."""

@@ -67,7 +67,7 @@ class Schedule:
             if policy in pass_plan.rested:
                 self._timers[policy] = earlier[policy]
                 continue
-            wait = _until_due(rules, findings[policy], history)
+            wait = _until_due(pass_plan.rules[policy], findings[policy], history)
             finding = pass_plan.moves.until_next_run(policy, clock.now() + timedelta(seconds=wait))
             rest = (
                 LastFinding(PolicyVersion.of(step), finding)
@@ -82,9 +82,10 @@ def _until_due(rules: PoolRules, finding: Consolidation, history: History) -> fl
     waits = [rules.requeue_after.total_seconds()]
     if finding.reason == Reason.WAITING and (last := history.last_drains.get(rules.policy)):
         waits.append(_until(last.time + rules.requeue_after))
-    if finding.reason == Reason.OUTSIDE_WINDOW and rules.window:
-        now = clock.now()
-        waits.append(0 if rules.window.contains(now) else _until(rules.window.next_opening(now)))
+    if finding.reason == Reason.OUTSIDE_WINDOW:
+        now, windows = clock.now(), (each.window for each in rules.policies if each.window)
+        openings = (window.next_opening(now) for window in windows if not window.contains(now))
+        waits.append(min(map(_until, openings), default=0))
     if finding.reason == Reason.NEW_POLICY:
         waits.append(SECONDS_TO_CLAIM)
     return min(waits)
