@@ -7,11 +7,12 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from fleetpack.model.placeholders import Swap
 from fleetpack.model.rules import Strategy
 from fleetpack.support.records import Record
 
 Method = Literal["evict", "surge"]
-GoalName = Literal["consolidate", "evacuate", "make-room"]
+GoalName = Literal["consolidate", "evacuate", "make-room", "replace"]
 
 
 class Move(Record, frozen=True):
@@ -59,6 +60,7 @@ class Drain(Record, frozen=True):
     partial: bool = False  # other pods stay, so the node is not emptied
     waits_for: str = ""  # in a sentence, why it is left to a later pass
     opens: tuple[OpenedNode, ...] = ()  # those that no earlier drain of the plan opens
+    swap: Swap | None = None  # set until the node that replaces this one has come
 
 
 class Waiting(Record, frozen=True):

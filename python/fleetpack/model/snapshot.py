@@ -18,6 +18,7 @@ from fleetpack.model.names import ROLLOUT_REVISION_LABEL
 from fleetpack.model.nodes import Node
 from fleetpack.model.objects import Definition, Object
 from fleetpack.model.owners import Annotated, NetworkPolicy, Owner, Rollout, Service
+from fleetpack.model.placeholders import is_placeholder
 from fleetpack.model.pods import Pod
 from fleetpack.model.quotas import LimitRange, Queue, ResourceQuota
 from fleetpack.model.resources import Resource
@@ -144,7 +145,7 @@ class Snapshot:
     def _pods_by_node(self) -> dict[str, list[Pod]]:
         by_node = defaultdict(list)
         for pod in self.pods:
-            if not pod.finished:
+            if _takes_room(pod):
                 by_node[pod.spec.node_name].append(pod)
         return by_node
 
@@ -170,11 +171,16 @@ class LiveSnapshot(Snapshot):
             if old:
                 home = old.spec.node_name
                 by_node[home] = [pod for pod in by_node[home] if pod is not old]
-            if new and not new.finished:
+            if new and _takes_room(new):
                 by_node[new.spec.node_name] = [*by_node[new.spec.node_name], new]
 
     def advance(self, time: datetime) -> None:
         object.__setattr__(self, "time", time)
+
+
+def _takes_room(pod: Pod) -> bool:
+    """A placeholder doesn't, since it is deleted before any pod needs its room."""
+    return not (pod.finished or is_placeholder(pod.metadata))
 
 
 def _workload(pod: Pod) -> tuple[str, ...]:
