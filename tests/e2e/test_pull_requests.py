@@ -9,9 +9,9 @@ from tests.support.commands import run
 from tests.support.objects import evicting_policy
 
 
-def threshold(percent, **metadata):
-    document = evicting_policy(utilizationThresholdPercent=percent)
-    document["metadata"] |= metadata
+def threshold(percent, downtime="never", **annotations):
+    document = evicting_policy(utilizationThresholdPercent=percent, options={"downtime": downtime})
+    document["metadata"]["annotations"] |= annotations
     return {"policy.yaml": yaml.safe_dump(document)}
 
 
@@ -20,7 +20,7 @@ def test_a_pull_request_is_reviewed_merged_applied_and_told(cluster, gitea, prox
         cluster.fleet.add_node(name, pool="a")
     cluster.fleet.add_deployment("train", ["busy"], fraction="0.6")
     cluster.fleet.add_deployment("web", ["idle"], fraction="0.25")
-    bot, project = gitea.add_user(), gitea.add_project(gitea.add_user(), threshold(10))
+    bot, project = gitea.add_user(), gitea.add_project(gitea.add_user(), threshold(50))
     project.add_collaborator(bot)
     scopes = ["write:repository", "write:issue", "read:user"]
     monkeypatch.setenv("FLEETPACK_TOKEN", gitea.add_token(bot, scopes))
@@ -34,11 +34,13 @@ def test_a_pull_request_is_reviewed_merged_applied_and_told(cluster, gitea, prox
     assert [status["status"] for status in project.statuses(broken)] == ["failure"]
 
     text = f"@{project.owner.name} #1 <b>x</b> [a](b) | :tada: $a$ www.example.com"
-    head = project.commit(threshold(50, annotations={"note": text}), "raise")
+    head = project.commit(threshold(50, "allow", note=text), "raise")
     run("review", *where, "--pr", number)
     [comment], [status] = project.comments(number), project.statuses(head)
     assert comment["id"] == first["id"]
     assert "Merging this empties 1 node (1 GPU) and restarts 1 pod" in comment["body"]
+    assert "takes 1 service down (default/web)" in "".join(comment["body"].splitlines()[:5])
+    assert status["description"] == "Warning: takes 1 service down (default/web)"
     assert (status["status"], status["target_url"]) == ("success", comment["html_url"])
     page = httpx.post(
         f"{gitea.api_url}/markdown",
@@ -61,4 +63,4 @@ def test_a_pull_request_is_reviewed_merged_applied_and_told(cluster, gitea, prox
     assert "Emptied idle (1 GPU, 1 eviction, 1 service down)" in told["body"]
     folder = project.call("GET", "/contents/clusters/default?ref=fleetpack-reports")
     names = {entry["name"] for entry in folder}
-    assert names == {"README.md", "report.json", "status", "pools", "ledger"}
+    assert names == {"README.md", "report.json", "status", "pools", "moves", "ledger"}

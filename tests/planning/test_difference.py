@@ -5,13 +5,16 @@ import yaml
 
 from fleetpack.model.history import Pause
 from fleetpack.model.inventory import Inventory, Source
-from fleetpack.model.review import Review
+from fleetpack.model.review import Difference, Harm, Review
 from fleetpack.planning.difference import Baseline, offline_difference, same_manifests
 from fleetpack.planning.settings import PlanSettings
+from fleetpack.report.comments import review_comment
 from fleetpack.report.reviews import whole_review
 from fleetpack.report.terminal import to_terminal
+from fleetpack.report.verdicts import status_line
+from tests.moves.scenes import pair, scratch
 from tests.support.kinds import compute, inputs, machine, vm_class
-from tests.support.objects import NOW, evicting_policy, gpu_node, merged
+from tests.support.objects import NOW, evicting_policy, gpu_node, merged, node, pod, policy
 from tests.support.proposals import fleet
 from tests.support.trees import load
 
@@ -37,8 +40,8 @@ def said(difference, severity):
     return [p.message for p in difference.problems if p.severity == severity]
 
 
-def text(difference):
-    review = Review(
+def review_of(difference):
+    return Review(
         cluster="prod",
         pull_request=1,
         head="a" * 40,
@@ -47,7 +50,10 @@ def text(difference):
         verdict="passed",
         difference=difference,
     )
-    return " ".join(to_terminal(whole_review(review)).split())
+
+
+def text(difference):
+    return " ".join(to_terminal(whole_review(review_of(difference))).split())
 
 
 def test_only_the_drains_that_the_change_causes_are_its_own():
@@ -148,3 +154,73 @@ def test_an_overlap_is_told_once_and_only_to_a_change_that_has_a_part_in_it():
         [at(25), evicting_policy("twin")], [at(25), evicting_policy("twin"), gpu_node("n1")]
     )
     assert "overlap" not in text(elsewhere)
+
+
+def two_pools():
+    """The pool `a` has an only replica that can't surge, and one with data. `b` is well packed."""
+    return [
+        *(node(name) for name in ("a1", "a2")),
+        node("roomy", 2),
+        pod("db-0", "a1", 0.2, card=0, owner="StatefulSet", workload="db", namespace="shop"),
+        pod("web-1", "a2", 0.2, card=0, workload="web", spec=scratch("uploads")),
+        pod("web-2", "roomy", 0.5, card=0, workload="web", spec=scratch("uploads")),
+        pod("train", "roomy", gpus=1, owner="Job"),
+        node("b1", pool="b"),
+        pod("llm", "b1", 0.9, card=0),
+    ]
+
+
+def reviewed(before, after, cluster=None):
+    """The review of a change from the options `before` to `after`, in both policies."""
+    base, proposed = (
+        git(*(policy(f"pool-{name}", pool=name, options=options) for name in "ab"))
+        for options in (before, after)
+    )
+    baseline = Baseline(base, inputs(*cluster or two_pools()).snapshot, PlanSettings())
+    return review_of(baseline.compare(proposed))
+
+
+RISKY = {"downtime": "allow", "disposable-volumes": "uploads"}
+
+
+def test_harm_comes_first_in_the_comment_and_in_the_status_and_unchanged_pools_are_left_out():
+    review = reviewed({}, RISKY)
+    harm = "takes 1 service down (shop/db) and loses data of 1 workload (team/web)"
+    assert status_line(review) == f"Warning: {harm}"
+    comment = review_comment(review)
+    heading, _, _, _, down, data = comment.splitlines()[2:8]
+    assert heading == f"### ⚠️ `prod` · This {harm}"
+    assert down.startswith("| **Goes down** | `shop/StatefulSet/db` |")
+    assert data.endswith("`team/ReplicaSet/web` | It loses local data: uploads. |")
+    assert ("Pool `pool-a`" in comment, "Pool `pool-b`" in comment) == (True, False)
+
+
+def test_harm_that_the_base_branch_does_too_is_not_the_change_s():
+    review = reviewed({"downtime": "allow"}, RISKY)
+    assert status_line(review) == "Warning: loses data of 1 workload (team/web)"
+    assert "With or without this change, the plan takes 1 service down" in review_comment(review)
+    safer = reviewed(RISKY, {})
+    assert (safer.difference.harms, "✅" in review_comment(safer)) == ((), True)
+
+
+@pytest.mark.parametrize(
+    ("mover", "options", "status"),
+    [
+        ({"owner": None}, {"ownerless-pods": "evict"}, "ends 1 pod for good (team/mover)"),
+        ({"owner": "Job"}, {"strategy": "gpu-only"}, "loses data of 1 workload (team/mover)"),
+        (
+            {"workload": "resident", "spec": {"containers": [{"name": "no-probe"}]}},
+            {"downtime": "allow"},
+            "puts 1 service at risk (team/resident)",
+        ),
+    ],
+)
+def test_each_kind_of_harm_is_named(mover, options, status):
+    assert status in status_line(reviewed({}, options, pair(**mover)))
+
+
+def test_a_status_with_many_long_names_still_counts_every_harm():
+    harms = [Harm(kind, f"team/Job/{'x' * 60}{n}", "") for kind in ("down", "data") for n in "abc"]
+    assert status_line(review_of(Difference(harms=tuple(harms)))) == (
+        "Warning: takes 3 services down and loses data of 3 workloads"
+    )

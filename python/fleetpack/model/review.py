@@ -31,6 +31,19 @@ class StatusChange(Record, frozen=True):
     cleared_notes: tuple[str, ...] = ()
 
 
+# "down": a service has no Ready pod for a while. "data": data or running work is lost.
+# "lost": a pod never comes back. "risk": nothing shows that a service survives its move.
+HarmKind = Literal["down", "data", "lost", "risk"]
+
+
+class Harm(Record, frozen=True, order=True):
+    """What a plan costs one workload, beyond a restart."""
+
+    kind: HarmKind
+    workload: str
+    message: str
+
+
 class PoolChange(Record, frozen=True, kw_only=True):
     policy: str
     merged: Consolidation | None  # None if the policy is removed or turned off
@@ -38,9 +51,12 @@ class PoolChange(Record, frozen=True, kw_only=True):
     spared: tuple[Drain, ...] = ()  # only without it
     kept: tuple[Kept, ...] = ()  # the nodes that stay for a new reason
     waits: tuple[str, ...] = ()  # what the plans left out: windows, a pause and the like
+    same_plan: bool = False  # the same pods move in the same way, with the change or without
 
 
 class Difference(Record, frozen=True, kw_only=True):
+    harms: tuple[Harm, ...] = ()  # those that only the merged result does
+    inherited_harms: tuple[Harm, ...] = ()  # the base branch does them too
     objects: tuple[ObjectChange, ...] = ()
     problems: tuple[Problem, ...] = ()
     inherited_problems: tuple[Problem, ...] = ()  # the base branch has them too

@@ -9,6 +9,8 @@ import msgspec
 from fleetpack.kinds.registry import KINDS, kind_named
 from fleetpack.model.consolidations import (
     Consolidation,
+    Drain,
+    Room,
     all_drains,
     next_impact,
     whole_impact,
@@ -24,6 +26,7 @@ from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.cautions import cautions
 from fleetpack.planning.changes import differences, field_changes
+from fleetpack.planning.harms import harms_of
 from fleetpack.planning.planner import PassPlan, plan_pass
 from fleetpack.planning.settings import PlanSettings
 from fleetpack.planning.status import public_status_changes
@@ -82,7 +85,10 @@ class Baseline:
             msgspec.structs.replace(change, message=messages.get(change.object, ""))
             for change in _object_changes(self._base, merged)
         )
+        old_harms, harms = (harms_of(p.consolidations, self.snapshot) for p in (before, after))
         difference = Difference(
+            harms=tuple(sorted(harms - old_harms)),
+            inherited_harms=tuple(sorted(harms & old_harms)),
             objects=objects,
             prune_brake=after.prune_brake if after.prune_brake != before.prune_brake else None,
             statuses=tuple(_status_changes(before, after)),
@@ -208,7 +214,23 @@ def _pool_change(
         spared=tuple(drain for node, drain in before.items() if node not in after),
         kept=tuple(kept for kept in stay if reasons.get(kept.node) != kept.reason),
         waits=waits,
+        same_plan=bool(base and merged and _has_same_plan(base, merged)),
     )
+
+
+def _has_same_plan(base: Consolidation, merged: Consolidation) -> bool:
+    """Say whether a change leaves a pool's moves as they are, and brings the pool no new warning.
+
+    The reasons for which nodes stay don't count, and nor does a move's place among other pools'.
+    """
+
+    def deeds(pool: Consolidation) -> object:
+        steps: list[Drain | Room] = [*pool.drains, *pool.later, *pool.rooms]
+        moves = {(move.pod, move.expected_on, move.method) for s in steps for move in s.moves}
+        drains = [{(d.node, d.cost_per_hour) for d in part} for part in (pool.drains, pool.later)]
+        return moves, drains, pool.evacuating, {waiting.pod for waiting in pool.waiting}
+
+    return deeds(base) == deeds(merged) and set(merged.warnings) <= set(base.warnings)
 
 
 def _with_problems(

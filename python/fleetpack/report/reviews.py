@@ -20,6 +20,7 @@ from fleetpack.report.document import (
     code,
 )
 from fleetpack.report.goals import goal_sections
+from fleetpack.report.harms import harm_section
 from fleetpack.report.objects import change_details, change_table
 from fleetpack.report.sketch import sketch
 from fleetpack.support.wording import counted, listed
@@ -37,19 +38,24 @@ def whole_review(review: Review) -> Iterator[Block]:
 
 
 def review_document(review: Review) -> Iterator[Block]:
+    """Yield the review: any harm first, then what is gained, then the details."""
     difference = review.difference
-    yield Heading((f"{_sign(review)} ", code(review.cluster), f" · {verdicts.verdict(review)}"), 3)
+    changed = [pool for pool in difference.pools if not pool.same_plan]
+    yield Heading((f"{_sign(review)} ", code(review.cluster), f" · {verdicts.headline(review)}"), 3)
     if review.conflicts:
         yield Bullets([code(path) for path in review.conflicts])
     if not review.failed:
+        yield from harm_section(difference.harms, difference.inherited_harms)
+        if difference.harms:
+            yield Paragraph(f"{verdicts.verdict(review)}.")
         yield from _totals(difference)
     yield from objects.problem_sections(difference.problems, _SECTION)
     yield from _inherited(review)
     yield from objects.brake_section(difference.prune_brake, _SECTION)
-    yield from goal_sections([pool.merged for pool in difference.pools if pool.merged], _SECTION)
+    yield from goal_sections([pool.merged for pool in changed if pool.merged], _SECTION)
     yield from _objects(difference.objects)
     yield from _notes(difference.statuses)
-    yield from _pools(difference.pools)
+    yield from _pools(changed)
     yield from _statuses(difference.statuses)
 
 
@@ -64,8 +70,7 @@ def provenance(review: Review, report_url: str = "") -> Paragraph:
 def _sign(review: Review) -> str:
     if review.failed:
         return "❌"
-    loses_pods = review.difference.merged.lost_pods > review.difference.base.lost_pods
-    return "⚠️" if loses_pods or verdicts.warnings(review) else "✅"
+    return "⚠️" if review.difference.harms or verdicts.warnings(review) else "✅"
 
 
 def _totals(difference: Difference) -> Iterator[Block]:

@@ -6,10 +6,22 @@ from fleetpack.model.consolidations import Impact, impact_of
 from fleetpack.model.reasons import Reason
 from fleetpack.model.review import Difference, Review
 from fleetpack.report import phrases
+from fleetpack.report.harms import harm_clause
 from fleetpack.support.wording import counted
+
+_NAMES_IN_HEADLINE = 10
+_LONGEST_STATUS = 140  # GitHub's limit
+
+
+def headline(review: Review) -> str:
+    """Return the comment's first line, which names any harm before it names a gain."""
+    if review.verdict == "passed" and review.difference.harms:
+        return f"This {harm_clause(review.difference.harms, _NAMES_IN_HEADLINE)}"
+    return verdict(review)
 
 
 def verdict(review: Review) -> str:
+    """Say whether the pull request can be merged and, if so, what that does to the plan."""
     difference = review.difference
     problems = (*difference.problems, *difference.inherited_problems)
     errors = counted(sum(problem.severity == "error" for problem in problems), "error")
@@ -87,10 +99,16 @@ def warnings(review: Review) -> int:
 
 
 def status_line(review: Review) -> str:
-    """Without the plan's totals: they follow the cluster, and hosts cap a commit's statuses."""
+    """Return the description of the commit's status. Harm is named, as far as there is room.
+
+    The plan's totals are left out: they follow the cluster, and hosts cap a commit's statuses.
+    """
     if review.verdict != "passed":
         return verdict(review)
     difference = review.difference
+    if difference.harms:
+        lines = [f"Warning: {harm_clause(difference.harms, names)}" for names in (3, 2, 1, 0)]
+        return next((line for line in lines if len(line) <= _LONGEST_STATUS), lines[-1])
     gained = difference.merged.nodes - difference.base.nodes
     line = f"Changes {counted(len(difference.objects), 'object')}"
     if gained:
