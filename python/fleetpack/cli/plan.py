@@ -59,7 +59,9 @@ def plan(
 
 
 def explain(
-    node: Annotated[str, typer.Argument(help="The Node's name.")],
+    name: Annotated[
+        str, typer.Argument(help="A node, or a workload.", metavar="NODE|NAMESPACE/WORKLOAD")
+    ],
     path: Annotated[
         Path | None,
         option("--path", "Take the policies from these manifests, not from the cluster."),
@@ -71,11 +73,12 @@ def explain(
     context: options.Context = None,
     namespace: options.Namespace = DEFAULT_NAMESPACE,
 ) -> None:
-    """Say why a node stays, and what would unblock it, or where its pods would go.
+    """Say whether and how a node is emptied or a workload moves, or why not.
 
     \b
     Example:
       fleetpack explain gpu-3 --path fleet/
+      fleetpack explain shop/ranker
     """
     from fleetpack.report.explanations import explanation_document
     from fleetpack.run import preview
@@ -83,5 +86,5 @@ def explain(
     inputs = preview.Inputs(
         snapshots=snapshots or (), connection=Connection(kubeconfig, context, namespace)
     )
-    explanation = preview.explain(node, path, inputs, options.plan_settings(effort))
+    explanation = preview.explain(name, path, inputs, options.plan_settings(effort))
     show_result(explanation, explanation_document(explanation), output)

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from fleetpack.model.consolidations import Blocker, BlockerGroup, Consolidation, Move
+from fleetpack.model.consolidations import Blocker, BlockerGroup, Consolidation, Method, Move
 from fleetpack.model.resources import Ref
 from fleetpack.support.fields import Json
 from fleetpack.support.problems import Problem
@@ -82,3 +82,26 @@ class Explanation(Record, frozen=True, kw_only=True):
     policies: int  # how many there are
     warnings: tuple[str, ...] = ()
     holds: tuple[BlockerGroup, ...] = ()  # those that this node is among
+
+
+class PodVerdict(Record, frozen=True, kw_only=True):
+    """What the plan does with one pod of a workload."""
+
+    pod: str
+    node: str | None
+    policy: str | None = None  # None if no policy selects the pod's node
+    reason: str  # "Drain" in the next pass, "Later", or why the pod or its node stays
+    message: str
+    move: Move | None = None  # None if the pod stays
+    # How the pod moves or, if it stays, how it would once its node is emptied. None if it can't.
+    method: Method | None = None
+    downtime: bool = False  # whether that move takes the service down
+    blockers: tuple[Blocker, ...] = ()  # the pod's own, which keep it wherever it runs
+
+
+class WorkloadExplanation(Record, frozen=True, kw_only=True):
+    format: int = 1
+    workload: str  # namespace/Kind/name
+    pods: tuple[PodVerdict, ...]
+    policies: int  # how many there are
+    warnings: tuple[str, ...] = ()

@@ -11,18 +11,16 @@ from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.moves.stays import kept_node
 from fleetpack.planning.planner import blocker_groups, plan_pass
 from fleetpack.planning.settings import PlanSettings
-from fleetpack.planning.steps import desired_in
 from fleetpack.rules.inspection import inspect_drain
 from fleetpack.support.errors import UsageError
 from fleetpack.support.wording import did_you_mean, listed
 
 
 def explain_node(
-    name: str, desired: Desired | None, snapshot: Snapshot, settings: PlanSettings
+    name: str, desired: Desired, snapshot: Snapshot, settings: PlanSettings
 ) -> Explanation:
-    """Without manifests, the cluster's own objects stand in for them."""
+    """Plan a pass, and return each policy's verdict on the node."""
     node = _full_name(name, snapshot.nodes_by_name)
-    desired = desired or desired_in(snapshot)
     planned = plan_pass(desired, snapshot, settings)
     consolidations = planned.plan.consolidations
     found = [
@@ -43,7 +41,7 @@ def explain_node(
 
 
 def _full_name(name: str, nodes: Collection[str]) -> str:
-    """`plan` leaves out a domain that the nodes share, and then the start of a long name."""
+    """Return the node that `name` means, which may be shortened as `plan` prints it."""
     if name in nodes:
         return name
     end = name.removeprefix("…").removeprefix("...")
@@ -54,7 +52,8 @@ def _full_name(name: str, nodes: Collection[str]) -> str:
         raise UsageError(f'"{name}" could be {listed(sorted(found))}; give the whole name')
     if not found:
         hosts = (node if "." in name else node.partition(".")[0] for node in nodes)
-        raise UsageError(f'there is no node "{name}"{did_you_mean(name, hosts)}')
+        hint = did_you_mean(name, hosts) or "; for a workload, give NAMESPACE/WORKLOAD"
+        raise UsageError(f'there is no node "{name}"{hint}')
     return found[0]
 
 

@@ -1,20 +1,86 @@
-"""What `explain` prints."""
+"""Writes what `explain` prints, about a node or about a workload."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from fleetpack.model.consolidations import Blocker, Move
-from fleetpack.model.plan import Explanation, Verdict
+from fleetpack.model.plan import Explanation, PodVerdict, Verdict, WorkloadExplanation
+from fleetpack.report import phrases
 from fleetpack.report.document import Block, Bullets, Paragraph, Sketch, Span, Table, Text, code
 from fleetpack.support.wording import counted, listed
 
 _MOST_PODS = 8
+_NO_POLICY = " stays: there is no policy. To read them from Git, pass --path."
 
 
-def explanation_document(explanation: Explanation) -> Iterator[Block]:
+def explanation_document(explanation: Explanation | WorkloadExplanation) -> Iterator[Block]:
+    if isinstance(explanation, WorkloadExplanation):
+        yield from _workload(explanation)
+    else:
+        yield from _node(explanation)
+    if explanation.warnings:
+        yield Bullets([(Span("Warning: ", "warn"), text) for text in explanation.warnings])
+
+
+def _workload(explanation: WorkloadExplanation) -> Iterator[Block]:
+    workload, pods = code(explanation.workload), explanation.pods
+    if not explanation.policies:
+        yield Paragraph((workload, _NO_POLICY))
+        return
+    if moving := [pod for pod in pods if pod.move]:
+        count = f": the plan moves {len(moving):,} of its {counted(len(pods), 'pod')}, "
+        down = any(pod.downtime for pod in moving)
+        harm = Span("and takes it down", "bad") if down else Span("with no downtime", "good")
+        if not all(pod.move and pod.move.to for pod in moving):
+            harm = Span("and no replacement runs", "bad")
+        yield Paragraph((workload, count, harm, "."))
+    else:
+        yield Paragraph((workload, Span(" stays", "strong"), ": the plan moves none of its pods."))
+    ranked = sorted(pods, key=lambda pod: (not pod.move, not pod.blockers))
+    yield Bullets([_pod(pod) for pod in ranked])
+    if blockers := [blocker for pod in pods for blocker in pod.blockers]:
+        yield Paragraph("What keeps its pods in place:")
+        yield Bullets(list(_blockers(blockers)))
+        yield from _remedies(blockers)
+
+
+def _pod(pod: PodVerdict) -> Text:
+    where = (code(pod.pod), " on ", code(pod.node)) if pod.node else (code(pod.pod),)
+    if pod.move:
+        when = "in the next pass" if pod.reason == "Drain" else "in a later pass"
+        if pod.move.to is None:
+            fate: tuple[str | Span, ...] = (f" is evicted {when}, and will not come back.",)
+        else:
+            fate = (" moves to ", code(pod.move.expected_on), f" {when}: {_how(pod)}.")
+        return (*where, *fate, f" {phrases.sentence(pod.message)} Policy ", code(pod.policy), ".")
+    if pod.blockers:
+        reasons = dict.fromkeys(blocker.reason for blocker in pod.blockers)
+        return (*where, f" can't move ({', '.join(reasons)}).")
+    if pod.method is None:
+        return (*where, f" stays. {pod.message}")
+    why = f" stays with its node ({pod.reason}). {phrases.sentence(pod.message)}"
+    return (*where, why, f" If that node is emptied one day, {_how(pod)}.")
+
+
+def _how(pod: PodVerdict) -> str:
+    if pod.method == "surge":
+        return "its replacement starts first (surge)"
+    if pod.downtime:
+        return "it stops first, so the service is down until its replacement is Ready (evict)"
+    return "it stops first, and is then replaced (evict)"
+
+
+def _remedies(blockers: Sequence[Blocker]) -> Iterator[Block]:
+    if lines := list(dict.fromkeys(b.remedy for b in blockers if b.remedy)):
+        rest = "" if all(b.remedy for b in blockers) else "those that a policy can"
+        yield Paragraph(f"To lift {rest or 'that'}, add to the policy's annotations:")
+        yield Sketch([code(f"    {line}") for line in lines])
+
+
+def _node(explanation: Explanation) -> Iterator[Block]:
     node = code(explanation.node)
     if not explanation.policies:
-        yield Paragraph((node, " stays: there is no policy. To read them from Git, pass --path."))
+        yield Paragraph((node, _NO_POLICY))
     elif not explanation.verdicts:
         policies = counted(explanation.policies, "policy", "policies")
         yield Paragraph((node, f" stays: no policy's nodeSelector matches it ({policies})."))
@@ -25,8 +91,6 @@ def explanation_document(explanation: Explanation) -> Iterator[Block]:
             gain = f"{counted(hold.gpus_freed, 'more GPU')} on {counted(hold.nodes_freed, 'node')}"
             held = counted(len(hold.nodes), "node")
             yield Paragraph(f"Over all pools, {hold.title} holds {held}; lifting it frees {gain}.")
-    if explanation.warnings:
-        yield Bullets([(Span("Warning: ", "warn"), text) for text in explanation.warnings])
 
 
 def _verdict(node: Span, verdict: Verdict) -> Iterator[Block]:
@@ -36,10 +100,7 @@ def _verdict(node: Span, verdict: Verdict) -> Iterator[Block]:
         yield Bullets(list(_blockers(verdict.blockers)))
     else:
         yield Paragraph(verdict.message)
-    if lines := list(dict.fromkeys(b.remedy for b in verdict.blockers if b.remedy)):
-        rest = "" if all(b.remedy for b in verdict.blockers) else "those that a policy can"
-        yield Paragraph(f"To lift {rest or 'that'}, add to the policy's annotations:")
-        yield Sketch([code(f"    {line}") for line in lines])
+    yield from _remedies(verdict.blockers)
     rows: list[list[Text]] = [
         [
             code(move.pod),
@@ -57,7 +118,7 @@ def _verdict(node: Span, verdict: Verdict) -> Iterator[Block]:
 
 
 def _blockers(blockers: Sequence[Blocker]) -> Iterator[Text]:
-    """Each piece of advice once, after all that it answers, and each fact once for its pods."""
+    """Yield a line for each piece of advice, after the facts that it answers, each stated once."""
     groups: dict[tuple[str, str], dict[str, list[Blocker]]] = defaultdict(lambda: defaultdict(list))
     for blocker in blockers:
         fact, _, advice = blocker.message.partition("; ")

@@ -10,7 +10,7 @@ from fleetpack.cluster.connection import Connection, connect
 from fleetpack.manifests.loader import load_paths
 from fleetpack.model.consolidations import Comparison
 from fleetpack.model.desired import Desired
-from fleetpack.model.plan import Explanation, Plan
+from fleetpack.model.plan import Explanation, Plan, WorkloadExplanation
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.explaining import explain_node
 from fleetpack.planning.moves.compare import compare as compare_strategies
@@ -18,6 +18,7 @@ from fleetpack.planning.needs import needs
 from fleetpack.planning.planner import make_plan, pair_up, pools_and_prices
 from fleetpack.planning.settings import PlanSettings
 from fleetpack.planning.steps import desired_in
+from fleetpack.planning.workload_explanation import explain_workload
 from fleetpack.run.palette_lookup import find_hosts
 from fleetpack.snapshots.files import read_snapshots
 from fleetpack.support.documents.reading import read_data_file
@@ -60,8 +61,12 @@ def compare(path: Path | None, inputs: Inputs, settings: PlanSettings) -> Sequen
     return compare_strategies(rules, snapshot, prices=prices, effort=settings.effort)
 
 
-def explain(node: str, path: Path | None, inputs: Inputs, settings: PlanSettings) -> Explanation:
-    return explain_node(node, *_gather(path, inputs), settings)
+def explain(
+    name: str, path: Path | None, inputs: Inputs, settings: PlanSettings
+) -> Explanation | WorkloadExplanation:
+    """Explain a workload if `name` has a slash, which no node's name has, and otherwise a node."""
+    explain_one = explain_workload if "/" in name else explain_node
+    return explain_one(name, *_gather(path, inputs), settings)
 
 
 def read_gpu_models(path: Path) -> Mapping[str, Any]:
