@@ -56,6 +56,7 @@ def test_the_report_has_the_passes_actions_and_the_statuses_after_it():
         "_savings.svg",
         "prod/README.md",
         "prod/ledger/2026-06.csv",
+        "prod/moves/2026-06.csv",
         "prod/pools/pool-a.svg",
         "prod/report.json",
         "prod/status/gpunode/n1.yaml",

@@ -12,9 +12,11 @@ from fleetpack.cluster.events import About, Events
 from fleetpack.kinds.policy import GpuConsolidationPolicy
 from fleetpack.model.consolidations import Move
 from fleetpack.model.journal import Ending, Journal
-from fleetpack.model.resources import NODES, PODS
+from fleetpack.model.resources import NODES, PODS, Resource
+from fleetpack.model.snapshot import Snapshot
 from fleetpack.rules.goals import GOALS
 from fleetpack.support.wording import counted
+from fleetpack.workloads.kinds import workload_named
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +29,7 @@ class Announcer:
         # For the metrics: by policy, and "evictions", "gpus" (freed), "downtime" or a result.
         self.tally: Counter[tuple[str, str]] = Counter()
         self.ended_ids: set[str] = set()
+        self.snapshot: Snapshot | None = None  # from before the moves, to find pods' owners in
 
     def started(self, journal: Journal) -> None:
         pods = counted(len(journal.moves), "pod")
@@ -73,6 +76,10 @@ class Announcer:
         purpose = GOALS[journal.goal].purpose
         message = f"Evicted to {purpose} the node {journal.node}{where}. {_origin(journal)}"
         self._events.post(About(PODS, name, move.uid, namespace), "Consolidated", message)
+        # The pod's Event is hard to find once the pod is gone, so its workload gets one too.
+        if self.snapshot and (workload := _about_workload(self.snapshot, move.workload)):
+            text = _moved(journal, move)
+            self._events.post(workload, "PodMoved", text, warning=move.causes_downtime)
 
     def _tell(self, journal: Journal, reason: str, text: str, *, warning: bool = False) -> None:
         log.log(logging.WARNING if warning else logging.INFO, "%s: %s", journal.policy, text)
@@ -80,6 +87,32 @@ class Announcer:
         policy = About(GpuConsolidationPolicy.resource, journal.policy, journal.policy_uid)
         for about in (node, policy):
             self._events.post(about, reason, f"{_origin(journal)} {text}", warning=warning)
+
+
+def _about_workload(snapshot: Snapshot, key: str) -> About | None:
+    """Return the object that a workload's team looks at, or None for a pod without an owner.
+
+    `kubectl describe` shows only the Events that name the object's uid.
+    """
+    workload = workload_named(snapshot, key)
+    namespace, kind, name = workload.ref
+    for pod in snapshot.pods_of(key):
+        if (owner := pod.metadata.controller) and (owner.kind, owner.name) == (kind, name):
+            group, _, version = owner.api_version.rpartition("/")
+            return About(Resource(group, version, kind, ""), name, owner.uid, namespace)
+    uid = workload.metadata.uid if workload.metadata else ""
+    return About(workload.resource, name, uid, namespace) if workload.resource else None
+
+
+def _moved(journal: Journal, move: Move) -> str:
+    """Tell a workload's team why its pod was moved, how, and by which commit."""
+    how = "It was evicted first, and is then replaced"
+    if move.method == "surge":
+        how = "Its replacement started first, and was Ready before the pod was evicted (surge)"
+    elif move.causes_downtime:
+        how = "It was the only replica, so the service is down until its replacement is Ready"
+    why = f"to {GOALS[journal.goal].purpose} the node {journal.node}"
+    return f"fleetpack moved the pod {move.pod} {why}. {how}. {_origin(journal)}"
 
 
 def _origin(journal: Journal) -> str:

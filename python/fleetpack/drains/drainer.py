@@ -53,7 +53,7 @@ class Drainer:
         self._settings, self._stop, self._clock = settings, stop, clock
         self._marks = Marks(cluster, namespace)
         self._closed_nodes = ClosedNodes(self._marks)
-        announcer = Announcer(cluster)
+        announcer = self._announcer = Announcer(cluster)
         self._store = JournalStore(cluster, self._marks, announcer, clock)
         self._deadline: datetime | None = None
         self.tally = announcer.tally
@@ -142,6 +142,7 @@ class Drainer:
     ) -> bool:
         """Whether it undid something that no journal accounted for."""
         store, clock, settings = self._store, self._clock, self._settings
+        self._announcer.snapshot = snapshot
         limits = PassLimits(
             settings=settings,
             stop=self._stop,

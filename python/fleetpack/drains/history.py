@@ -123,6 +123,8 @@ def _landing(move: TrackedMove) -> Landing:
         move.evicted,
         plan.method,
         move.downtime_seconds,
+        plan.source,
+        move.since.replace(microsecond=0) if move.evicted and move.since else None,
     )
 
 

@@ -23,6 +23,8 @@ class Landing(Record, frozen=True):
     evicted: bool = False
     method: Method = "evict"
     downtime_seconds: float = 0  # for which the move left its workload without a Ready pod
+    source: str = ""  # the node that it left, which is not always the drain's own
+    evicted_at: datetime | None = None
 
 
 class Stranded(Record, frozen=True):

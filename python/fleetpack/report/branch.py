@@ -21,6 +21,7 @@ from fleetpack.report.front_page import (
     is_ours,
 )
 from fleetpack.report.ledger import LEDGER_FILE, Ledger, Pools, ledger_path
+from fleetpack.report.move_log import MOVE_LOG_FILE, MoveLog, paths_of, recent_paths
 from fleetpack.report.output import to_json
 from fleetpack.report.readme import SIGNATURE, has_picture, picture_path, readme
 from fleetpack.report.savings_meter import LONGEST_SILENCE, METER_FILE, POOLS_FILE, Meter
@@ -50,7 +51,7 @@ def report_folder(cluster: str) -> str:
 
 def report_paths(cluster: str) -> list[str]:
     """The files and folders that a report writes."""
-    names = (_README, _REPORT, "status", "pools", "ledger", "meter")
+    names = (_README, _REPORT, "status", "pools", "ledger", "meter", "moves")
     return [*(report_folder(cluster) + name for name in names), FOLDER_PAGE, CHART]
 
 
@@ -85,6 +86,9 @@ class _Folder:
         rows = self.read(filter(LEDGER_FILE.fullmatch, self.paths))
         header = decode(self.read([_REPORT]).get(_REPORT), self.prefix + _REPORT, Header)
         return Ledger(rows, self.prefix, meter, header.time if header else None)
+
+    def move_log(self, paths: Iterable[str]) -> MoveLog:
+        return MoveLog(self.read(paths), self.prefix)
 
 
 class NameTakenError(UsageError):
@@ -161,10 +165,15 @@ def report_change(
         metered_nodes=metered_nodes,
     )
     report = new_report(outcome, previous, header)
+    moves = folder.move_log({*paths_of(outcome.drains), *recent_paths(outcome.time)})
+    for drain in outcome.drains:
+        moves.record(drain)
+    move_counts = moves.section(outcome.time, filter(MOVE_LOG_FILE.fullmatch, folder.paths))
     files: dict[str, bytes | None] = {
         _REPORT: to_json(report).encode(),
-        _README: readme(report, ledger, outcome.ended_earlier),
+        _README: readme(report, ledger, move_counts, outcome.ended_earlier),
         **ledger.changed_files(),
+        **moves.changed_files(),
     }
     if outcome.plan:
         files |= status_files(report.objects, previous.objects if previous else (), folder.paths)
@@ -231,7 +240,8 @@ def _is_news(
     if present is not None and not present.issuperset(last.awaiting_removal):
         return True
     ledger = Ledger(folder.read(map(ledger_path, outcome.drains)), folder.prefix)
-    return any(map(ledger.record, outcome.drains))
+    moves = folder.move_log(paths_of(outcome.drains))
+    return any(ledger.record(drain) or moves.record(drain) for drain in outcome.drains)
 
 
 def _is_meter_due(outcome: Outcome, last: Header) -> bool:

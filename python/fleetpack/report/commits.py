@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from fleetpack.model.plan import ObjectPlan
 from fleetpack.report import passes, phrases
+from fleetpack.report.csv_files import Row
 from fleetpack.report.document import printable
-from fleetpack.report.ledger import News, Row
+from fleetpack.report.ledger import News
 from fleetpack.report.stored import Report
 from fleetpack.support.wording import counted
 
@@ -35,8 +36,7 @@ def _changes(report: Report, previous: Report | None, news: News) -> Iterator[st
     elif previous and passes.failures(previous.problems, previous.synced, previous.errors):
         yield "errors cleared"
     if len(report.stranded) != len(previous.stranded if previous else ()):
-        waiting = counted(len(report.stranded), "replacement has", "replacements have")
-        yield f"{waiting} no node" if report.stranded else "no replacement waits for a node"
+        yield passes.unrecovered(report.stranded) if report.stranded else "replacements recovered"
     if news.removed:
         yield f"{_nodes(news.removed)} left the cluster after draining"
     if news.ended:

@@ -140,7 +140,7 @@ def _state(summary: Summary) -> str:
     if failed := passes.failures(summary.problems, summary.synced, summary.errors):
         return f"❌ {phrases.clauses(failed)}"
     if summary.stranded:
-        return f"❌ {counted(len(summary.stranded), 'replacement')} without a node"
+        return f"❌ {passes.unrecovered(summary.stranded)}"
     if summary.pause:
         return "⏸️ Paused"
     behind = summary.prune_brake or any(item.result == "pending" for item in summary.synced)

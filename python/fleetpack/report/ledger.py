@@ -4,21 +4,19 @@ It is the only record of past drains, so rows are added and updated but never dr
 that someone added are kept, and a file that can't be read is refused.
 """
 
-import csv
-import io
 import math
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal, InvalidOperation
 from itertools import product
 
 from fleetpack.model.history import DrainOutcome
+from fleetpack.report.csv_files import Row, cell, read_rows, write_rows
 from fleetpack.report.document import printable
 from fleetpack.report.savings_meter import Meter
 from fleetpack.rules.goals import stored_goal
-from fleetpack.support.errors import require_format
 from fleetpack.support.records import DamagedRecordError
 from fleetpack.support.times import timestamp
 
@@ -60,7 +58,6 @@ COLUMNS = (
     "metered_from",
 )
 
-Row = dict[str, str]
 Pools = Mapping[str, Collection[str]]  # by policy: its nodes
 
 
@@ -121,7 +118,10 @@ class Ledger:
     ) -> None:
         self.meter = meter or Meter()
         self.reported = reported  # when the cluster last reported, if that is known
-        self.months = {path: _parse(folder + path, content) for path, content in files.items()}
+        self.months = {
+            path: read_rows(folder + path, content, LEDGER_FORMAT)
+            for path, content in files.items()
+        }
         self.news = News([], [], [], [])
         self._changed: set[str] = set()
 
@@ -216,7 +216,7 @@ class Ledger:
             self._changed.add(path)
 
     def changed_files(self) -> dict[str, bytes]:
-        rows = {path: _encode(self.months[path]) for path in sorted(self._changed)}
+        rows = {path: write_rows(COLUMNS, self.months[path]) for path in sorted(self._changed)}
         return rows | self.meter.changed_files()
 
     def _filed(self) -> Iterator[tuple[str, Row]]:
@@ -269,48 +269,3 @@ def _row(drain: DrainOutcome) -> Row:
         "cost_per_hour": drain.cost_per_hour or "",
     }
     return {column: cell(str(value)) for column, value in cells.items()}
-
-
-def cell(text: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    text = printable(text)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
-
-def _parse(path: str, content: bytes) -> list[Row]:
-    try:
-        text = io.StringIO(content.decode("utf-8-sig"), newline="")
-        headings, *lines = [line for line in csv.reader(text, strict=True) if line] or [["id"]]
-    except (csv.Error, UnicodeDecodeError) as error:
-        raise _damaged(path, str(error)) from error
-    if "format" in headings:
-        column = headings.index("format")
-        formats = [int(n) for line in lines for n in line[column : column + 1] if n.isdecimal()]
-        require_format(f"The report's {path}", max(formats, default=0), LEDGER_FORMAT)
-    if "id" not in headings or len(set(headings)) < len(headings):
-        raise _damaged(path, "its first line must name each column once, and one of them id")
-    for number, line in enumerate(lines, start=2):
-        if len(line) != len(headings):
-            raise _damaged(path, f"row {number} has {len(line)} cells, not {len(headings)}")
-    return [dict(zip(headings, line, strict=True)) for line in lines]
-
-
-def _damaged(path: str, why: str) -> DamagedRecordError:
-    return DamagedRecordError(
-        f"The report's {path} can't be read ({why}), and rewriting it would lose drains: "
-        "repair it or restore it from the branch's history"
-    )
-
-
-def _encode(rows: Iterable[Row]) -> bytes:
-    rows = list(rows)
-    columns = list(dict.fromkeys((*COLUMNS, *(column for row in rows for column in row))))
-    return to_csv(columns, rows).encode()
-
-
-def to_csv(columns: Sequence[str], rows: Iterable[Row]) -> str:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, columns, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue()

@@ -11,7 +11,17 @@ from fleetpack.model.history import DrainOutcome, Landing, Stranded
 from fleetpack.model.outcome import Outcome, Synced
 from fleetpack.model.plan import ObjectPlan, Plan
 from fleetpack.report import phrases
-from fleetpack.report.document import Block, Bullets, Heading, Span, Style, Table, Text, code
+from fleetpack.report.document import (
+    Block,
+    Bullets,
+    Heading,
+    Paragraph,
+    Span,
+    Style,
+    Table,
+    Text,
+    code,
+)
 from fleetpack.report.objects import change_details, change_table
 from fleetpack.rules.goals import GOALS
 from fleetpack.support.problems import Problem
@@ -105,7 +115,7 @@ def summarize(outcome: Outcome) -> str:
     if failed := failures(all_problems(outcome), outcome.synced, outcome.errors):
         done.append(f"found {phrases.clauses(failed)}")
     if outcome.stranded:
-        done.append(f"found {counted(len(outcome.stranded), 'replacement')} without a node")
+        done.append(f"found that {unrecovered(outcome.stranded)}")
     return phrases.sentence(phrases.clauses(done) or "nothing to do")
 
 
@@ -115,16 +125,23 @@ def error_section(errors: Sequence[str], level: int = 2) -> Iterator[Block]:
         yield Bullets(errors)
 
 
+def unrecovered(stranded: Sequence[Stranded]) -> str:
+    """Return a clause such as "1 replacement has no node", or "... has not recovered"."""
+    count = counted(len(stranded), "replacement has", "replacements have")
+    return f"{count} {'not recovered' if any(entry.node for entry in stranded) else 'no node'}"
+
+
 def stranded_section(stranded: Sequence[Stranded], level: int = 2) -> Iterator[Block]:
     if not stranded:
         return
-    count = counted(len(stranded), "replacement has", "replacements have")
-    yield Heading(Span(f"{count} no node, so nothing is evicted", "bad"), level)
+    yield Heading(Span(f"{unrecovered(stranded)}, so nothing is evicted", "bad"), level)
     rows: list[list[Text]] = [
         [code(entry.pod), code(entry.policy), phrases.moment(entry.since), entry.message]
         for entry in stranded
     ]
-    yield Table(["Pod", "Policy", "Since", "The scheduler says"], rows)
+    yield Table(["Pod", "Policy", "Since", "Why"], rows)
+    if any(entry.node for entry in stranded):
+        yield Paragraph(("Repair the workload, or run ", code("fleetpack resume"), " to go on."))
 
 
 def sync_section(synced: Sequence[Synced], level: int = 2) -> Iterator[Block]:

@@ -1,6 +1,6 @@
 """A cluster's page on the report branch."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from itertools import islice
 
 from fleetpack.model.consolidations import Consolidation, whole_impact
@@ -41,12 +41,17 @@ def has_picture(pool: Consolidation) -> bool:
     return any(node.before for node in pool.nodes)
 
 
-def readme(report: Report, ledger: Ledger, ended_earlier: Container[str]) -> bytes:
-    blocks = list(_page(report, ledger, ended_earlier))
+def readme(
+    report: Report, ledger: Ledger, move_counts: Iterable[Block], ended_earlier: Container[str]
+) -> bytes:
+    """Return the page. `ended_earlier` has the ids of the drains that earlier passes ended."""
+    blocks = list(_page(report, ledger, move_counts, ended_earlier))
     return to_markdown_within(blocks, _LARGEST_PAGE, rows=50, rest=_REST).encode()
 
 
-def _page(report: Report, ledger: Ledger, ended_earlier: Container[str]) -> Iterator[Block]:
+def _page(
+    report: Report, ledger: Ledger, move_counts: Iterable[Block], ended_earlier: Container[str]
+) -> Iterator[Block]:
     yield Heading(("Cluster ", code(report.cluster)), 1)
     yield Paragraph(_verdict(report))
     yield Bullets(list(_summary(report, ended_earlier)))
@@ -66,6 +71,7 @@ def _page(report: Report, ledger: Ledger, ended_earlier: Container[str]) -> Iter
     yield from objects.problem_sections([p for p in report.problems if p.severity != "error"])
     yield from passes.drain_section(report.drains)
     yield from _ledger_section(report, ledger)
+    yield from move_counts
     yield from passes.sync_section(report.synced)
     yield from objects.kind_sections(report.objects, linked=True)
     yield Paragraph((f"{SIGNATURE} when something changes. All of it: ", _DATA, "."))
@@ -78,7 +84,7 @@ def _verdict(report: Report) -> Text:
     if failed := passes.failures(report.problems, report.synced, report.errors):
         return ("❌ ", Span(phrases.clauses(failed), "bad"), " with ", *source, when)
     if report.stranded:
-        what = f"{counted(len(report.stranded), 'replacement')} without a node"
+        what = passes.unrecovered(report.stranded)
         return ("❌ ", Span(what, "bad"), ", with ", *source, when)
     behind = sum(item.result == "pending" for item in report.synced)
     if behind or report.prune_brake:

@@ -14,7 +14,8 @@ from typing import Any
 
 import msgspec
 
-from fleetpack.report.ledger import Ledger, Row, amount, is_emptied, time_in
+from fleetpack.report.csv_files import Row
+from fleetpack.report.ledger import Ledger, amount, is_emptied, time_in
 from fleetpack.report.savings_meter import OPEN_PERIOD, Period, hours_between
 from fleetpack.rules.goals import stored_goal
 from fleetpack.support.records import Record

@@ -6,8 +6,8 @@ from datetime import timedelta
 from decimal import Decimal
 
 from fleetpack.report import phrases
+from fleetpack.report.csv_files import cell, to_csv
 from fleetpack.report.document import Block, Bullets, Heading, Paragraph, Span, Table, Text
-from fleetpack.report.ledger import cell, to_csv
 from fleetpack.report.savings import Figures, Line, Savings, total
 from fleetpack.support.times import format_duration
 from fleetpack.support.wording import counted

@@ -22,7 +22,13 @@ def test_replicas_move_singly_workloads_together_and_events_tell_why(scene):
     assert scene.repo.ledger_rows()[0]["landings_as_predicted"] == "3"
     ours = [e for e in scene.api.list("Event") if e["source"].get("component") == "fleetpack"]
     assert all(commit[:12] in event["message"] for event in ours)
+    [told] = [event for event in ours if event["involvedObject"]["name"] == "api"]
+    assert told["involvedObject"]["uid"] == scene.api.get("Deployment", "api")["metadata"]["uid"]
+    assert "It was the only replica, so the service is down" in told["message"]
+    [log] = [path for path in scene.repo.files() if "/moves/" in path]
+    assert scene.repo.read(log).count("default/Deployment/web,") == 2
     assert sorted((event["involvedObject"]["kind"], event["reason"]) for event in ours) == [
+        *[("Deployment", "PodMoved")] * 3,
         ("GpuConsolidationPolicy", "DrainStarted"),
         ("GpuConsolidationPolicy", "Drained"),
         ("Node", "DrainStarted"),
