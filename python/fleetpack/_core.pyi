@@ -84,7 +84,7 @@ class Landing:
 
 @final
 class Refusal:
-    kind: Literal["nowhere", "astray", "waits"]
+    kind: Literal["nowhere", "astray", "waits", "overbooks"]
     pod: int
     node: int | None  # where the replacement may land; None if it lands nowhere
     misfits: list[Misfit]

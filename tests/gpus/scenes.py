@@ -92,7 +92,9 @@ def vgpu_node(way, name, cards=1, mib=16384, slots=10, model="NVIDIA-Tesla T4", 
     if way == "volcano":
         text = "".join(f"{each},{slots},{mib},{model},{health},hami-core:" for each in ids)
         annotations = {"volcano.sh/node-vgpu-register": text}
-        return offering(name, {"volcano.sh/vgpu-number": cards * slots}, None, annotations)
+        sizes = {"number": cards * slots, "memory": cards * mib, "cores": cards * 100}
+        sizes = {f"volcano.sh/vgpu-{key}": size for key, size in sizes.items()}
+        return offering(name, sizes, None, annotations)
     text = "".join(f"{each},{slots},{mib},100,{model},0,{health}:" for each in ids)
     if way == "hami-json":
         fields = {"count": slots, "devmem": mib, "devcore": 100, "type": model, "mode": "hami-core"}
@@ -139,9 +141,9 @@ def dra_node(name, cards=4, **fields):
     return [node(name, 0), resource_slice(name, devices)]
 
 
-def device_class():
+def device_class(**spec):
     rule = f"device.driver == '{DRIVER}' && device.attributes['{DRIVER}'].type == 'gpu'"
-    return _dra("DeviceClass", DRIVER, spec={"selectors": [{"cel": {"expression": rule}}]})
+    return _dra("DeviceClass", DRIVER, spec={"selectors": [{"cel": {"expression": rule}}], **spec})
 
 
 def wanting(count=1, selector=None, **request):

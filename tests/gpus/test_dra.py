@@ -105,7 +105,7 @@ def extended():
             ],
             "its template",
         ),
-        (extended(), "extended resource"),
+        (extended(), "which no class serves"),
     ],
 )
 def test_a_claim_that_would_not_follow_keeps_its_node_with_the_reason(mover, why):
@@ -201,3 +201,48 @@ def test_a_snapshot_without_claims_or_with_the_old_form_of_a_pod_fails_closed():
     assert "no ResourceClaims" in occupancy(without(scene(), "ResourceClaim")).unmodelled.message
     old = merged(pod("mover", "source"), {"spec": {"resourceClaims": [{}]}})
     assert kept(plan(*scene([old]))).reason == "Unmodelled"
+
+
+def plain(name, on, card=0):
+    """A pod that asks for nvidia.com/gpu, and the claim that the scheduler made for it."""
+    status = {"extendedResourceClaimStatus": {"resourceClaimName": name}}
+    return [pod(name, on, gpus=1, status=status), claim(name, on, [card], wanting(), [name])]
+
+
+def served_by_dra(*more, cards=2):
+    nodes = [dra_node("source"), protected(dra_node("target", cards))]
+    pods = [plain("mover", "source"), plain("resident", "target")]
+    return plan(device_class(extendedResourceName="nvidia.com/gpu"), *nodes, *pods, *more)
+
+
+def test_plain_requests_that_a_device_class_serves_are_counted_and_moved():
+    result = served_by_dra()
+    assert (drained(result), result.gpus_used_milli) == (["source"], 2000)
+    assert not served_by_dra(cards=1).drains
+    assert not served_by_dra(pod("waiting", "", gpus=1)).drains
+
+
+def test_a_plain_request_may_also_land_where_the_device_plugin_serves_it():
+    plugin = [node("plugin", 4, cpu="256", memory="1Ti"), pod("other", "plugin", gpus=1)]
+    assert kept(served_by_dra(protected(plugin))).reason == "WouldChangeCard"
+
+
+@pytest.mark.parametrize(
+    ("selector", "effect", "moves"),
+    [
+        ({"driver": DRIVER, "pool": "target", "device": "gpu-1"}, "NoSchedule", False),
+        ({"pool": "target"}, "NoExecute", False),
+        ({}, "NoSchedule", False),
+        ({"pool": "target"}, "None", True),
+        ({"pool": "target", "device": "gpu-0"}, "NoSchedule", True),
+        ({"driver": "other.example.com"}, "NoSchedule", True),
+    ],
+)
+def test_a_device_that_a_rule_taints_takes_no_pod(selector, effect, moves):
+    rule = {
+        "apiVersion": "resource.k8s.io/v1beta2",
+        "kind": "DeviceTaintRule",
+        "metadata": {"name": "broken"},
+        "spec": {"deviceSelector": selector, "taint": {"key": "broken", "effect": effect}},
+    }
+    assert bool(plan(*scene(cards=2), rule).drains) == moves

@@ -127,3 +127,13 @@ def test_a_pod_that_asks_in_mib_goes_wherever_that_fits():
     assert plan(
         *pair(source=cards(81559), target=cards(23034), **mover), threshold_percent=30
     ).drains
+
+
+@pytest.mark.parametrize(
+    ("fraction", "request_", "moves"),
+    [(0.1, "48Gi", False), (0.6, "8Gi", False), (0.5, "40Gi", True), (0.1, "39Gi", True)],
+)
+def test_of_a_fraction_and_a_containers_request_the_larger_counts(fraction, request_, moves):
+    mover = pod("mover", "source", fraction, annotations={REQUEST: request_})
+    target = [protected(node("target", **A100)), pod("resident", "target", 0.5)]
+    assert bool(plan(node("source", **A100), mover, *target).drains) == moves

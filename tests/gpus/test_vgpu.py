@@ -2,7 +2,8 @@ import pytest
 
 from tests.gpus.scenes import GPU, occupancy, plan, protected, taking, vgpu_node, vgpu_pod
 from tests.moves.scenes import drained, kept
-from tests.support.objects import merged, pod
+from tests.support.kinds import evaluate
+from tests.support.objects import gpu_node, merged, pod
 
 WAYS = pytest.mark.parametrize("way", ["hami", "hami-json", "volcano"])
 HELD = "hami.io/vgpu-devices-allocated"
@@ -52,12 +53,13 @@ def test_memory_on_one_card_and_cores_on_another_are_no_room(way):
 @WAYS
 def test_a_percentage_is_worked_out_on_the_destination_which_is_never_smaller(way):
     def move(resident, mib):
-        return onto(way, [(resident, 0)], (5406, 0, [0], 33), target={"mib": mib}).drains
+        target = {"mib": mib, "model": "NVIDIA-Other"}
+        return onto(way, [(resident, 0)], (5406, 0, [0], 33), target=target).drains
 
     assert move(32768 - 10814, 32768)
     assert not move(32768 - 10812, 32768)
     assert not move(1, 8192)
-    assert onto(way, [(1, 0)], (5406, 0), target={"mib": 8192}).drains
+    assert onto(way, [(1, 0)], (5406, 0), target={"mib": 8192, "model": "NVIDIA-Tesla P4"}).drains
 
 
 @WAYS
@@ -171,3 +173,21 @@ def test_what_cannot_be_read_takes_the_node_out(register, odd, named):
         vgpu_node("hami", "source"), {} if register is None else {REGISTER: register}
     )
     assert named in occupancy(changed, [odd] if odd else []).excluded({"hami"}).message
+
+
+@pytest.mark.parametrize("missing", ["memory", "cores", "number"])
+def test_volcano_gives_no_pod_to_a_node_that_lacks_one_of_its_resources(missing):
+    zero = {"status": {"allocatable": {f"volcano.sh/vgpu-{missing}": "0"}}}
+    users = [vgpu_pod("volcano", name, name, 100) for name in ("source", "target")]
+    target = protected(merged(vgpu_node("volcano", "target"), zero))
+    assert not plan(vgpu_node("volcano", "source"), target, users).drains
+
+
+def test_volcanos_memory_factor_is_worked_out_from_the_model():
+    a100 = {"model": "NVIDIA-NVIDIA A100-SXM4-80GB", "mib": 8192}
+    scene = [vgpu_node("volcano", "n", **a100), vgpu_pod("volcano", "p", "n", 2048)]
+    status = evaluate(gpu_node("n"), *scene).status
+    assert (status["totalVRAM"], status["availableVRAM"]) == ("80Gi", "60Gi")
+    assert onto("volcano", [(6144, 0)], (2048, 0), a100, a100).drains
+    assert not onto("volcano", [(6145, 0)], (2048, 0), a100, a100).drains
+    assert not onto("volcano", [(1, 0)], (2048, 0), a100, a100 | {"mib": 81920}).drains

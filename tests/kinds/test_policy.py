@@ -10,7 +10,7 @@ from fleetpack.kinds.registry import kind_named
 from fleetpack.model.consolidations import Consolidation
 from fleetpack.model.history import History, LastDrain
 from fleetpack.model.nodes import Node
-from fleetpack.model.rules import Limit
+from fleetpack.model.rules import HamiPlacement, Limit
 from tests.support.kinds import compute, evaluate, reasons, subject, vm_class
 from tests.support.objects import NOW, POOL_LABEL, gpu_node, merged, node, policy
 
@@ -52,6 +52,8 @@ def test_the_defaults_are_the_documented_ones():
         ({"whole-gpu-nodes": "true"}, "whole_gpu_nodes", True),
         ({"cooldown": "1h30m"}, "cooldown", timedelta(minutes=90)),
         ({"hold-drained": "15m"}, "hold_drained", timedelta(minutes=15)),
+        ({"hami-placement": "spread"}, "hami_placement", HamiPlacement("spread")),
+        ({"hami-placement": "cards=binpack"}, "hami_placement", HamiPlacement(cards="binpack")),
         ({"kai-placement": "spread"}, "kai_placement", "spread"),
         ({"kube-scheduler-scoring": "most-allocated"}, "kube_scheduler_scoring", "most-allocated"),
     ],

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from fleetpack.fleet.features import needed_features
 from fleetpack.fleet.footprints import Footprint, Footprints, PodInfo
 from fleetpack.fleet.grades import Grade, grade_of
 from fleetpack.fleet.node_sets import NodeSets, members
@@ -213,6 +214,8 @@ class Fleet:
         """Return the set of nodes that a pod's selectors, tolerations, shard and volumes allow."""
         nodes = self.sets.selected(pod.spec) & self.sets.tolerated(pod.spec.tolerations)
         nodes &= self.in_shard(pod)
+        for feature in needed_features(pod.spec):
+            nodes &= self.sets.declaring(feature)
         return nodes & self.reaching_volumes(pod) if pod.spec.volumes else nodes
 
     def shard(self, pod: Pod) -> str | None:

@@ -33,6 +33,7 @@ class NodeSets:
         self._required: dict[tuple[str, str, tuple[str, ...]], int] = {}
         self._selected: dict[bytes, int] = {}
         self._tolerated: dict[bytes, int] = {}
+        self._declaring: dict[str, int] = {}
 
     def replace(self, index: int, node: Node) -> None:
         """Put a newer copy of one node in its place, and keep what is known of the others."""
@@ -40,6 +41,8 @@ class NodeSets:
         before, after = old.metadata.labels, node.metadata.labels
         for key in {key for key, _ in before.items() ^ after.items()} & self._by_label.keys():
             self._relabel(index, key, before.get(key), after)
+        if old.status.declared_features != node.status.declared_features:
+            self._declaring.clear()
         if old.spec != node.spec:
             for taint, nodes in self._tainted.items():
                 self._tainted[taint] = nodes & ~(1 << index)
@@ -118,6 +121,17 @@ class NodeSets:
                 nodes &= ~self.cordoned
             self._tolerated[key] = nodes
         return self._tolerated[key]
+
+    def declaring(self, feature: str) -> int:
+        """Return the set of nodes that declare a feature, or all if none declares any at all.
+
+        Where no node declares any, the cluster has the check turned off.
+        """
+        if feature not in self._declaring:
+            declared = [node.status.declared_features for node in self._nodes]
+            nodes = self.of(index for index, names in enumerate(declared) if feature in names)
+            self._declaring[feature] = nodes if any(declared) else self.all
+        return self._declaring[feature]
 
     @property
     def cordoned(self) -> int:

@@ -154,7 +154,9 @@ class Occupancy(Struct, gc=False):
         free = self.cards.copy()
         for info in leavers:
             for card in members(info.cards):
-                free[card] = min(free[card] + info.piece, CARD)
+                # Containers that share a card have one piece each.
+                pieces = max(info.footprint.gpu.count // info.cards.bit_count(), 1)
+                free[card] = min(free[card] + pieces * info.piece, CARD)
         return free
 
     def cards_after(self, arrivals: Iterable[tuple[PodInfo, int]]) -> list[int]:
@@ -164,7 +166,7 @@ class Occupancy(Struct, gc=False):
             weight = sum(info.footprint.gpu.memory for info, _ in arrivals)
             return fill(layout.gpus, self.used + weight * layout.gpus * CARD // layout.scale)
         for info, cards in arrivals:
-            demand = info.footprint.gpu
+            demand = info.footprint.gpu.on_cards(cards.bit_count())
             for card in members(cards):
                 by_compute = layout.named[card].share(0, demand.compute) if layout.named else 0
                 piece = max(demand.piece(layout.scale), by_compute)

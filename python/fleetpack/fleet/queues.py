@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from fleetpack.fleet.footprints import Footprints
+from fleetpack.fleet.sharing_quotas import SharingQuotas
 from fleetpack.gpus.amounts import CARD, UnreadableError, amount
 from fleetpack.gpus.demand import card_memory
 from fleetpack.model import resources
@@ -79,6 +80,7 @@ class Queues:
         self._snapshot, self._footprints = snapshot, Footprints()
         self._any = bool(snapshot.within(resources.QUEUES, ""))
         self._usage: dict[_Cap, float] = {}
+        self.of_other_schedulers = SharingQuotas(snapshot)
 
     def holds_back(self, pod: Pod) -> bool:
         """Return whether its queue keeps a pod Pending, however much room the nodes have."""

@@ -117,6 +117,7 @@ class Limits(NamedTuple):
     slots: int
     users: int = 0
     second_mode_users: int = 0
+    numa: int = 0
 
 
 class GpuAllocation(Struct, gc=False):
@@ -130,6 +131,7 @@ class GpuAllocation(Struct, gc=False):
     demand: GpuDemand
     piece: int = 0  # billionths of a physical card, for each of `demand.count`
     cards: int = 0  # bit `i` stands for card `i` of `Layout.room`
+    forgotten: bool = False  # its scheduler has lost count of it, and hands out its room again
 
 
 class NodeView(Struct, gc=False):
@@ -146,10 +148,11 @@ class Card(Struct, gc=False):
 
     id: str
     model: str
-    memory: int  # MiB
+    memory: int  # in units of `Layout.memory_unit`, which is nearly always a MiB
     compute: int = 1
     slots: int = 0
     open: bool = True  # to new pods
+    numa: int = 0
     used_memory: int = 0
     used_compute: int = 0
     used_slots: int = 0
@@ -189,6 +192,8 @@ class Layout(Struct, gc=False):
     closed: bool = False  # it takes no more pods
     obstacle: Obstacle | None = None  # why its use is unknown
     cards_known: bool = True
+    memory_unit: int = 1  # the MiB in each unit of the named cards' memory
+    extended: Sequence[str] = ()  # the plain resources that DRA serves from its devices
 
     def pin(self, allocation: GpuAllocation, why: str) -> frozenset[str]:
         """Record that a pod is tied to its cards, and return the traits that its demand needs.
@@ -203,6 +208,11 @@ class Layout(Struct, gc=False):
                 Obstacle(Reason.PINNED_DEVICE, message, pod.key, cause=cause),
             )
         return frozenset({PINNED})
+
+    def is_overbooked(self, cards: int) -> bool:
+        """Return whether pods hold more memory than there is, on any card of the bit mask."""
+        named = (card for number, card in enumerate(self.named) if cards >> number & 1)
+        return any(card.used_memory > card.memory for card in named)
 
     def tally(self) -> None:
         """Work out `free`, `room` and `limits` from the named cards, once all pods are charged.
@@ -221,6 +231,7 @@ class Layout(Struct, gc=False):
                 card.slots - card.used_slots,
                 card.users,
                 card.second_mode_users,
+                card.numa,
             )
             for card in self.named
         ]

@@ -7,8 +7,10 @@ the way of sharing of the pod's node reads it.
 import re
 from collections.abc import Hashable, Mapping
 from decimal import Decimal
+from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fleetpack._core import Quantity
 from fleetpack.gpus.amounts import CARD, MIB, UnreadableError, amount, divide_up
@@ -31,6 +33,7 @@ FRACTION = "gpu-fraction"
 MEMORY = "gpu-memory"
 DEVICES = "gpu-fraction-num-devices"
 COMPUTE_MODE = "kai.scheduler/gpu-compute-sharing-mode"
+MEMORY_UNIT = "memory-unit="  # a trait, since a request means other MiB under another unit
 
 _PER_CONTAINER = re.compile(
     re.escape(CONTAINER_PREFIX)
@@ -38,6 +41,13 @@ _PER_CONTAINER = re.compile(
 )
 _NUMBER = re.compile(r"\+?([0-9]{1,30}\.?[0-9]{0,60}|\.[0-9]{1,60})([eE][+-]?[0-9]{1,2})?")
 _COUNT = re.compile(r"\+?[0-9]{1,9}")
+
+
+class Together(NamedTuple):
+    """What a pod's containers take in all, if the scheduler gives them the same card."""
+
+    memory: int  # MiB
+    compute: int
 
 
 class GpuDemand(Struct, frozen=True, cache_hash=True):
@@ -52,6 +62,9 @@ class GpuDemand(Struct, frozen=True, cache_hash=True):
     alone: bool = False  # it takes only a card that nobody uses
     second_mode: bool = False  # pods of different modes never share a card
     units: tuple[tuple[str, int], ...] = ()  # counted slices, by resource
+    one_numa: bool = False  # all its cards must be attached to one NUMA node
+    together: Together | None = None  # set if the `count` pieces may also share one card
+    least_memory: int = 0  # MiB that a second annotation asks for, beside its fraction
     unaccounted: bool = False  # nothing keeps its neighbours from taking its memory
     needs: frozenset[str] = frozenset()  # traits that a node's `Profile` must have
     models: tuple[str, ...] = ()  # if any, one must be part of the cards' model name
@@ -67,6 +80,12 @@ class GpuDemand(Struct, frozen=True, cache_hash=True):
         """Return the pod's `gpu-fraction` in billionths, or 0 if it has none."""
         return self.share if self.share != CARD and self.way in ("kai", None) else 0
 
+    @property
+    def mebibytes(self) -> int:
+        """Return `memory` in true MiB, where Volcano counts it in larger units."""
+        units = (need.removeprefix(MEMORY_UNIT) for need in self.needs if MEMORY_UNIT in need)
+        return self.memory * int(next(units, 1))
+
     def piece(self, card_memory: int) -> int:
         """Return the billionths that the pod takes of each card with `card_memory` MiB.
 
@@ -80,6 +99,13 @@ class GpuDemand(Struct, frozen=True, cache_hash=True):
         if self.memory > card_memory:
             raise UnreadableError(f"{MEMORY} exceeds the {card_memory} MiB of the node's cards")
         return self.memory * CARD // card_memory
+
+    def on_cards(self, cards: int) -> "GpuDemand":
+        """Return what the pod takes of each card, if it is given that many cards."""
+        if self.together and cards == 1:
+            memory, compute = self.together
+            return replace(self, count=1, memory=memory, compute=compute, together=None)
+        return self
 
 
 NO_GPU = GpuDemand()
@@ -155,8 +181,8 @@ def kai_demand(pod: Pod, whole: int) -> GpuDemand:
     annotations = pod.metadata.annotations
     matches = filter(None, map(_PER_CONTAINER.fullmatch, annotations))
     per_container = {(match[2], match[1]): match[0] for match in matches}
-    # KAI's binder restates an old-style share in the new form, so the old one goes first.
-    asked = [key for key in (FRACTION, MEMORY) if key in annotations] or _sizes(per_container)
+    old_style = [key for key in (FRACTION, MEMORY) if key in annotations]
+    asked = old_style or _sizes(per_container)
     if len(asked) + bool(whole) > 1:
         both = " and ".join([*asked, GPU_RESOURCE][:2])
         raise UnreadableError(f"it asks for both {both}, which exclude each other")
@@ -168,10 +194,26 @@ def kai_demand(pod: Pod, whole: int) -> GpuDemand:
     modes = [key for (field, _), key in per_container.items() if field == "gpu-compute.mode"]
     second_mode = _is_sm_sharing({annotations.get(key, "") for key in (COMPUTE_MODE, *modes)})
     (key,) = asked
+    # A pod may have both forms. Releases of KAI differ in which form wins, so the larger counts.
+    sizes = (_mebibytes(each, annotations[each]) for each in _sizes(per_container))
+    memory = max(sizes, default=0)
     if key == FRACTION:
-        return GpuDemand(count, _fraction(annotations[key]), second_mode=second_mode)
-    memory = (_positive if key == MEMORY else _mebibytes)(key, annotations[key])
+        share = _fraction(annotations[key])
+        return GpuDemand(count, share, second_mode=second_mode, least_memory=memory)
+    if key == MEMORY:
+        memory = max(memory, _positive(key, annotations[key]))
     return GpuDemand(count, memory=memory, second_mode=second_mode)
+
+
+def on_card(demand: GpuDemand, card_mebibytes: int) -> GpuDemand:
+    """Return a demand with its fraction raised, if it also asks for more MiB of such a card.
+
+    KAI's binder restates a fraction in MiB, and rounds on the way, so a small excess is ignored.
+    """
+    wanted = demand.least_memory * CARD // card_mebibytes if card_mebibytes else 0
+    if wanted <= demand.share + CARD // 100:
+        return demand
+    return replace(demand, share=min(wanted, CARD - 1))
 
 
 def card_memory(node: Node) -> int:

@@ -47,7 +47,9 @@ SLICES = Resource(_GROUP, "v1", "ResourceSlice", "resourceslices")
 CLASSES = Resource(_GROUP, "v1", "DeviceClass", "deviceclasses")
 CLAIMS = Resource(_GROUP, "v1", "ResourceClaim", "resourceclaims", namespaced=True)
 TEMPLATES = Resource(_GROUP, "v1", "ResourceClaimTemplate", "resourceclaimtemplates", True)
+TAINT_RULES = Resource(_GROUP, "v1", "DeviceTaintRule", "devicetaintrules")
 
+_ANY_CLASS = "deviceclass.resource.kubernetes.io/"  # with its name, a resource of every class
 _NAME = r"""(?:\.\s*(\w+)\b(?!\s*\()|\[\s*['"](\w+)['"]\s*\])"""
 _MENTION = re.compile(
     r"""device\s*\.\s*(?:attributes|capacity)\s*\[\s*['"][^'"]*['"]\s*\]\s*""" + _NAME
@@ -80,6 +82,23 @@ class _Device(Wire):
         facts = {key: str(next(iter(typed.values()), "")) for key, typed in self.attributes.items()}
         facts |= {key: str(size.value) for key, size in self.capacity.items()}
         return {key.rpartition("/")[2]: value for key, value in facts.items()}
+
+
+class _DeviceSelector(Wire):
+    driver: str | None = None
+    pool: str | None = None
+    device: str | None = None
+
+    def selects(self, device_id: str) -> bool:
+        driver, _, rest = device_id.partition("/")
+        pool, _, device = rest.rpartition("/")
+        pairs = ((self.driver, driver), (self.pool, pool), (self.device, device))
+        return all(wanted in (None, found) for wanted, found in pairs)
+
+
+class _TaintRule(Wire):
+    device_selector: _DeviceSelector | None = None
+    taint: _Taint = field(default_factory=_Taint)
 
 
 class _Pool(Wire):
@@ -156,6 +175,12 @@ def claim_nodes(claim: Object) -> set[str]:
     return nodes | {name for term in terms for each in term.match_fields for name in each.values}
 
 
+def taint_rule_nodes(rule: Object) -> list[str]:
+    """Return the node whose pool a DeviceTaintRule names. Drivers name a pool after its node."""
+    pool = lookup(rule.spec, "deviceSelector", "pool")
+    return [pool] if isinstance(pool, str) else []
+
+
 def _claim_pools(claim: Object) -> set[str]:
     results = lookup(claim.status, "allocation", "devices", "results")
     listed = results if isinstance(results, list) else ()
@@ -211,10 +236,13 @@ def _cards(view: NodeView) -> Layout:
     if not devices:
         raise UnmodelledError("no ResourceSlice lists a GPU of this node")
     cards, common, physical = [], None, set()
+    rules = [_read(rule, _TaintRule, rule.spec) for rule in view.snapshot.objects(TAINT_RULES)]
     for name, device in devices.items():
         facts = device.facts
         memory = amount(f"the memory of device {name}", facts.get("memory", "0")) // MIB
-        usable = all(taint.effect == "None" for taint in device.taints)
+        # A rule without a selector has matched every device in some releases, and none in others.
+        ruled = (r.taint for r in rules if (r.device_selector or _DeviceSelector()).selects(name))
+        usable = all(taint.effect == "None" for taint in (*device.taints, *ruled))
         cards.append(Card(name, facts.get("productName", ""), memory, open=usable))
         traits = {f"{key}={value}" for key, value in facts.items()}
         traits.add(f"driver={name.partition('/')[0]}")
@@ -222,6 +250,7 @@ def _cards(view: NodeView) -> Layout:
         physical.add(facts.get("parentUUID") or facts.get("uuid") or name)
     layout = named_layout("dra", cards, common or set())
     layout.gpus = len(physical)
+    layout.extended = list(filter(None, map(_extended_name, view.snapshot.objects(CLASSES))))
     return layout
 
 
@@ -277,7 +306,7 @@ def _allocate(
         raise UnmodelledError(describe_sign(pod))
     if has_other_marks(pod, claims=True) or (device_requests(pod) and not extended):
         raise UnmodelledError(f"pod {pod.key} also uses a GPU in another way")
-    why = "gets its GPU as an extended resource; use a ResourceClaimTemplate" if extended else ""
+    why = ""
     for entry in (*pod.spec.resource_claims, *filter(None, [extended])):
         name = entry.resource_claim_name or made.get(entry.name, "")
         claim: Object | None = snapshot.find(CLAIMS, name, pod.metadata.namespace)
@@ -314,12 +343,13 @@ def _traits(
     name, consumers = claim.metadata.name, claim.status.get("reservedFor")
     if isinstance(consumers, list) and len(consumers) > 1:
         raise _PinnedError(f"shares the ResourceClaim {name} with other pods, which tie it here")
-    if entry.resource_claim_name:
+    is_extended = entry is pod.status.extended_resource_claim_status
+    if entry.resource_claim_name and not is_extended:
         raise _PinnedError(
             f"uses the named ResourceClaim {name}, which would tie its replacement to this node; "
             "use a ResourceClaimTemplate"
         )
-    wanted = _template(snapshot, pod, entry)
+    wanted = _extended(snapshot, pod) if is_extended else _template(snapshot, pod, entry)
     requests = wanted.exact
     if any(each.first_available or each.admin_access for each in requests):
         raise _PinnedError(f"asks for alternatives or for admin access in the claim {name}")
@@ -327,7 +357,7 @@ def _traits(
         raise _PinnedError(f"asks for all of a node's devices in the claim {name}")
     if sum(each.count for each in requests) != len(held):
         raise _PinnedError(f"holds other devices in the claim {name} than its template asks for")
-    if wanted != _read(claim, _Wanted, claim.spec.get("devices") or {}):
+    if not is_extended and wanted != _read(claim, _Wanted, claim.spec.get("devices") or {}):
         raise _PinnedError(f"has the claim {name}, whose template has changed since; restart it")
     facts = [device.facts for device in held.values()]
     mentioned = set(_mentioned(snapshot, wanted, {key for each in facts for key in each}))
@@ -343,6 +373,32 @@ def _template(snapshot: Snapshot, pod: Pod, entry: PodClaim) -> _Wanted:
     name = entry.resource_claim_template_name
     template = _found(snapshot, TEMPLATES, name, pod.metadata.namespace)
     return _read(template, _Wanted, lookup(template.spec, "spec", "devices") or {})
+
+
+def _extended(snapshot: Snapshot, pod: Pod) -> _Wanted:
+    """Return the claim that the scheduler makes for a pod's plain requests of GPUs.
+
+    A DeviceClass serves the resource in its `extendedResourceName`. Of two, the newer one does.
+    """
+    requests = []
+    for resource, count in device_requests(pod).items():
+        name = resource.removeprefix(_ANY_CLASS)
+        if name == resource:
+            serving = (each for each in snapshot.objects(CLASSES) if _extended_name(each) == name)
+            if (newest := max(serving, key=_age, default=None)) is None:
+                raise _PinnedError(f"asks for the extended resource {name}, which no class serves")
+            name = newest.metadata.name
+        requests.append(_Request(name, count=count))
+    return _Wanted(tuple(requests))
+
+
+def _extended_name(device_class: Object) -> str:
+    return str(device_class.spec.get("extendedResourceName") or "")
+
+
+def _age(item: Object) -> float:
+    created = item.metadata.creation_timestamp
+    return created.timestamp() if created else 0
 
 
 def _found(snapshot: Snapshot, resource: Resource, name: str, namespace: str = "") -> Object:
@@ -383,12 +439,16 @@ def _asks(pod: Pod, profile: Profile, snapshot: Snapshot) -> GpuDemand | None:
     drivers = [trait.partition("=")[2] for trait in profile.traits if trait.startswith("driver=")]
     count = 0
     try:
+        claims = (
+            [] if pod.spec.resource_claims or has_other_marks(pod) else [_extended(snapshot, pod)]
+        )
         for entry in pod.spec.resource_claims:
             if entry.resource_claim_name:
                 claim = _found(snapshot, CLAIMS, entry.resource_claim_name, pod.metadata.namespace)
-                wanted = _read(claim, _Wanted, claim.spec.get("devices") or {})
+                claims.append(_read(claim, _Wanted, claim.spec.get("devices") or {}))
             else:
-                wanted = _template(snapshot, pod, entry)
+                claims.append(_template(snapshot, pod, entry))
+        for wanted in claims:
             for request in wanted.exact:
                 text = " ".join([request.device_class_name, *_expressions(snapshot, [request])])
                 count += max(request.count, 1) * any(driver in text for driver in drivers)
@@ -403,7 +463,8 @@ _FIELDS = {
     SLICES: ("spec.driver", "spec.nodeName", "spec.pool", "spec.devices"),
     CLAIMS: (*(f"spec.{path}" for path in _WANTED), *(f"status.{path}" for path in _HELD)),
     TEMPLATES: tuple(f"spec.spec.{path}" for path in _WANTED),
-    CLASSES: ("spec.selectors",),
+    CLASSES: ("spec.selectors", "spec.extendedResourceName"),
+    TAINT_RULES: ("spec.deviceSelector", "spec.taint"),
 }
 WAY = Way(
     name="dra",

@@ -3,6 +3,7 @@
 A node lists its cards in an annotation: with commas up to HAMi 2.7, and in JSON from 2.8.
 """
 
+from datetime import datetime, timedelta
 from typing import Annotated
 
 import msgspec
@@ -10,18 +11,23 @@ import msgspec
 from fleetpack.gpus import vgpu
 from fleetpack.gpus.amounts import UnreadableError
 from fleetpack.gpus.cards import Card, Layout, NodeView, Way, named_layout, reading
+from fleetpack.gpus.hami_settings import card_placement, node_placement, settings_of
 from fleetpack.gpus.vgpu import is_true, listed_in, whole_number
 from fleetpack.model.names import GPU_RESOURCE
+from fleetpack.model.nodes import Node
 from fleetpack.model.pods import Pod
 from fleetpack.model.resources import NODES, PODS
-from fleetpack.model.snapshot import Need
+from fleetpack.model.rules import HamiPlacement
+from fleetpack.model.snapshot import Need, Snapshot
 
 REGISTER = "hami.io/node-nvidia-register"
 NODE_POLICY = "hami.io/node-scheduler-policy"
 CARD_POLICY = "hami.io/gpu-scheduler-policy"
 
 _CORDON = "hami.io/device-cordon"
-_DIALECT = vgpu.Dialect(
+_LOCK = "hami.io/mutex.lock"
+_USUAL_LOCK = timedelta(seconds=5)  # a binding that goes well has released the lock by then
+DIALECT = vgpu.Dialect(
     way="hami",
     number=GPU_RESOURCE,
     memory="nvidia.com/gpumem",
@@ -32,6 +38,7 @@ _DIALECT = vgpu.Dialect(
     mode="nvidia.com/vgpu-mode",
     pins=("nvidia.com/use-gpuuuid", "nvidia.com/nouse-gpuuuid"),
     exclusive=CARD_POLICY,
+    numa="nvidia.com/numa-bind",
 )
 _Size = Annotated[int, msgspec.Meta(ge=0, lt=10**9)]
 
@@ -47,18 +54,57 @@ class _Device(msgspec.Struct):
     devmem: _Size = 0
     devcore: _Size = 0
     type: str = ""
-    numa: int = 0
+    numa: Annotated[int, msgspec.Meta(ge=-1, lt=10**9)] = 0
     health: bool = False
     mode: str = ""
 
 
-def policies(pod: Pod) -> tuple[str, str]:
-    """How HAMi orders nodes, and cards, for the pod: `binpack` or `spread`."""
+def placement(pod: Pod, installed: HamiPlacement) -> HamiPlacement:
+    """Return how HAMi orders nodes and cards for a pod, whose annotations override `installed`."""
     annotations = pod.metadata.annotations
-    return (
-        "spread" if "spread" in listed_in(annotations, NODE_POLICY) else "binpack",
-        "binpack" if "binpack" in listed_in(annotations, CARD_POLICY) else "spread",
+    nodes, cards = annotations.get(NODE_POLICY), annotations.get(CARD_POLICY)
+    return HamiPlacement(
+        installed.nodes if nodes is None else node_placement(nodes),
+        installed.cards if cards is None else card_placement(cards),
     )
+
+
+def lock_holder(node: Node, snapshot: Snapshot) -> str:
+    """Return what has locked the node for too long, such as "pod team/web", or "" if nothing has.
+
+    HAMi locks a node from each binding until the pod starts. It still picks a locked node, and the
+    binding then fails, until the lock expires or the pod that has it is gone.
+    """
+    time, _, holder = node.metadata.annotations.get(_LOCK, "").partition(",")
+    try:
+        age = snapshot.time - datetime.fromisoformat(time)
+    except (ValueError, TypeError):  # no lock, or none with a time and its zone
+        return ""
+    if not _USUAL_LOCK < age <= settings_of(snapshot).lock_timeout:
+        return ""
+    namespace, _, name = holder.partition(",")
+    if not name:
+        return "a pod"
+    return f"pod {namespace}/{name}" if snapshot.find(PODS, name, namespace) else ""
+
+
+def frees_init_containers(node: Node, snapshot: Snapshot) -> bool:
+    """Return whether HAMi takes back an init container's part of the node's cards, as 2.10 does.
+
+    Where the scheduler's release doesn't show, a node's list in JSON is taken to be a recent one's.
+    """
+    if release := settings_of(snapshot).release:
+        return release >= (2, 10)
+    return node.metadata.annotations.get(REGISTER, "").lstrip().startswith("[")
+
+
+def largest_card(node: Node) -> int:
+    """Return the MiB of the largest card that HAMi lists on the node, or 0."""
+    try:
+        devices = _devices(node.metadata.annotations.get(REGISTER, ""))
+    except UnreadableError:
+        return 0
+    return max((device.devmem for device in devices), default=0)
 
 
 def _devices(text: str) -> list[_Device]:
@@ -87,16 +133,17 @@ def _cards(view: NodeView) -> Layout:
     with reading(f"its annotation {REGISTER}"):
         devices = _devices(annotations[REGISTER])
         cards = [
-            Card(each.id, each.type, each.devmem, each.devcore, each.count, served and each.health)
-            for each in devices
+            Card(each.id, each.type, each.devmem, each.devcore, each.count) for each in devices
         ]
         vgpu.check_listing(cards)
-    for card in cards:
-        card.open = card.open and card.id not in cordoned
+    for card, device in zip(cards, devices, strict=True):
+        card.open, card.numa = served and device.health and card.id not in cordoned, device.numa
     traits = vgpu.mode_trait({device.mode or "hami-core" for device in devices})
-    if len({device.numa for device in devices}) == 1:
-        traits.add(vgpu.ONE_NUMA_NODE)
     return named_layout("hami", cards, traits)
+
+
+def _account(view: NodeView, layout: Layout) -> None:
+    DIALECT.account(view, layout, frees_init=frees_init_containers(view.node, view.snapshot))
 
 
 WAY = Way(
@@ -104,10 +151,10 @@ WAY = Way(
     title="shared through HAMi",
     recognises=lambda view: REGISTER in view.node.metadata.annotations,
     cards=_cards,
-    account=_DIALECT.account,
-    asks=_DIALECT.asks,
+    account=_account,
+    asks=DIALECT.asks,
     needs=(
-        Need(NODES, annotations=(REGISTER, _CORDON)),
-        Need(PODS, annotations=(*_DIALECT.pod_annotations, NODE_POLICY)),
+        Need(NODES, annotations=(REGISTER, _CORDON, _LOCK)),
+        Need(PODS, annotations=(*DIALECT.pod_annotations, NODE_POLICY)),
     ),
 )

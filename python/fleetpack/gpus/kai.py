@@ -28,6 +28,7 @@ from fleetpack.gpus.demand import (
     foreign_sign,
     gpu_demand,
     kai_demand,
+    on_card,
 )
 from fleetpack.gpus.labels import LabelledCard, labelled_card
 from fleetpack.gpus.signs import GROUP_LABEL, device_requests
@@ -103,6 +104,8 @@ def _account(view: NodeView, layout: Layout) -> None:
     second_mode = False
     for allocation in allocations:
         demand = allocation.demand
+        if demand.least_memory:
+            demand = allocation.demand = on_card(demand, layout.scale or layout.profile.largest)
         try:
             allocation.piece = demand.piece(layout.scale)
         except UnreadableError as error:
@@ -193,7 +196,7 @@ def _pack(allocation: GpuAllocation, free: list[int]) -> bool:
 
 def _asks(pod: Pod, profile: Profile, snapshot: Snapshot) -> GpuDemand | None:
     demand = gpu_demand(pod)
-    return demand if demand.way else None
+    return on_card(demand, profile.smallest) if demand.way else None
 
 
 WAY = Way(

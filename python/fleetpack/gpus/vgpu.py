@@ -4,9 +4,11 @@ Under both, the node lists its cards in an annotation, and the scheduler writes 
 into an annotation of the pod. The two differ mostly in names, which a `Dialect` gives.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from fleetpack.gpus.amounts import CARD, UnreadableError, divide_up
 from fleetpack.gpus.cards import (
@@ -19,17 +21,16 @@ from fleetpack.gpus.cards import (
     UnmodelledError,
     reading,
 )
-from fleetpack.gpus.demand import GpuDemand
+from fleetpack.gpus.demand import MEMORY_UNIT, GpuDemand, Together
 from fleetpack.gpus.kai import describe_sign
 from fleetpack.gpus.signs import device_requests, devices_of, has_other_marks
+from fleetpack.model.containers import Container
 from fleetpack.model.pods import Pod
 from fleetpack.model.rules import Sharing
 from fleetpack.model.snapshot import Snapshot
 
 USE_TYPE = "nvidia.com/use-gputype"
 AVOID_TYPE = "nvidia.com/nouse-gputype"
-NUMA_BIND = "nvidia.com/numa-bind"
-ONE_NUMA_NODE = "one-numa-node"
 
 _ALL_CORES = 100
 _MOST_SLOTS = 255  # of one pod on a card, for the fit state
@@ -50,6 +51,13 @@ class Request(NamedTuple):
     memory: int
     percent: int
     cores: int
+
+
+class _Entry(NamedTuple):
+    """What the scheduler gave to one container."""
+
+    takes: dict[str, Take]  # by card
+    finishes: bool  # it is an init container, which ends before the others start
 
 
 def whole_number(text: str) -> int:
@@ -89,12 +97,13 @@ class Dialect:
     mode: str
     pins: tuple[str, ...]  # annotations that choose cards in ways that fit doesn't follow
     exclusive: str = ""  # an annotation that may hold the policy `mutex`
+    numa: str = ""  # an annotation that keeps a container's cards on one NUMA node
     percent_first: bool = False  # whether a percentage wins over MiB
 
     @property
     def pod_annotations(self) -> tuple[str, ...]:
-        own = (self.allocated, self.mode, *self.pins, self.exclusive)
-        return (*filter(None, own), USE_TYPE, AVOID_TYPE, NUMA_BIND)
+        own = (self.allocated, self.mode, *self.pins, self.exclusive, self.numa)
+        return (*filter(None, own), USE_TYPE, AVOID_TYPE)
 
     def asks(self, pod: Pod, profile: Profile, snapshot: Snapshot) -> GpuDemand | None:
         """Return what a Pending pod would need of such cards, or None if it can't use them.
@@ -112,8 +121,11 @@ class Dialect:
         count = max(request.cards for request in requests)
         return self._demand(pod, count, Take(memory, cores, len(requests)), percent, frozenset())
 
-    def account(self, view: NodeView, layout: Layout) -> None:
-        """Charge each pod to the cards that its annotation names."""
+    def account(self, view: NodeView, layout: Layout, *, frees_init: bool = False) -> None:
+        """Charge each pod to the cards that its annotation names.
+
+        `frees_init` says whether the scheduler takes an init container's part back once it ends.
+        """
         numbers = {card.id: number for number, card in enumerate(layout.named)}
         if view.reservations:
             raise UnmodelledError(f"KAI has reserved one through pod {view.reservations[0].key}")
@@ -122,38 +134,72 @@ class Dialect:
             if not self._explains(pod):
                 raise UnmodelledError(describe_sign(pod))
             with reading(f"pod {pod.key}"):
-                takes = self._takes(pod)
-            if not takes:
+                entries = self._entries(pod)
+            if not (peak := _by_card(entries)):
                 raise UnmodelledError(f"pod {pod.key} uses one without {self.allocated}")
-            if unknown := min(takes.keys() - numbers.keys(), default=""):
+            if unknown := min(peak.keys() - numbers.keys(), default=""):
                 raise UnmodelledError(f"pod {pod.key} holds the unlisted card {unknown[:60]}")
-            held = [(layout.named[numbers[name]], take) for name, take in takes.items()]
-            for card, take in held:
-                card.charge(*take)
-                allocation.cards |= 1 << numbers[card.id]
-            self._restate(allocation, held, layout)
+            cards = {name: layout.named[numbers[name]] for name in peak}
+            allocation.demand = demand = self._replacement(allocation, entries, cards, layout)
+            for name, take in _held(pod, entries, frees_init).items():
+                cards[name].charge(*take)
+                allocation.cards |= 1 << numbers[name]
+                allocation.piece += cards[name].share(take.memory, take.cores)
+            allocation.piece //= demand.count
+            allocation.forgotten = frees_init and _is_forgotten(pod, entries)
         layout.tally()
 
-    def _restate(
-        self, allocation: GpuAllocation, held: Sequence[tuple[Card, Take]], layout: Layout
-    ) -> None:
-        """The replacement is taken to need, on as many cards, the most that the pod has of any.
+    def held(self, pod: Pod, *, frees_init: bool = False) -> Take:
+        """Return what a pod has been given, over all its cards. Raises UnreadableError."""
+        return _total(_held(pod, self._entries(pod), frees_init).values())
 
-        That also covers the defaults and factors of the installation, which we can't see.
+    def requested(self, pod: Pod, card_memory: int) -> Take:
+        """Return the most that a pod asks for at once, over all its cards of that size.
+
+        Raises UnreadableError.
+        """
+        entries = []
+        for container, finishes in _containers(pod):
+            if request := self._request(container):
+                memory = request.memory or request.percent * card_memory // 100
+                take = Take(memory * request.cards, request.cores * request.cards, request.cards)
+                entries.append(_Entry({"": take}, finishes))
+        return _total(_by_card(entries).values())
+
+    def _replacement(
+        self,
+        allocation: GpuAllocation,
+        entries: Sequence[_Entry],
+        cards: Mapping[str, Card],
+        layout: Layout,
+    ) -> GpuDemand:
+        """Return what the pod's replacement would need, from what the pod asks and was given.
+
+        What it was given covers the installation's defaults and factors, which no object shows.
         """
         pod, requests = allocation.pod, list(self._requests(allocation.pod))
-        asked = (Take(request.memory, request.cores, 1) for request in requests)
-        most = Take(*map(max, zip(*asked, *(take for _, take in held), strict=True)))
-        percent = 0
-        if any(request.percent for request in requests):
-            percent = max(divide_up(100 * take.memory, card.memory) for card, take in held)
-            percent = min(max(percent, *(request.percent for request in requests)), 100)
+        asked = [Take(request.memory, request.cores, 1) for request in requests]
         pin = next((key for key in self.pins if pod.metadata.annotations.get(key)), "")
-        needs = (
-            layout.pin(allocation, f"chooses its cards with {pin}; remove that") if pin else None
-        )
-        allocation.demand = self._demand(pod, len(held), most, percent, needs or frozenset())
-        allocation.piece = sum(card.share(*take[:2]) for card, take in held) // len(held)
+        why = f"chooses its cards with {pin}; remove that"
+        needs = layout.pin(allocation, why) if pin else frozenset()
+        peak = _by_card(entries)
+        if any(request.percent for request in requests):
+            percents = (divide_up(100 * peak[n].memory, card.memory) for n, card in cards.items())
+            percent = min(max(*percents, *(request.percent for request in requests)), 100)
+            return self._demand(pod, len(peak), _most([*asked, *peak.values()]), percent, needs)
+        needs |= {trait for trait in layout.profile.traits if trait.startswith(MEMORY_UNIT)}
+        lasting = [entry for entry in entries if entry.takes and not entry.finishes]
+        widest = max(len(entry.takes) for entry in entries)
+        piece = _most([*asked, *(take for entry in entries for take in entry.takes.values())])
+        if len(lasting) < 2:
+            return self._demand(pod, widest, piece, 0, needs)
+        apart = self._demand(pod, len(lasting), piece, 0, needs)
+        if widest > 1:  # the replacement is taken to need as much of each card as the pod has
+            return self._demand(pod, len(peak), _most([piece, *peak.values()]), 0, needs)
+        # Each container is placed by itself, so the containers may or may not share a card.
+        in_all = _most([piece, _total(take for entry in lasting for take in entry.takes.values())])
+        together = Together(min(in_all.memory, 2**31 - 1), in_all.cores)
+        return replace(apart, one_numa=False, together=None if apart.alone else together)
 
     def _demand(
         self, pod: Pod, count: int, take: Take, percent: int, needs: frozenset[str]
@@ -162,8 +208,6 @@ class Dialect:
         if modes := listed_in(annotations, self.mode):
             usable = [mode for mode in ("hami-core", "mps") if mode in modes]
             needs |= {f"mode={usable[0]}" if usable else PINNED}
-        if count > 1 and is_true(annotations.get(NUMA_BIND, "")):
-            needs |= {ONE_NUMA_NODE}
         return GpuDemand(
             count,
             share=percent * CARD // 100,
@@ -172,6 +216,7 @@ class Dialect:
             compute=take.cores,
             slots=min(take.slots, _MOST_SLOTS),
             alone=take.cores >= _ALL_CORES or "mutex" in listed_in(annotations, self.exclusive),
+            one_numa=is_true(annotations.get(self.numa, "")),
             needs=needs,
             models=tuple(map(str.upper, listed_in(annotations, USE_TYPE))),
             other_models=tuple(map(str.upper, listed_in(annotations, AVOID_TYPE))),
@@ -182,36 +227,86 @@ class Dialect:
         return device_requests(pod).keys() <= known and not has_other_marks(pod, self.allocated)
 
     def _requests(self, pod: Pod) -> Iterator[Request]:
-        for container in (*pod.spec.init_containers, *pod.spec.containers):
-            sizes = devices_of(container)
-            if sizes.keys() - set(self.others):
-                memory, percent = sizes.get(self.memory, 0), min(sizes.get(self.percent, 0), 100)
-                if not memory or (percent and self.percent_first):
-                    memory, percent = 0, percent or 100
-                cores = min(sizes.get(self.cores, 0), _ALL_CORES)
-                yield Request(sizes.get(self.number, 1), memory, 0 if memory else percent, cores)
+        return filter(None, map(self._request, (*pod.spec.init_containers, *pod.spec.containers)))
 
-    def _takes(self, pod: Pod) -> dict[str, Take]:
-        """By card: the larger of its biggest init container and the sum of its app containers."""
-        entries = pod.metadata.annotations.get(self.allocated, "").removesuffix(";").split(";")
-        inits = len(pod.spec.init_containers)
-        if len(entries) < inits + len(pod.spec.containers):
-            inits = 0  # older releases list only the app containers
-        peaks: dict[str, Take] = {}
-        sums: dict[str, Take] = {}
-        for position, entry in enumerate(entries):
-            for text in filter(None, entry.split(":")):
-                fields = text.split(",")
-                if len(fields) < 4:
-                    raise UnreadableError(f"{self.allocated} has the short entry {text[:60]!r}")
-                take = Take(whole_number(fields[2]), whole_number(fields[3]), 1)
-                totals, combine = (peaks, max) if position < inits else (sums, sum)
-                pairs = zip(totals.get(fields[0], Take()), take, strict=True)
-                totals[fields[0]] = Take(*map(combine, pairs))
-        return {
-            name: Take(*map(max, peaks.get(name, Take()), sums.get(name, Take())))
-            for name in peaks | sums
-        }
+    def _request(self, container: Container) -> Request | None:
+        sizes = devices_of(container)
+        if not sizes.keys() - set(self.others):
+            return None
+        memory, percent = sizes.get(self.memory, 0), min(sizes.get(self.percent, 0), 100)
+        if not memory or (percent and self.percent_first):
+            memory, percent = 0, percent or 100
+        cores = min(sizes.get(self.cores, 0), _ALL_CORES)
+        return Request(sizes.get(self.number, 1), memory, 0 if memory else percent, cores)
+
+    def _entries(self, pod: Pod) -> list[_Entry]:
+        """Return the entries of the pod's annotation, in order, each matched to its container.
+
+        Releases differ: some have an entry for every container, some only for those with a GPU,
+        and older ones only for those that are not init containers.
+        """
+        texts = pod.metadata.annotations.get(self.allocated, "").removesuffix(";").split(";")
+        containers = list(_containers(pod))
+        if len(texts) < len(containers):
+            containers = [each for each in containers if self._request(each[0])]
+            if len(texts) != len(containers) or not all(texts):
+                containers = []
+        finishing = {place for place, (_, finishes) in enumerate(containers) if finishes}
+        return [_Entry(self._takes(text), place in finishing) for place, text in enumerate(texts)]
+
+    def _takes(self, entry: str) -> dict[str, Take]:
+        takes: dict[str, Take] = {}
+        for text in filter(None, entry.split(":")):
+            fields = text.split(",")
+            if len(fields) < 4:
+                raise UnreadableError(f"{self.allocated} has the short entry {text[:60]!r}")
+            take = Take(whole_number(fields[2]), whole_number(fields[3]), 1)
+            takes[fields[0]] = _total([takes.get(fields[0], Take()), take])
+        return takes
+
+
+def _containers(pod: Pod) -> Iterator[tuple[Container, bool]]:
+    """Yield the pod's containers, init containers first, each with whether it runs to an end."""
+    yield from ((each, each.restart_policy != "Always") for each in pod.spec.init_containers)
+    yield from ((each, False) for each in pod.spec.containers)
+
+
+def _total(takes: Iterable[Take]) -> Take:
+    return Take(*map(sum, zip(*takes, strict=True)))
+
+
+def _most(takes: Iterable[Take]) -> Take:
+    return Take(*map(max, zip(*takes, strict=True)))
+
+
+def _by_card(entries: Sequence[_Entry]) -> dict[str, Take]:
+    """Return, by card, the larger of the biggest init container and the sum of the others."""
+    found: dict[str, Take] = {}
+    for entry in sorted(entries, key=lambda entry: entry.finishes):
+        for name, take in entry.takes.items():
+            combine = _most if entry.finishes else _total
+            found[name] = combine([found[name], take]) if name in found else take
+    return found
+
+
+def _all_inits_finish(pod: Pod) -> bool:
+    inits = pod.spec.init_containers
+    return bool(inits) and all(each.restart_policy != "Always" for each in inits)
+
+
+def _held(pod: Pod, entries: Sequence[_Entry], frees_init: bool) -> dict[str, Take]:
+    """Return what the pod holds now, by card."""
+    freed = frees_init and pod.status.phase == "Running" and _all_inits_finish(pod)
+    return _by_card([entry for entry in entries if not (freed and entry.finishes)])
+
+
+def _is_forgotten(pod: Pod, entries: Sequence[_Entry]) -> bool:
+    """Return whether HAMi drops a running container's entry when the init containers end.
+
+    HAMi 2.10 drops one entry for each init container, though one without a GPU has no entry.
+    """
+    dropped = entries[: len(pod.spec.init_containers)]
+    return _all_inits_finish(pod) and any(entry.takes and not entry.finishes for entry in dropped)
 
 
 def check_listing(cards: Sequence[Card]) -> None:

@@ -113,6 +113,8 @@ def nodes_touched(resource: Resource, item: Object) -> Iterable[str]:
     """
     if resource.key == dra.SLICES.key:
         return dra.slice_nodes(item)
+    if resource.key == dra.TAINT_RULES.key:
+        return dra.taint_rule_nodes(item)
     if resource.key == dra.CLAIMS.key:
         return dra.claim_nodes(item)
     return tensorfusion.gpu_nodes(item) if resource.key == tensorfusion.GPUS.key else ()

@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 from decimal import Decimal
 from functools import partial
-from typing import get_args
+from typing import Any, get_args
 
 from fleetpack.kinds.labels import KEY, VALUE
 from fleetpack.kinds.options import Parsers, choice, flag
@@ -12,9 +12,10 @@ from fleetpack.model.rules import (
     ANY_INSTANCE_TYPE,
     SPOT_SUFFIX,
     Downtime,
-    KaiPlacement,
+    HamiPlacement,
     KubeSchedulerScoring,
     Limit,
+    Placement,
     Sharing,
     Strategy,
     Surge,
@@ -89,6 +90,18 @@ def _ways_of_sharing(text: str) -> frozenset[str]:
     return frozenset(get_args(Sharing)) if "all" in ways else ways
 
 
+def _hami_placement(text: str) -> HamiPlacement:
+    """Parse `spread`, which is for nodes, or a list like `nodes=spread,cards=binpack`."""
+    settings: dict[str, Any] = {}
+    for item in _items(text):
+        name, _, value = (part.strip() for part in item.rpartition("="))
+        name = choice("nodes", "cards")(name or "nodes")
+        if name in settings:
+            raise ValueError(f'{name} is set twice: write it like "nodes=spread,cards=binpack"')
+        settings[name] = choice(*get_args(Placement))(value)
+    return HamiPlacement(**settings)
+
+
 def _prices(text: str) -> dict[str, Decimal]:
     prices = {}
     for item in _items(text):
@@ -134,7 +147,8 @@ OPTIONS: Parsers = {
     "cooldown": _waiting_time,
     "hold-drained": _waiting_time,
     "close-empty-nodes": flag,
-    "kai-placement": choice(*get_args(KaiPlacement)),
+    "kai-placement": choice(*get_args(Placement)),
+    "hami-placement": _hami_placement,
     "kube-scheduler-scoring": choice(*get_args(KubeSchedulerScoring)),
     "drain-timeout": at_least_a_second,
     "parallel": _count,

@@ -31,6 +31,10 @@ _KEPT_WORDS = re.compile(
     r"|ray start"
     r"|jupyter[ -](?:lab|notebook)"
 )
+_HAMI_FLAGS = re.compile(
+    r"--((?:node|gpu)-scheduler-policy|scheduler-name|node-lock-timeout|device-config-file)"
+    r"[= ]+([\w.,/-]+)"
+)
 _TOKEN_MOUNTS = "/var/run/secrets/"
 
 
@@ -62,6 +66,10 @@ class Variable(Wire):
     value: str = ""
 
 
+class RestartRule(Wire):
+    action: str = ""
+
+
 class Container(Wire):
     """One container. Of its environment and command line, only the few parts named above are kept.
 
@@ -73,18 +81,23 @@ class Container(Wire):
     resources: Resources | None = None
     ports: tuple[Port, ...] = ()
     restart_policy: str = ""
+    restart_policy_rules: tuple[RestartRule, ...] = ()
     readiness_probe: Present | None = None
     startup_probe: Present | None = None
     volume_mounts: tuple[Mount, ...] = ()
     env: tuple[Variable, ...] = ()
     command: tuple[str, ...] = ()  # always empty once decoded: its telling words go to `args`
     args: tuple[str, ...] = ()
+    hami_flags: tuple[tuple[str, str], ...] = ()  # ours: the settings of HAMi's scheduler
 
     def __post_init__(self) -> None:
         if self.env:
             self.env = tuple([each for each in self.env if each.name in _KEPT_VARIABLES])
         if self.command or self.args:
-            self.args = tuple(_KEPT_WORDS.findall(" ".join(self.command + self.args)))
+            line = " ".join(self.command + self.args)
+            if "-scheduler-policy" in line or "--device-config-file" in line:
+                self.hami_flags = tuple(_HAMI_FLAGS.findall(line))
+            self.args = tuple(_KEPT_WORDS.findall(line))
             self.command = ()
         if mounts := self.volume_mounts:
             # A token's volume has another name in every pod, which would make replicas unequal.

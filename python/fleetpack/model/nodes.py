@@ -1,5 +1,6 @@
 """Nodes, their taints, and the tolerations that cover them."""
 
+import re
 from collections.abc import Iterable
 from datetime import datetime
 
@@ -7,6 +8,8 @@ from msgspec import field
 
 from fleetpack.model.names import DRAINED_TAINTS, DRAINING_TAINTS
 from fleetpack.model.objects import Metadata, ResourceList, StatusCondition, Wire, condition_status
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 class Taint(Wire):
@@ -41,6 +44,11 @@ class Toleration(Wire):
             return False
         if self.operator == "Exists":
             return True
+        if self.operator in ("Gt", "Lt"):
+            if not (_INTEGER.fullmatch(self.value) and _INTEGER.fullmatch(taint.value)):
+                return False
+            lead = int(taint.value) - int(self.value)
+            return lead > 0 if self.operator == "Gt" else lead < 0
         return self.operator in ("", "Equal") and self.value == taint.value
 
 
@@ -53,10 +61,17 @@ class NodeCondition(StatusCondition):
     last_transition_time: datetime | None = None
 
 
+class CachedImage(Wire):
+    names: tuple[str, ...] | None = None
+    size_bytes: int = 0
+
+
 class NodeStatus(Wire):
     capacity: ResourceList = {}
     allocatable: ResourceList = {}
     conditions: tuple[NodeCondition, ...] = ()
+    images: tuple[CachedImage, ...] = ()
+    declared_features: tuple[str, ...] = ()
 
 
 class Node(Wire):

@@ -33,12 +33,17 @@ class ClaimSource(Wire):
     claim_name: str = ""
 
 
+class ImageSource(Wire):
+    reference: str = ""
+
+
 class Volume(Wire):
     name: str = ""
     host_path: Present | None = None
     empty_dir: EmptyDir | None = None
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: Present | None = None
+    image: ImageSource | None = None
 
 
 class PodClaim(Wire):
@@ -76,6 +81,7 @@ class PodSpec(Wire):
     resource_claims: tuple[PodClaim, ...] = ()
     scheduling_gates: tuple[Present, ...] = ()
     host_network: bool = False
+    host_users: bool = True
     priority: int = 0
     priority_class_name: str = ""
     active_deadline_seconds: int | None = None

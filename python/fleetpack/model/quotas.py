@@ -16,6 +16,7 @@ class ScopeSelector(Wire):
 
 
 class QuotaSpec(Wire):
+    hard: ResourceList = {}  # HAMi goes by this
     scopes: tuple[str, ...] = ()
     scope_selector: ScopeSelector | None = None
 

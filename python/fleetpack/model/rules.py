@@ -14,7 +14,7 @@ from fleetpack.model.selectors import LabelSelector
 from fleetpack.model.windows import Window
 
 Strategy = Literal["gpu-only", "first-fit", "optimal"]
-KaiPlacement = Literal["binpack", "spread"]
+Placement = Literal["binpack", "spread"]
 KubeSchedulerScoring = Literal["least-allocated", "most-allocated"]
 Surge = Literal["never", "needed", "always"]
 Downtime = Literal["allow", "never"]
@@ -37,6 +37,14 @@ class Limit:
         return -(-self.amount * total // 100) if self.percent else self.amount
 
 
+@dataclass(frozen=True)
+class HamiPlacement:
+    """How HAMi chooses among nodes, and among a node's cards. None leaves a setting as it is."""
+
+    nodes: Placement | None = None
+    cards: Placement | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class PoolRules:
     policy: str
@@ -51,8 +59,10 @@ class PoolRules:
     cooldown: timedelta = timedelta(minutes=10)
     hold_drained: timedelta | None = None  # None leaves it to the autoscaler that is found
     close_empty_nodes: bool = False
-    kai_placement: KaiPlacement = "binpack"
-    kube_scheduler_scoring: KubeSchedulerScoring = "least-allocated"
+    # These override what the cluster shows of its schedulers, where they are not None.
+    kai_placement: Placement | None = None
+    hami_placement: HamiPlacement | None = None
+    kube_scheduler_scoring: KubeSchedulerScoring | None = None
     drain_timeout: timedelta | None = None  # None leaves it to --drain-timeout
     parallel: int = 1
     max_unavailable: Limit = Limit()

@@ -41,6 +41,15 @@ def quota_blockers(
             passing=True,
             cause=f"the KAI queue {refusal.queue}",
         )
+    if other := queues.of_other_schedulers.refusal(pod, beside=surging):
+        yield Obstacle(
+            other.reason,
+            f"{other.quota} {other.why}, so a replacement for pod {pod.key} might never start; "
+            "make room there for one more pod",
+            pod.key,
+            passing=True,
+            cause=other.quota,
+        )
 
 
 def limit_range_blocker(workload: Workload, pod: Pod) -> Obstacle | None:

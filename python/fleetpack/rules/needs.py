@@ -1,11 +1,13 @@
 """Lists what consolidation reads from a cluster. The job's roles are made from this list."""
 
+from fleetpack.fleet.sharing_quotas import tensorfusion, volcano
 from fleetpack.gpus import ways
 from fleetpack.model import resources
 from fleetpack.model.names import REVISION_LABEL
 from fleetpack.model.pods import MIRROR_ANNOTATION
 from fleetpack.model.snapshot import Need
 from fleetpack.rules.gangs import ANNOTATIONS as _GANGS
+from fleetpack.rules.landing import schedulers
 from fleetpack.rules.opt_outs import ANNOTATIONS as _OPT_OUTS
 from fleetpack.rules.surge_hindrances import OTHER_METRICS
 from fleetpack.workloads.templates import SET_BY_VPA
@@ -55,6 +57,9 @@ NEEDS: tuple[Need, ...] = (
     Need(resources.CRON_JOBS, annotations=_OPT_OUTS, optional=True),
     Need(resources.QUOTAS, optional=True, watched=True),
     Need(resources.QUEUES, optional=True, watched=True),
+    *volcano.NEEDS,
+    *tensorfusion.NEEDS,
+    *schedulers.NEEDS,
     Need(resources.CSI_NODES, optional=True),
     Need(resources.SERVICES, optional=True),
     Need(resources.NETWORK_POLICIES, optional=True),

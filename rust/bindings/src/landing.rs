@@ -1,6 +1,6 @@
 //! `Replay`: the schedulers on a scene. See `fleetpack.rules.landing.scene` for what it is given.
 
-use fleetpack_packing::landing::scene::{self, Load, Manner, Scheduler, Spreading};
+use fleetpack_packing::landing::scene::{self, Load, Manner, Scheduler, Scoring, Spreading};
 use fleetpack_packing::landing::{self, Harm, Objection, Progress};
 use fleetpack_packing::node_set::Cards;
 use fleetpack_packing::problem::{Node, Pod, Problem};
@@ -81,6 +81,7 @@ struct Scene {
     peer_groups: Vec<crate::problem::Counter>,
     topologies: Vec<Topology>,
     terminating: Vec<crate::problem::Pod>,
+    forgotten: Vec<crate::problem::Pod>,
 }
 
 #[derive(FromPyObject)]
@@ -94,6 +95,7 @@ struct ReplayPod {
     alternatives: usize,
     target: Option<usize>,
     steer: bool,
+    forgotten_as: Option<usize>,
 }
 
 #[derive(FromPyObject)]
@@ -121,6 +123,9 @@ struct Profile {
     scheduler: NamedScheduler,
     load: Amounts,
     strays: usize,
+    suiting: usize,
+    images: Vec<Weighted>,
+    containers: i64,
     soft_taints: Vec<usize>,
     preferred: Vec<Weighted>,
     pulls: Vec<Weighted>,
@@ -210,6 +215,7 @@ impl Replay {
             Err(Objection::Nowhere(pod, misfits)) => ("nowhere", pod, None, convert(misfits)),
             Err(Objection::Astray(pod, node)) => ("astray", pod, Some(node), Vec::new()),
             Err(Objection::Waits(pod, node)) => ("waits", pod, Some(node), Vec::new()),
+            Err(Objection::Overbooks(pod, node)) => ("overbooks", pod, Some(node), Vec::new()),
         };
         Route::Refused(Refusal {
             kind,
@@ -266,7 +272,10 @@ impl TryFrom<Scene> for scene::Scene {
         let mut problem = Problem::try_from(given.problem)?;
         problem.nodes = hosts().map(|host| host.0.clone()).collect();
         let replay_pods = given.replay_pods.into_iter().map(to_pod);
-        let terminating = given.terminating.into_iter().map(Pod::from);
+        let placed = |pods: Vec<crate::problem::Pod>| {
+            let pods = pods.into_iter().map(Pod::from);
+            pods.map(|pod| (pod.shape, pod.node, pod.cards)).collect()
+        };
         Ok(Self {
             problem,
             hosts: hosts().map(|host| host.1).collect(),
@@ -274,9 +283,8 @@ impl TryFrom<Scene> for scene::Scene {
             profiles: given.profiles.into_iter().map(to_profile).collect(),
             peer_groups: given.peer_groups.into_iter().map(Counter::from).collect(),
             topologies: given.topologies,
-            terminating: terminating
-                .map(|pod| (pod.shape, pod.node, pod.cards))
-                .collect(),
+            terminating: placed(given.terminating),
+            forgotten: placed(given.forgotten),
         })
     }
 }
@@ -300,16 +308,20 @@ fn to_pod(given: ReplayPod) -> PyResult<scene::ReplayPod> {
         alternatives: given.alternatives,
         target: given.target,
         steer: given.steer,
+        forgotten_as: given.forgotten_as,
     })
 }
 
 fn to_profile(given: Profile) -> scene::Profile {
     let (spread, spread_cards) = (given.scheduler.spreads, given.scheduler.spreads_cards);
     let scheduler = match given.scheduler.name.as_str() {
-        "kube" => Scheduler::Kube {
-            most_allocated: !spread,
+        "kube" if spread => Scheduler::Kube(Scoring::LeastAllocated),
+        "kube" => Scheduler::Kube(Scoring::MostAllocated),
+        "openshift" => Scheduler::Kube(Scoring::HighNodeUtilization),
+        "kai" => Scheduler::Kai {
+            spread_nodes: spread,
+            spread_cards,
         },
-        "kai" => Scheduler::Kai { spread },
         "hami" => Scheduler::Hami {
             spread_nodes: spread,
             spread_cards,
@@ -326,6 +338,9 @@ fn to_profile(given: Profile) -> scene::Profile {
         scheduler,
         load: to_load(given.load),
         strays: given.strays,
+        suiting: given.suiting,
+        images: pairs(given.images),
+        containers: given.containers,
         soft_taints: given.soft_taints,
         preferred: pairs(given.preferred),
         pulls: pairs(given.pulls),

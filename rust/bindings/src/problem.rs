@@ -53,6 +53,7 @@ struct Limits {
     slots: i64,
     users: i64,
     second_mode_users: i64,
+    numa: i64,
 }
 
 #[derive(FromPyObject)]
@@ -86,6 +87,14 @@ struct Gpu {
     alone: bool,
     second_mode: bool,
     unreserved: bool,
+    one_numa: bool,
+    together: Option<Together>,
+}
+
+#[derive(FromPyObject)]
+struct Together {
+    memory: i32,
+    compute: i32,
 }
 
 #[derive(FromPyObject)]
@@ -192,6 +201,7 @@ impl From<Node> for problem::Node {
             compute: card.compute,
             slots: card.slots,
             users: [card.users, card.second_mode_users],
+            numa: card.numa,
         };
         Self {
             cpu: node.cpu,
@@ -227,6 +237,11 @@ impl From<Shape> for problem::Shape {
                     alone: gpu.alone,
                     second_mode: gpu.second_mode,
                     unreserved: gpu.unreserved,
+                    one_numa: gpu.one_numa,
+                    together: gpu.together.map(|both| problem::Together {
+                        memory: both.memory,
+                        compute: both.compute,
+                    }),
                 },
             },
             allowed: shape.allowed,

@@ -189,17 +189,21 @@ impl<'p> Fleet<'p> {
             spend(&mut node.extra[resource], amount, "runs out of a resource")?;
         }
         let exist = cards.iter().all(|card| card < node.cards.len());
+        let gpu = shape.gpu.on(cards);
         require(
-            exist && cards.count() == shape.gpu.count,
+            exist && cards.count() == gpu.count,
             id,
             "gives a pod the wrong cards",
         )?;
-        let (mut slots, terms) = (1, shape.gpu.terms);
+        let (mut slots, terms) = (1, gpu.terms);
+        let attached = cards.iter().filter_map(|card| node.limits.get(card));
+        let near = !terms.one_numa || attached.map(|l| l.numa).collect::<BTreeSet<_>>().len() < 2;
+        require(near, id, "splits a pod across NUMA nodes")?;
         let spare_slot = !shape.gpu.is_shared() || node.slots >= 2;
         require(spare_slot, id, "runs out of pod slots")?;
         for card in cards.iter() {
             slots += i64::from(shape.gpu.is_shared() && node.cards[card] == CARD);
-            let piece = shape.gpu.piece(node.card_memory);
+            let piece = gpu.piece(node.card_memory);
             spend(&mut node.cards[card], piece, "overfills a card")?;
             if let Some(limits) = node.limits.get_mut(card) {
                 let [first, second] = limits.users;

@@ -73,6 +73,8 @@ pub struct Limits {
     pub slots: i64,
     /// The pods on it, in each of KAI's two compute modes. The other ways use only the first.
     pub users: [i64; 2],
+    /// The NUMA node that the card is attached to.
+    pub numa: i64,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -125,9 +127,50 @@ pub struct Terms {
     pub second_mode: bool,
     /// Its share is not KAI's, so no reservation pod holds its card. A node has one kind only.
     pub unreserved: bool,
+    /// All its cards must be attached to one NUMA node.
+    pub one_numa: bool,
+    /// Set if each of its `count` pieces is a container's own, so that they may share a card.
+    pub together: Option<Together>,
+}
+
+/// What a pod's containers take in all, if they are given the same card.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Together {
+    /// MiB.
+    pub memory: i32,
+    pub compute: i32,
 }
 
 impl Gpu {
+    /// The same pod with all its containers on one card, if they may share a card.
+    #[inline]
+    #[must_use]
+    pub fn on_one_card(self) -> Option<Self> {
+        let together = self.terms.together?;
+        let terms = Terms {
+            compute: together.compute,
+            slots: self.count.try_into().unwrap_or(u8::MAX),
+            together: None,
+            ..self.terms
+        };
+        Some(Self {
+            count: 1,
+            share: 0,
+            memory: together.memory.into(),
+            terms,
+        })
+    }
+
+    /// What the pod takes from each of `cards`, which depends on whether its containers share one.
+    #[inline]
+    #[must_use]
+    pub fn on(self, cards: Cards) -> Self {
+        match self.on_one_card() {
+            Some(together) if cards.count() == 1 => together,
+            _ => self,
+        }
+    }
+
     /// The piece on a card of `card_memory` MiB. It exceeds [`CARD`] where the card won't do.
     #[inline]
     #[must_use]

@@ -183,8 +183,13 @@ impl<'p> State<'p> {
     #[inline]
     pub fn fit_on(&self, shape: ShapeId, node: NodeId, cards: Cards) -> Result<Cards, Misfit> {
         self.fit_with(shape, node, |gpu| {
+            let gpu = gpu.on(cards);
             let holds = |card| self.card_takes(gpu, node, card);
-            (cards.count() == gpu.count && cards.iter().all(holds)).then_some(cards)
+            let near = !gpu.terms.one_numa || {
+                let mut groups = cards.iter().map(|card| self.numa(node, card));
+                groups.next().is_none_or(|first| groups.all(|g| g == first))
+            };
+            (cards.count() == gpu.count && near && cards.iter().all(holds)).then_some(cards)
         })
     }
 
@@ -226,6 +231,30 @@ impl<'p> State<'p> {
     #[inline]
     #[must_use]
     pub fn tightest_cards(&self, gpu: Gpu, node: NodeId) -> Option<Cards> {
+        if gpu.terms.one_numa {
+            let mut groups = (0..self.cards(node).len()).map(|card| self.numa(node, card));
+            return groups.find_map(|group| {
+                self.tightest_among(gpu, node, |card| self.numa(node, card) == group)
+            });
+        }
+        let apart = self.tightest_among(gpu, node, |_| true);
+        apart.or_else(|| self.tightest_among(gpu.on_one_card()?, node, |_| true))
+    }
+
+    /// The NUMA node of a card, or 0 where the way of sharing doesn't say.
+    #[inline]
+    #[must_use]
+    pub fn numa(&self, node: NodeId, card: usize) -> i64 {
+        self.limits(node).get(card).map_or(0, |limits| limits.numa)
+    }
+
+    #[inline]
+    fn tightest_among(
+        &self,
+        gpu: Gpu,
+        node: NodeId,
+        eligible: impl Fn(usize) -> bool,
+    ) -> Option<Cards> {
         let (piece, free) = (gpu.piece(self.room(node).card_memory), self.cards(node));
         let mut chosen = Cards::NONE;
         for _ in 0..gpu.count {
@@ -234,6 +263,7 @@ impl<'p> State<'p> {
                 if room >= piece
                     && room < least
                     && !chosen.contains(card)
+                    && eligible(card)
                     && self.within_limits(gpu.terms, node, card)
                 {
                     (best, least) = (Some(card), room);
@@ -275,7 +305,8 @@ impl<'p> State<'p> {
         room.cpu -= sign * shape.cpu;
         room.memory -= sign * shape.memory;
         room.slots -= sign;
-        let piece = sign * shape.gpu.piece(room.card_memory);
+        let gpu = shape.gpu.on(cards);
+        let piece = sign * gpu.piece(room.card_memory);
         for card in cards.iter() {
             let free = &mut ledger.cards[room.first_card..room.end_card][card];
             let was_unused = *free == CARD;
@@ -285,7 +316,7 @@ impl<'p> State<'p> {
                 room.slots += i64::from(*free == CARD) - i64::from(was_unused);
             }
             if room.limited {
-                let (limits, terms) = (&mut ledger.limits[room.first_card + card], shape.gpu.terms);
+                let (limits, terms) = (&mut ledger.limits[room.first_card + card], gpu.terms);
                 limits.compute -= sign * i64::from(terms.compute);
                 limits.slots -= sign * i64::from(terms.slots);
                 limits.users[usize::from(terms.second_mode)] += sign;

@@ -60,6 +60,7 @@ rules:
   - resource.k8s.io
   resources:
   - deviceclasses
+  - devicetaintrules
   - resourceclaims
   - resourceclaimtemplates
   - resourceslices
@@ -69,6 +70,18 @@ rules:
   - scheduling.run.ai
   resources:
   - queues
+  verbs:
+  - watch
+- apiGroups:
+  - scheduling.volcano.sh
+  resources:
+  - queues
+  verbs:
+  - watch
+- apiGroups:
+  - tensor-fusion.ai
+  resources:
+  - gpuresourcequotas
   verbs:
   - watch
 ---

@@ -58,6 +58,18 @@ rules:
   verbs:
   - list
 - apiGroups:
+  - config.openshift.io
+  resources:
+  - schedulers
+  verbs:
+  - list
+- apiGroups:
+  - kai.scheduler
+  resources:
+  - schedulingshards
+  verbs:
+  - list
+- apiGroups:
   - networking.k8s.io
   resources:
   - networkpolicies
@@ -73,6 +85,7 @@ rules:
   - resource.k8s.io
   resources:
   - deviceclasses
+  - devicetaintrules
   - resourceclaims
   - resourceclaimtemplates
   - resourceslices
@@ -101,6 +114,7 @@ rules:
   - scheduling.volcano.sh
   resources:
   - podgroups
+  - queues
   verbs:
   - list
 - apiGroups:
@@ -123,6 +137,7 @@ rules:
   resources:
   - gpunodes
   - gpupools
+  - gpuresourcequotas
   - gpus
   verbs:
   - list

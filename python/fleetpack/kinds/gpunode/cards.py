@@ -92,7 +92,8 @@ def _from_list(layout: Layout, inputs: StatusInputs) -> Hardware:
     cards, condition = [], Condition("CapacityKnown", True, *_LISTS[layout.profile.way])
     for position, card in enumerate(layout.named):
         model = _model(card.model, inputs)
-        cards.append(Card(card.id, position, model.milli_tflops, card.memory * MIB or model.memory))
+        vram = card.memory * layout.memory_unit * MIB or model.memory
+        cards.append(Card(card.id, position, model.milli_tflops, vram))
         if not (model.milli_tflops and cards[-1].vram):
             condition = _unknown_model(card.model or "the cards")
     return Hardware(

@@ -120,7 +120,7 @@ def _price_named(layout: Layout, managed: Sequence[Card]) -> Size:
         if layout.limits:
             # A pod that asks for no cores is charged by its memory, like one of KAI's shares.
             compute = named.share(named.used_memory * (not named.used_compute), named.used_compute)
-            vram += min(named.used_memory * MIB, card.vram)
+            vram += min(named.used_memory * layout.memory_unit * MIB, card.vram)
         else:
             compute = CARD - layout.free[card.position]
             vram += card.vram * compute // CARD

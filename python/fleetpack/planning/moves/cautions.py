@@ -16,6 +16,7 @@ from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.moves.candidates import Pool
 from fleetpack.planning.moves.pack import Packing
 from fleetpack.rules.goals import evacuated_nodes
+from fleetpack.rules.landing.overbooking import forgotten_pod_warnings
 from fleetpack.rules.rule_sets import rule_set, with_full_rules
 from fleetpack.rules.unchecked import unchecked
 from fleetpack.rules.volumes import volume_blockers
@@ -53,6 +54,7 @@ def blind_spots(packing: Packing, pool: Pool) -> Iterator[str]:
         pod_infos = (each for node in pool.blockers for each in packing.fleet.nodes[node].pod_infos)
         movable += (info.pod for info in pod_infos if info.pod.key in down)
     yield from unchecked(snapshot, movable, pool.rules)
+    yield from forgotten_pod_warnings(packing.fleet.nodes[node] for node in pool.nodes)
     if not rule_set(pool.rules).protects_pods:
         return
     pods = [info.pod for node in pool.nodes for info in packing.fleet.nodes[node].pod_infos]
@@ -155,7 +157,7 @@ def landing_doubts(
         lost = ", and no anchor can steer them" if rules.steer else ""
         yield (
             f"so many nodes fit {listed(sampled)} that kube-scheduler looks at only some of them; "
-            f"their landings are guesses{lost}"
+            f"their landings are guesses{lost}; a narrower node selector makes them certain"
         )
     if rules.steer and "steer" in snapshot.history.denied:
         yield (

@@ -221,7 +221,7 @@ class _Search:
         return [g for g in self._groups if g not in started and not self._is_refused(g)]
 
     def _new_places(self) -> dict[int, Landing | Placement] | None:
-        """Return each pod's place, if steering has sent some pod elsewhere than the packer did.
+        """Return each pod's place, if steering or HAMi sends a pod elsewhere than the packer did.
 
         The answer is empty if the packer's places stand, and None if the new places would leave
         a later drain without room.
@@ -229,7 +229,12 @@ class _Search:
         rehearsal = self._rehearsal
         targets = [moving.move.to for moving in rehearsal.replay.moving_pods]
         steered = (landing for landing in rehearsal.landings if landing.steered)
-        if all(each.node == rehearsal.fleet.index.get(targets[each.pod] or "") for each in steered):
+        departs = any(
+            each.node != rehearsal.fleet.index.get(targets[each.pod] or "") for each in steered
+        )
+        # HAMi can't be steered, but its choice of node and of cards is known, so the plan shows it.
+        ways = [moving.info.footprint.gpu.way for moving in rehearsal.replay.moving_pods]
+        if not (departs or any(ways[each.pod] == "hami" for each in rehearsal.landings)):
             return {}
         places: dict[int, Landing | Placement] = {
             landing.pod: landing for landing in rehearsal.landings if landing.node is not None

@@ -236,5 +236,5 @@ def _gpu_size(footprint: Footprint) -> str:
         return ", ".join(f"{count} {resource}" for resource, count in gpu.units)
     if gpu.share == CARD:
         return counted(gpu.count, "GPU")
-    piece = f"{gpu.memory} MiB" if gpu.memory else f"{Decimal(gpu.share) / CARD:f}"
+    piece = f"{gpu.mebibytes} MiB" if gpu.memory else f"{Decimal(gpu.share) / CARD:f}"
     return f"{piece} of {'a GPU' if gpu.count == 1 else f'each of {gpu.count} GPUs'}"

@@ -72,7 +72,13 @@ class Encoding:
         rules = tuple(self._neighbours.rules.get(id(pod), ()))
         marks = tuple(self._neighbours.marks.get(id(pod), ()))
         volumes = spec.volumes and [claim for claim, _ in self._fleet.storage.volumes(pod)]
-        limits = (spec.node_selector, spec.affinity, spec.tolerations, fleet.shard(pod))
+        limits = (
+            spec.node_selector,
+            spec.affinity,
+            spec.tolerations,
+            fleet.shard(pod),
+            spec.host_users,
+        )
         attachments = fleet.storage.attachments(pod)
         key = (
             footprint,
@@ -95,6 +101,10 @@ class Encoding:
         """A shape that takes the same room, and that no rule between pods sees."""
         bare = replace(self._by_number[shape], rules=(), marks=())
         return self._number(bare)
+
+    def gpu_alone(self, gpu: GpuDemand) -> int:
+        """Return a shape that takes only that GPU demand from a node."""
+        return self._number(problem.Shape(extra=(), gpu=encode_gpu(gpu), allowed=self.node_set(0)))
 
     def _number(self, shape: problem.Shape) -> int:
         if shape not in self._shapes:
@@ -172,6 +182,8 @@ def encode_gpu(gpu: GpuDemand) -> problem.Gpu:
         alone=gpu.alone,
         second_mode=gpu.second_mode,
         unreserved=gpu.way != "kai",
+        one_numa=gpu.one_numa,
+        together=gpu.together,
     )
 
 

@@ -11,6 +11,7 @@ from typing import TypeAlias
 from msgspec import Struct, field
 
 from fleetpack.gpus.cards import Limits
+from fleetpack.gpus.demand import Together
 
 
 class Node(Struct, gc=False, kw_only=True):
@@ -64,6 +65,8 @@ class Gpu(Struct, frozen=True, kw_only=True):
     alone: bool = False
     second_mode: bool = False
     unreserved: bool = False
+    one_numa: bool = False
+    together: Together | None = None
 
 
 class Request(Struct, frozen=True):

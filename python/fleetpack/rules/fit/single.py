@@ -49,7 +49,8 @@ def offers_by_name(node: Occupancy, gpu: GpuDemand) -> bool:
     A whole card, a time slice and a MIG instance may all be called nvidia.com/gpu.
     """
     units = dict(gpu.units) or {GPU_RESOURCE: gpu.count}
-    whole_cards = units.pop(GPU_RESOURCE, 0) if node.way == "kai" else 0
+    as_cards = node.way == "kai" or (gpu.share == CARD and GPU_RESOURCE in node.layout.extended)
+    whole_cards = units.pop(GPU_RESOURCE, 0) if as_cards else 0
     return _has_gpus(node, whole_cards, CARD, list(units.items()))
 
 

@@ -12,6 +12,7 @@ from fleetpack.fleet.node_sets import members
 from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.fleet.requests import effective_requests
 from fleetpack.gpus.amounts import CARD, UnreadableError, amount
+from fleetpack.gpus.cards import GpuAllocation
 from fleetpack.model.consolidations import GoalName
 from fleetpack.model.names import DRAINED_TAINTS, GPU_RESOURCE
 from fleetpack.model.pods import Pod
@@ -34,7 +35,7 @@ class Hosts:
         self._converted: list[_core.Host] = []
         self._stale: set[int] = set()
         self._sets: list[int] = []
-        self.running = self.known = self.idle = self._with_terminating = 0
+        self.running = self.known = self.idle = self._with_terminating = self._with_forgotten = 0
         self._read(fleet)
 
     @property
@@ -42,6 +43,14 @@ class Hosts:
         """The terminating pods on nodes that may get pods, each with its node."""
         nodes = members(self._with_terminating & self.running & self.known)
         return [(i, t) for i in nodes for t in self.fleet.nodes[i].pod_infos if t.pod.terminating]
+
+    @property
+    def forgotten(self) -> list[tuple[int, GpuAllocation]]:
+        """Return the GPU use that HAMi has lost count of, each with the number of its node."""
+        nodes = members(self._with_forgotten & self.known)
+        return [
+            (i, each) for i in nodes for each in self.fleet.nodes[i].allocations if each.forgotten
+        ]
 
     def refresh(self, snapshot: Snapshot, changed: Collection[str]) -> None:
         indexes = [self.fleet.index[name] for name in changed if name in self.fleet.index]
@@ -53,7 +62,9 @@ class Hosts:
         for index in indexes:
             flags = zip(self._sets, _flags(fleet.nodes[index]), strict=True)
             self._sets = [nodes & ~(1 << index) | flag << index for nodes, flag in flags]
-        self.running, self.known, self.idle, self._with_terminating = self._sets
+        self.running, self.known, self.idle, self._with_terminating, self._with_forgotten = (
+            self._sets
+        )
 
     def closable(self, rules: PoolRules, goal: GoalName = "consolidate") -> int:
         """The nodes that a drain may close for the pass, if they would draw a replacement."""
@@ -95,9 +106,11 @@ class Hosts:
         self.fleet, flags = fleet, [_flags(node) for node in fleet.nodes]
         self._sets = [
             fleet.sets.of(index for index, own in enumerate(flags) if own[flag])
-            for flag in range(4)
+            for flag in range(5)
         ]
-        self.running, self.known, self.idle, self._with_terminating = self._sets
+        self.running, self.known, self.idle, self._with_terminating, self._with_forgotten = (
+            self._sets
+        )
 
 
 def load_of(pod: Pod) -> Load:
@@ -106,9 +119,11 @@ def load_of(pod: Pod) -> Load:
     return _with_assumed(cpu, memory, gpus, [pod])
 
 
-def _flags(node: Occupancy) -> tuple[bool, bool, bool, bool]:
+def _flags(node: Occupancy) -> tuple[bool, ...]:
     running, known = node.healthy and not node.leaving, node.modelled and not node.overfull
-    return running, known, node.idle, any(info.pod.terminating for info in node.pod_infos)
+    terminating = any(info.pod.terminating for info in node.pod_infos)
+    forgotten = node.way == "hami" and any(each.forgotten for each in node.allocations)
+    return running, known, node.idle, terminating, forgotten
 
 
 def _convert(node: Occupancy, snapshot: Snapshot, encoding: Encoding) -> _core.Host:

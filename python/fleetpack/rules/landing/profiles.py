@@ -8,33 +8,19 @@ from msgspec.structs import replace
 
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.fleet.footprints import PodInfo
-from fleetpack.fleet.queues import is_kai_pod
-from fleetpack.gpus import hami
 from fleetpack.model.affinity import PodAffinityTerm, TopologySpread
 from fleetpack.model.pods import Pod
-from fleetpack.model.rules import PoolRules
 from fleetpack.model.selectors import NodeSelector
 from fleetpack.rules.fit import problem
 from fleetpack.rules.fit.terms import Term, Terms, narrowed
 from fleetpack.rules.landing.hosts import load_of
+from fleetpack.rules.landing.images import cached_on, images_of
 from fleetpack.rules.landing.scene import Profile, Scheduler, SoftSpread, Weighted
 
 _HOSTNAME = "kubernetes.io/hostname"
 _DEFAULT_SPREAD = (TopologySpread(3, _HOSTNAME), TopologySpread(5, "topology.kubernetes.io/zone"))
 _SPREAD_BY_DEFAULT = ("ReplicaSet", "StatefulSet", "ReplicationController")
 _REQUIRED_TERM_WEIGHT = 1  # hardPodAffinityWeight
-
-
-def scheduler_of(info: PodInfo, rules: PoolRules) -> Scheduler:
-    gpu = info.footprint.gpu
-    if gpu.count and gpu.way == "hami":
-        nodes, cards = hami.policies(info.pod)
-        return Scheduler("hami", nodes == "spread", cards == "spread")
-    if gpu.count and gpu.way in ("volcano", "tensorfusion"):
-        return Scheduler("unknown")
-    if gpu.shared or is_kai_pod(info.pod):
-        return Scheduler("kai", rules.kai_placement == "spread")
-    return Scheduler("kube", rules.kube_scheduler_scoring == "least-allocated")
 
 
 class Profiles:
@@ -46,6 +32,7 @@ class Profiles:
         self._fleet, self._node_set, self._terms = fleet, node_set, Terms(fleet, pods)
         self._added: list[tuple[Pod, Profile]] = []
         self._drafts: dict[Hashable, Profile] = {}
+        self._images: dict[str, Weighted | None] = {}
         self._group_ids: dict[Hashable, int] = {}
         self._topology_ids: dict[str, int] = {}
         self._marks: dict[int, list[int]] = {id(pod): [] for pod in pods}
@@ -57,13 +44,14 @@ class Profiles:
         pod, spec, metadata = info.pod, info.pod.spec, info.pod.metadata
         limits = (spec.affinity, spec.tolerations, spec.node_selector)
         scope = (spec.affinity or spec.topology_spread_constraints) and metadata.labels
-        peers = scheduler.name == "kube" and (
+        peers = scheduler.is_kube and (
             spec.topology_spread_constraints or metadata.owner_references
         )
         key = (
             info.footprint,
             scheduler,
             strays,
+            spec.volumes and images_of(pod),  # the containers' images are part of the footprint
             encode((limits, metadata.namespace, scope, peers)),
         )
         if key not in self._drafts:
@@ -85,13 +73,16 @@ class Profiles:
 
     def _draft(self, pod: Pod, scheduler: Scheduler, strays: int) -> Profile:
         sets, spec = self._fleet.sets, pod.spec
-        by_kube = scheduler.name == "kube"
+        by_kube = scheduler.is_kube
         affinity = spec.affinity.node_affinity if by_kube and spec.affinity else None
         spreads, spread_over = self._spreads(pod) if by_kube else ((), sets.all)
         return Profile(
             scheduler=scheduler,
             load=load_of(pod),
             strays=strays,
+            suiting=self._node_set(self._fleet.suiting(pod) if scheduler.name == "hami" else 0),
+            images=tuple(filter(None, map(self._cached, images_of(pod)))) if by_kube else (),
+            containers=len(spec.init_containers) + len(spec.containers),
             soft_taints=tuple(
                 self._node_set(nodes)
                 for taint, nodes in self._soft_taints
@@ -110,6 +101,12 @@ class Profiles:
             spreads=spreads,
             spread_over=self._node_set(spread_over),
         )
+
+    def _cached(self, image: str) -> Weighted | None:
+        if image not in self._images:
+            nodes, size = cached_on(self._fleet, image)
+            self._images[image] = Weighted(self._node_set(nodes), size) if nodes else None
+        return self._images[image]
 
     def _selected(self, term: Term) -> int:
         key, everywhere = encode(term), self._fleet.sets.all

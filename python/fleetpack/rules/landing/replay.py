@@ -1,6 +1,7 @@
 """Poses some moves and the pending pods as a scene for Rust, and puts its objections in words."""
 
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from fleetpack import _core
@@ -8,6 +9,7 @@ from fleetpack._core import Landing, Misfit
 from fleetpack.fleet.footprints import PodInfo
 from fleetpack.fleet.node_sets import members
 from fleetpack.fleet.queues import is_kai_pod
+from fleetpack.gpus import hami
 from fleetpack.gpus.demand import GpuDemand
 from fleetpack.model.consolidations import GoalName, Move, Obstacle
 from fleetpack.model.names import PREFIX
@@ -19,8 +21,9 @@ from fleetpack.rules.fit.single import may_have_cards, offers_by_name
 from fleetpack.rules.goals import GOALS
 from fleetpack.rules.inspection import comes_back
 from fleetpack.rules.landing.hosts import Hosts
-from fleetpack.rules.landing.profiles import Profiles, scheduler_of
+from fleetpack.rules.landing.profiles import Profiles
 from fleetpack.rules.landing.scene import Manner, ReplayPod, Scene
+from fleetpack.rules.landing.schedulers import scheduler_of
 from fleetpack.rules.rule_sets import rule_set
 
 
@@ -74,7 +77,7 @@ class Replay:
         self._encoding = Encoding(
             self._fleet, self.pod_infos + terminating, resources=hosts.resources
         )
-        self._stray_sets: dict[tuple[GpuDemand, int], int] = {}
+        self._stray_sets: dict[tuple[GpuDemand, int, bool], int] = {}
         self._full: dict[tuple[str, int], int] = {}  # the nodes that can't attach so many more
         self._scene = self._pose(rules, to_empty)
         self.core = _core.Replay(self._scene)
@@ -99,6 +102,8 @@ class Replay:
             return self._nowhere(moving, route.misfits)
         if route.kind == "waits":
             return self._waiting(moving, route.node)
+        if route.kind == "overbooks":
+            return self._overbooking(moving, route.node)
         return self._astray(moving, route.node)
 
     def shape_of(self, pod: int) -> int:
@@ -117,7 +122,9 @@ class Replay:
         replay_pods = []
         for info, own_rules in zip(self.pod_infos, all_rules, strict=True):
             strays = self._strays(info) | self._unattachable(info)
-            profiles.add(info, scheduler_of(info, own_rules), node_set(strays))
+            profiles.add(
+                info, scheduler_of(self._fleet.snapshot, info, own_rules), node_set(strays)
+            )
             shape = encoding.shape(info, known if info.footprint.gpu.count else anywhere)
             replay_pods.append(
                 ReplayPod(shape=shape, profile=0, welcome=anywhere, alternatives=anywhere)
@@ -126,6 +133,13 @@ class Replay:
         for replay_pod, number in zip(replay_pods, numbers, strict=True):
             replay_pod.profile = number
         self._describe_moves(replay_pods, to_empty)
+        forgotten = {
+            id(each.pod): Pod(encoding.gpu_alone(each.demand), node, each.cards)
+            for node, each in hosts.forgotten
+        }
+        for info, replay_pod in zip(self.pod_infos, replay_pods, strict=True):
+            if id(info.pod) in forgotten:  # and so will its replacement be
+                replay_pod.forgotten_as = forgotten[id(info.pod)].shape
         terminating = [
             Pod(encoding.shape(t, known), node, t.cards) for node, t in self._terminating
         ]
@@ -137,6 +151,7 @@ class Replay:
             peer_groups=profiles.peer_groups,
             topologies=profiles.topologies,
             terminating=terminating,
+            forgotten=list(forgotten.values()),
         )
 
     def _describe_moves(self, replay_pods: Sequence[ReplayPod], to_empty: int) -> None:
@@ -169,13 +184,16 @@ class Replay:
         unknown = self._running & ~self._hosts.known
         if not gpu.count or not (unknown or fleet.serving(gpu) != fleet.sets.all):
             return 0
-        _, suiting = key = gpu, fleet.suiting(info.pod)
+        # Such a pod asks for a resource by name, which other nodes may offer in another way.
+        by_name = bool(gpu.units) or gpu.way == "kai"
+        by_name = by_name or (gpu.way == "dra" and not info.pod.spec.resource_claims)
+        _, suiting, _ = key = gpu, fleet.suiting(info.pod), by_name
         if key not in self._stray_sets:
             alike = members(unknown & suiting & fleet.serving(gpu))
             roomy = fleet.sets.of(
                 index for index in alike if may_have_cards(fleet.nodes[index], gpu)
             )
-            if gpu.units or gpu.way == "kai":
+            if by_name:
                 others = members(self._running & suiting & ~fleet.serving(gpu))
                 roomy |= fleet.sets.of(i for i in others if offers_by_name(fleet.nodes[i], gpu))
             self._stray_sets[key] = roomy
@@ -205,7 +223,18 @@ class Replay:
         nodes = self._fleet.sets.all & ~self._unattachable(moving.info)
         if not moving.info.footprint.gpu.count:
             return nodes
+        if moving.info.footprint.gpu.way == "hami":
+            nodes &= ~self._fleet.sets.of(self._locks)
         return nodes & self._hosts.known & self._fleet.equal_to(moving.info)
+
+    @cached_property
+    def _locks(self) -> dict[int, str]:
+        """Return what has locked each node on which HAMi can bind no pod just now."""
+        nodes, snapshot = self._fleet.nodes, self._fleet.snapshot
+        holders = {
+            i: hami.lock_holder(n.node, snapshot) for i, n in enumerate(nodes) if n.way == "hami"
+        }
+        return {index: holder for index, holder in holders.items() if holder}
 
     def _welcome(self, moving: MovingPod) -> int:
         nodes = self._running & self._fitting(moving) & ~self._reserved
@@ -234,6 +263,15 @@ class Replay:
         )
         return Obstacle(Reason.WOULD_WAIT, message, pod.key, passing=True)
 
+    def _overbooking(self, moving: MovingPod, node: int) -> Obstacle:
+        pod = moving.info.pod
+        message = (
+            f"HAMi may give {pod.key} a card of {self._fleet.names[node]} that has no room for it, "
+            "since HAMi stops counting a pod whose init container has no GPU; let such init "
+            "containers ask for the same GPU"
+        )
+        return Obstacle(Reason.WOULD_NOT_LAND, message, pod.key)
+
     def _astray(self, moving: MovingPod, index: int) -> Obstacle:
         pod, node, name = moving.info.pod, self._fleet.nodes[index], self._fleet.names[index]
         may = f"{pod.spec.scheduler_name} may put {pod.key} on"
@@ -241,6 +279,11 @@ class Replay:
         option = None if moving.rules.steer else ("steer", "true")
         keeps_to_pool = not GOALS[moving.goal].opens_empty_nodes
         reason: str
+        if moving.info.footprint.gpu.way == "hami" and index in self._locks:
+            message = (
+                f"{may} {name}, and keep it Pending while {self._locks[index]} has HAMi's lock"
+            )
+            return Obstacle(Reason.WOULD_WAIT, message, pod.key, passing=True)
         if self._reserved >> index & 1:
             reason = Reason.WOULD_LAND_ON_RESERVED
             message = f"{may} {name}, which is being evacuated or cleared for a waiting pod"

@@ -19,9 +19,14 @@ class Load(NamedTuple):
 
 
 class Scheduler(NamedTuple):
-    name: Literal["kube", "kai", "hami", "unknown"]
+    name: Literal["kube", "openshift", "kai", "hami", "unknown"]
     spreads: bool = False  # over nodes
     spreads_cards: bool = False
+
+    @property
+    def is_kube(self) -> bool:
+        """Return whether it is kube-scheduler, which OpenShift only gives other weights."""
+        return self.name in ("kube", "openshift")
 
 
 class Weighted(NamedTuple):
@@ -39,6 +44,9 @@ class Profile(Struct, frozen=True, kw_only=True):
     scheduler: Scheduler
     load: Load
     strays: int
+    suiting: int
+    images: tuple[Weighted, ...]  # sets of nodes
+    containers: int
     soft_taints: tuple[int, ...]
     preferred: tuple[Weighted, ...]  # sets of nodes
     pulls: tuple[Weighted, ...] = ()  # peer groups
@@ -57,6 +65,7 @@ class ReplayPod(Struct, gc=False, kw_only=True):
     alternatives: int
     target: int | None = None
     steer: bool = False
+    forgotten_as: int | None = None
 
 
 class Scene(Struct, kw_only=True):
@@ -67,3 +76,4 @@ class Scene(Struct, kw_only=True):
     peer_groups: list[Counter]
     topologies: list[list[int | None]]
     terminating: list[Pod]
+    forgotten: list[Pod]

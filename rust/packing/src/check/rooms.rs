@@ -53,7 +53,8 @@ impl Fleet<'_> {
 
     fn give_back(&mut self, pod: PodId) {
         let (shape, pod) = (self.problem.shape_of(pod), self.problem.pods[pod]);
-        let (node, terms) = (&mut self.nodes[pod.node], shape.gpu.terms);
+        let gpu = shape.gpu.on(pod.cards);
+        let (node, terms) = (&mut self.nodes[pod.node], gpu.terms);
         node.cpu += shape.cpu;
         node.memory += shape.memory;
         node.slots += 1;
@@ -61,7 +62,7 @@ impl Fleet<'_> {
             node.extra[resource] += amount;
         }
         for card in pod.cards.iter() {
-            node.cards[card] += shape.gpu.piece(node.card_memory);
+            node.cards[card] += gpu.piece(node.card_memory);
             node.slots += i64::from(shape.gpu.is_shared() && node.cards[card] == CARD);
             if let Some(limits) = node.limits.get_mut(card) {
                 limits.compute += i64::from(terms.compute);

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::scene::{ReplayPodId, Scheduler};
 use super::{Replay, hami, kai, kube};
 use crate::node_set::{Cards, NodeSet};
-use crate::problem::NodeId;
+use crate::problem::{NodeId, ShapeId};
 
 /// An anchor has ten terms of weight 100.
 const ANCHOR_PULL: i64 = 1000;
@@ -17,7 +17,7 @@ pub(super) struct Contest {
     variants: Vec<Vec<i64>>,
     /// Otherwise the first by name wins.
     random_ties: bool,
-    /// How many of the nodes the scheduler looks at, if not all.
+    /// How many of the nodes the scheduler looks at in the worst case, if not all.
     pub sample: Option<usize>,
 }
 
@@ -113,28 +113,40 @@ impl Replay<'_> {
             sample: None,
         };
         self.books.work += self.scene.hosts.len();
-        if let Scheduler::Kai { spread } = scheduler {
-            let waits = kai::nodes_not_yet_free(self, pod);
-            self.without_terminating(|replay| {
-                contest.nodes = replay.fitting(pod);
-                let pulls = replay.pulls(pod, &contest.nodes, anchor);
-                let scores = kai::scores(replay, pod, &contest.nodes, &pulls, &waits, spread);
-                contest.variants = vec![scores];
-            });
-            contest.random_ties = false;
-            return contest;
-        }
-        contest.nodes = self.fitting(pod);
-        let nodes = &contest.nodes;
-        if let Scheduler::Kube { most_allocated } = scheduler {
-            let pulls = self.pulls(pod, nodes, anchor);
-            contest.variants = kube::scores(self, pod, nodes, &pulls, most_allocated);
-        } else if let Scheduler::Hami { spread_nodes, .. } = scheduler {
-            contest.variants = vec![hami::scores(self, nodes, spread_nodes)];
-        }
-        // HAMi's extender is given the nodes that kube-scheduler's own filters found.
         let size = kube::sample_size(self.scene.hosts.len());
-        contest.sample = (nodes.len() > size).then_some(size);
+        let mut others = 0;
+        match scheduler {
+            Scheduler::Kai {
+                spread_nodes,
+                spread_cards,
+            } => {
+                let waits = kai::nodes_not_yet_free(self, pod);
+                self.without_terminating(|replay| {
+                    contest.nodes = replay.fitting(pod);
+                    let pulls = replay.pulls(pod, &contest.nodes, anchor);
+                    let spreads = (spread_nodes, spread_cards);
+                    let scores = kai::scores(replay, pod, &contest.nodes, &pulls, &waits, spreads);
+                    contest.variants = vec![scores];
+                });
+                contest.random_ties = false;
+                return contest;
+            }
+            Scheduler::Kube(scoring) => {
+                contest.nodes = self.fitting(pod);
+                let pulls = self.pulls(pod, &contest.nodes, anchor);
+                contest.variants = kube::scores(self, pod, &contest.nodes, &pulls, scoring);
+            }
+            Scheduler::Hami { spread_nodes, .. } => {
+                (contest.nodes, contest.variants) = hami::scores(self, pod, spread_nodes);
+                // HAMi is handed kube-scheduler's sample, in which nodes without room take places.
+                if self.scene.hosts.len() > size {
+                    others = hami::other_feasible_nodes(self, pod, &contest.nodes);
+                }
+            }
+            Scheduler::Unknown => contest.nodes = self.fitting(pod),
+        }
+        let least_seen = size.saturating_sub(others).max(1);
+        contest.sample = (contest.nodes.len() > least_seen).then_some(least_seen);
         contest
     }
 
@@ -144,19 +156,22 @@ impl Replay<'_> {
         let shape = self.scene.replay_pods[pod].shape;
         let tightest = self.state.fit(shape, node).ok()?;
         let gpu = self.scene.problem.shapes[shape].gpu;
-        let keenness = |card: usize| match self.profile(pod).scheduler {
-            Scheduler::Kai { spread: true } => Some(self.state.cards(node)[card]),
-            Scheduler::Hami { spread_cards, .. } => {
-                Some(hami::card_score(self, node, card, spread_cards))
+        let chosen = match self.profile(pod).scheduler {
+            Scheduler::Kai {
+                spread_cards: true, ..
+            } => {
+                let free = self.state.cards(node);
+                let mut cards: Vec<usize> = (0..free.len()).collect();
+                cards.retain(|&card| self.state.card_takes(gpu, node, card));
+                cards.sort_by_key(|&card| Reverse(free[card]));
+                let emptiest = cards.iter().take(gpu.count as usize);
+                emptiest.fold(Cards::NONE, |cards, &card| cards.with(card))
             }
-            _ => None,
+            Scheduler::Hami { spread_cards, .. } => {
+                hami::cards(self, gpu, node, spread_cards).unwrap_or(tightest)
+            }
+            _ => return Some(tightest),
         };
-        let cards = (0..self.state.cards(node).len()).filter_map(|c| Some((keenness(c)?, c)));
-        let mut cards: Vec<(i64, usize)> = cards.collect();
-        cards.retain(|&(_, card)| self.state.card_takes(gpu, node, card));
-        cards.sort_by_key(|&(keenness, _)| Reverse(keenness));
-        let best = cards.iter().take(gpu.count as usize);
-        let chosen = best.fold(Cards::NONE, |cards, &(_, card)| cards.with(card));
         Some(self.state.fit_on(shape, node, chosen).unwrap_or(tightest))
     }
 
@@ -172,18 +187,21 @@ impl Replay<'_> {
         seen
     }
 
-    fn fitting(&self, pod: ReplayPodId) -> Vec<NodeId> {
+    /// Whether the node is open, has the CPU, memory and slot for the shape, and suits its rules.
+    pub(super) fn fits_but_for_gpus(&self, shape: ShapeId, node: NodeId) -> bool {
+        let (needs, room) = (&self.scene.problem.shapes[shape], self.state.room(node));
+        let roomy = needs.cpu <= room.cpu.max(0) && needs.memory <= room.memory.max(0);
+        roomy && room.slots > 0 && !room.closed && self.state.rules_hold(shape, node)
+    }
+
+    /// The nodes that the pod's scheduler would score, in order.
+    pub(super) fn fitting(&self, pod: ReplayPodId) -> Vec<NodeId> {
         let shape = self.scene.replay_pods[pod].shape;
         let allowed = self.scene.problem.allowed(shape).iter();
         let fits = |&node: &NodeId| self.state.fit(shape, node).is_ok();
         let mut nodes: Vec<NodeId> = allowed.filter(fits).collect();
-        let needs = &self.scene.problem.shapes[shape];
         let strays = self.scene.nodes(self.profile(pod).strays).iter();
-        nodes.extend(strays.filter(|&node| {
-            let room = self.state.room(node);
-            let roomy = needs.cpu <= room.cpu.max(0) && needs.memory <= room.memory.max(0);
-            roomy && room.slots > 0 && !room.closed && self.state.rules_hold(shape, node)
-        }));
+        nodes.extend(strays.filter(|&node| self.fits_but_for_gpus(shape, node)));
         nodes.sort_unstable();
         nodes.dedup();
         nodes

@@ -20,6 +20,8 @@ pub(super) fn nodes_not_yet_free(replay: &Replay<'_>, pod: ReplayPodId) -> NodeS
     full.collect()
 }
 
+/// The score of each of `nodes`, given whether KAI spreads over nodes and over cards.
+///
 /// The terminating pods must be off their nodes.
 pub(super) fn scores(
     replay: &Replay<'_>,
@@ -27,7 +29,7 @@ pub(super) fn scores(
     nodes: &[NodeId],
     pulls: &[i64],
     waits: &NodeSet,
-    spread: bool,
+    (spread, spread_cards): (bool, bool),
 ) -> Vec<i64> {
     let gpu = replay.scene.problem.shapes[replay.scene.replay_pods[pod].shape].gpu;
     let score = |(&node, &pull): (&NodeId, &i64)| {
@@ -51,7 +53,7 @@ pub(super) fn scores(
             PACKING - 1 - free
         };
         let merits = [
-            joins && !spread,
+            joins && !spread_cards,
             !waits.contains(node),
             gpu.count == 0 && host.size.gpus == 0 && cards.is_empty(),
         ];

@@ -1,9 +1,9 @@
 //! kube-scheduler's default scoring plugins and weights.
 //!
-//! Images and volume capacity are left out, since we don't read them.
+//! The score for volume capacity is left out, since the snapshot doesn't have its inputs.
 
 use super::Replay;
-use super::scene::{Host, Load, Profile, ReplayPodId, Spreading, real, signed, whole};
+use super::scene::{Host, Load, Profile, ReplayPodId, Scoring, Spreading, real, signed, whole};
 use crate::problem::NodeId;
 
 const TOP: i64 = 100;
@@ -11,6 +11,9 @@ const TAINT_WEIGHT: i64 = 3;
 const NODE_AFFINITY_WEIGHT: i64 = 2;
 const SPREAD_WEIGHT: i64 = 2;
 const POD_AFFINITY_WEIGHT: i64 = 2;
+const HIGH_UTILIZATION_WEIGHT: i64 = 5;
+/// Cached images score nothing up to the first size, and in full from the second per container.
+const IMAGE_BYTES: (i64, i64) = (23 << 20, 1000 << 20);
 const LEAST_SAMPLE: usize = 100;
 
 /// It stops looking once this many nodes fit, with `percentageOfNodesToScore` at its default.
@@ -25,7 +28,7 @@ pub(super) fn scores(
     pod: ReplayPodId,
     nodes: &[NodeId],
     pulls: &[i64],
-    most_allocated: bool,
+    scoring: Scoring,
 ) -> Vec<Vec<i64>> {
     let (scene, profile) = (replay.scene, replay.profile(pod));
     let mut common = vec![0; nodes.len()];
@@ -52,8 +55,16 @@ pub(super) fn scores(
     add(SPREAD_WEIGHT, &spread(replay, profile, nodes));
     let least = pulls.iter().copied().min().unwrap_or(0);
     add(POD_AFFINITY_WEIGHT, &scaled(pulls.to_vec(), least));
+    add(1, &cached_images(replay, profile, nodes));
 
     let wanted = profile.load;
+    if scoring == Scoring::HighNodeUtilization {
+        let hosts = nodes.iter().map(|&node| &replay.books.hosts[node]);
+        let fits = hosts.map(|host| fit(host.load.plus(wanted, 1), host.size, true, false));
+        add(HIGH_UTILIZATION_WEIGHT, &fits.collect::<Vec<_>>());
+        return vec![common];
+    }
+    let most_allocated = scoring == Scoring::MostAllocated;
     // Whoever configures most-allocated for a GPU fleet usually lists the GPU, but need not.
     let with_gpus: &[bool] = if most_allocated && wanted.gpus > 0 {
         &[true, false]
@@ -72,6 +83,21 @@ pub(super) fn scores(
         }
     }
     variants
+}
+
+/// The plugin `ImageLocality`, which prefers nodes that have the pod's images already.
+fn cached_images(replay: &Replay<'_>, profile: &Profile, nodes: &[NodeId]) -> Vec<i64> {
+    if profile.images.is_empty() {
+        return Vec::new();
+    }
+    let (least, most) = (IMAGE_BYTES.0, IMAGE_BYTES.1 * profile.containers.max(1));
+    let score = |&node: &NodeId| {
+        let images = profile.images.iter();
+        let cached = images.filter(|&&(set, _)| replay.scene.nodes(set).contains(node));
+        let bytes = cached.fold(0, |sum, &(_, bytes)| bytes.saturating_add(sum));
+        TOP * (bytes.clamp(least, most) - least) / (most - least)
+    };
+    nodes.iter().map(score).collect()
 }
 
 fn scaled(mut scores: Vec<i64>, least: i64) -> Vec<i64> {

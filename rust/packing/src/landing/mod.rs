@@ -14,7 +14,7 @@ pub mod scene;
 use std::collections::BTreeMap;
 
 use crate::node_set::Cards;
-use crate::problem::NodeId;
+use crate::problem::{NodeId, ShapeId};
 use crate::state::{Ledger, State};
 pub use promises::Harm;
 pub use route::{Landing, Objection};
@@ -38,6 +38,8 @@ struct Books {
     promises: Vec<Option<NodeId>>,
     /// The same, by node.
     promised: BTreeMap<NodeId, Vec<ReplayPodId>>,
+    /// How many pods `HAMi` has lost count of, by shape, node and the bits of their cards.
+    forgotten: BTreeMap<(ShapeId, NodeId, u64), i64>,
     changes: Vec<Change>,
     work: usize,
 }
@@ -60,7 +62,12 @@ impl<'s> Replay<'s> {
             }
             counts
         });
+        let mut forgotten = BTreeMap::new();
+        for &(shape, node, cards) in &scene.forgotten {
+            *forgotten.entry((shape, node, cards.0)).or_default() += 1;
+        }
         let books = Books {
+            forgotten,
             hosts: scene.hosts.clone(),
             peer_groups: peer_groups.collect(),
             promises: vec![None; scene.replay_pods.len()],
@@ -151,6 +158,10 @@ impl<'s> Replay<'s> {
             self.state.place(shape, node, cards);
         } else {
             self.state.unplace(shape, node, cards);
+        }
+        if let Some(use_alone) = self.scene.replay_pods[pod].forgotten_as {
+            let key = (use_alone, node, cards.0);
+            *self.books.forgotten.entry(key).or_default() += sign;
         }
         let host = &mut self.books.hosts[node];
         host.load = host.load.plus(profile.load, sign);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::scene::{Manner, ReplayPodId, Scheduler, signed};
-use super::{Replay, kai};
+use super::{Replay, hami, kai};
 use crate::node_set::Cards;
 use crate::problem::{CARD, NodeId};
 use crate::state::Misfit;
@@ -31,6 +31,8 @@ pub enum Objection {
     Astray(ReplayPodId, NodeId),
     /// It would wait for a terminating pod on this node.
     Waits(ReplayPodId, NodeId),
+    /// `HAMi` may give it a card of this node that has no room for it.
+    Overbooks(ReplayPodId, NodeId),
 }
 
 struct Search {
@@ -158,7 +160,7 @@ impl Replay<'_> {
         let replay_pod = &self.scene.replay_pods[pod];
         let scores = matches!(
             self.profile(pod).scheduler,
-            Scheduler::Kai { .. } | Scheduler::Kube { .. }
+            Scheduler::Kai { .. } | Scheduler::Kube(_)
         );
         self.bound_for(pod).filter(|_| replay_pod.steer && scores)
     }
@@ -222,6 +224,12 @@ impl Replay<'_> {
         if let Some(&astray) = winners.iter().find(|&&n| careful && !welcome.contains(n)) {
             return Err(Objection::Astray(pod, astray));
         }
+        if careful && matches!(self.profile(pod).scheduler, Scheduler::Hami { .. }) {
+            let overbooked = winners.iter().find(|&&n| hami::may_overbook(self, pod, n));
+            if let Some(&node) = overbooked {
+                return Err(Objection::Overbooks(pod, node));
+            }
+        }
         let waits;
         (landing.cards, waits) = self.cards_on_winner(pod, node);
         if waits && careful {
@@ -258,10 +266,10 @@ impl Replay<'_> {
     }
 
     fn cards_on_winner(&mut self, pod: ReplayPodId, node: NodeId) -> (Cards, bool) {
-        if matches!(self.profile(pod).scheduler, Scheduler::Kai { .. }) {
-            kai::cards(self, pod, node)
-        } else {
-            (self.cards_for(pod, node).unwrap_or_default(), false)
+        match self.profile(pod).scheduler {
+            Scheduler::Kai { .. } => kai::cards(self, pod, node),
+            Scheduler::Hami { .. } => (hami::believed_cards(self, pod, node), false),
+            _ => (self.cards_for(pod, node).unwrap_or_default(), false),
         }
     }
 }

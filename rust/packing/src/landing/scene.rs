@@ -19,6 +19,8 @@ pub struct Scene {
     pub topologies: Vec<Topology>,
     /// Terminating pods, whose room KAI gives away before they have gone.
     pub terminating: Vec<(ShapeId, NodeId, Cards)>,
+    /// The GPU use that `HAMi` has lost count of, so that it hands out the same room again.
+    pub forgotten: Vec<(ShapeId, NodeId, Cards)>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -60,11 +62,10 @@ pub struct Host {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Scheduler {
-    Kube {
-        most_allocated: bool,
-    },
+    Kube(Scoring),
     Kai {
-        spread: bool,
+        spread_nodes: bool,
+        spread_cards: bool,
     },
     Hami {
         spread_nodes: bool,
@@ -75,6 +76,15 @@ pub enum Scheduler {
     Unknown,
 }
 
+/// How kube-scheduler scores a node's free resources.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scoring {
+    LeastAllocated,
+    MostAllocated,
+    /// The `OpenShift` profile: most allocated with five times the weight, and no score for balance.
+    HighNodeUtilization,
+}
+
 /// What scoring reads of a pod. Replicas have the same.
 #[derive(Clone, Debug, Default)]
 pub struct Profile {
@@ -82,6 +92,12 @@ pub struct Profile {
     pub load: Load,
     /// Nodes that offer its kind of GPU in a way that its shape can't be fitted to.
     pub strays: NodeSetId,
+    /// The nodes that pass kube-scheduler's selectors and taints, whatever their GPUs.
+    pub suiting: NodeSetId,
+    /// For each of its images, the nodes that have it cached, and the bytes that this scores.
+    pub images: Vec<(NodeSetId, i64)>,
+    /// Its containers and init containers, by which the score for images is scaled.
+    pub containers: i64,
     /// The nodes with each `PreferNoSchedule` taint that it does not tolerate.
     pub soft_taints: Vec<NodeSetId>,
     /// Preferred node affinity, with weights.
@@ -91,7 +107,7 @@ pub struct Profile {
     pub spreads: Vec<Spreading>,
     /// The nodes that have the labels which its spreading needs.
     pub spread_over: NodeSetId,
-    /// The peer_groups that count it.
+    /// The peer groups that count it.
     pub marks: Vec<PeerGroupId>,
 }
 
@@ -130,6 +146,8 @@ pub struct ReplayPod {
     pub alternatives: NodeSetId,
     pub target: Option<NodeId>,
     pub steer: bool,
+    /// The shape of its GPU use alone, if `HAMi` loses count of such a pod once it runs.
+    pub forgotten_as: Option<ShapeId>,
 }
 
 impl Scene {

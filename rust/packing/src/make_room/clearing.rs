@@ -193,7 +193,9 @@ fn fewest_covering(mut missing: i64, amounts: impl Iterator<Item = i64>) -> Opti
 fn for_cards(state: &State<'_>, shape: ShapeId, node: NodeId, movable: &[PodId]) -> Option<usize> {
     let (problem, card_memory) = (state.problem(), state.room(node).card_memory);
     let gpu = problem.shapes[shape].gpu;
-    let (piece, count) = (gpu.piece(card_memory), gpu.count as usize);
+    // A lower bound: containers that may share a card need at least one piece.
+    let count = gpu.on_one_card().unwrap_or(gpu).count as usize;
+    let piece = gpu.piece(card_memory);
     if count > state.cards(node).len() {
         return None;
     }

@@ -341,6 +341,7 @@ fn need(shape: &Shape, card_memory: i64, extra: Option<usize>) -> Need {
             other.map_or(0, |&(_, amount)| amount),
         ]),
         piece: if shape.gpu.count == 0 { 0 } else { piece },
-        count: shape.gpu.count,
+        // Containers that may share a card need at least one piece, and `State` checks the rest.
+        count: shape.gpu.on_one_card().unwrap_or(shape.gpu).count,
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::atomic::AtomicBool;
 
 use fleetpack_packing::node_set::{Cards, NodeSet};
+use fleetpack_packing::problem::Together;
 use fleetpack_packing::problem::{
     CARD, Gpu, Limits, Node, Pod, Pool, Problem, Shape, Strategy, Terms,
 };
@@ -16,6 +17,7 @@ pub const UNUSED: Limits = Limits {
     compute: 100,
     slots: 3,
     users: [0, 0],
+    numa: 0,
 };
 static NEVER: AtomicBool = AtomicBool::new(false);
 
@@ -151,6 +153,11 @@ fn shape() -> impl Generator<Value = Shape> {
                         alone: counter == 3,
                         second_mode: mark == 7,
                         unreserved: mark % 3 == 1,
+                        one_numa: mark == 5,
+                        together: (mark == 4 && count > 1 && memory > 0).then(|| Together {
+                            memory: i32::try_from(memory).unwrap() * 2,
+                            compute: [0, 60, 100, 100][counter],
+                        }),
                     },
                 },
                 allowed,
