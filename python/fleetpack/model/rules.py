@@ -78,6 +78,8 @@ class PoolRules:
     cost_per_hour: Mapping[str, Decimal] = field(default_factory=dict)  # by `price_key`
     evacuate: LabelSelector | None = None
     make_room: bool = False
+    headroom: Limit = Limit(0)  # GPUs that stay free on the pool's open nodes
+    replace_nodes: bool = False
     # The other policies that select some of the same nodes. See `on`.
     overlapping: tuple["PoolRules", ...] = ()
     # Causes of blockers to overlook, when asking what lifting them would free. No policy sets it.
