@@ -73,6 +73,7 @@ class Reason(StrEnum):
     WOULD_LEAVE_POOL = "WouldLeavePool"
     WOULD_LAND_UNMODELLED = "WouldLandUnmodelled"
     WOULD_LAND_ON_RESERVED = "WouldLandOnReserved"
+    WORSE_NODE = "WorseNode"
     WOULD_WAIT = "WouldWait"
     OUT_OF_TURN = "OutOfTurn"
     # A drain of the plan is left to a later pass.

@@ -11,10 +11,12 @@ from fleetpack.model.consolidations import (
     BlockerGroup,
     Consolidation,
     Impact,
+    Kept,
     by_gain,
     whole_impact,
 )
 from fleetpack.model.desired import Desired
+from fleetpack.model.reasons import Reason
 from fleetpack.model.scan import Resident, Scan, ScannedPool
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.capacity import count_capacity
@@ -23,21 +25,21 @@ from fleetpack.planning.moves.planner import decide
 from fleetpack.planning.planner import PassPlan, plan_pass
 from fleetpack.planning.pools import FoundPool
 from fleetpack.planning.settings import PlanSettings
+from fleetpack.rules.consent import ALLOW_DOWNTIME
 
-DOWNTIME = ("downtime", "allow")
 _RANKING_WORK = 5000  # nodes packed in all: more than a plan spends, as the ranking is the point
 _DOWNTIME_WORK = 150  # nodes; more get a shorter search, which may find less than `plan` would
 
 
 def scan(pools: Sequence[FoundPool], desired: Desired, fleet: Fleet, effort: float) -> Scan:
-    """`desired` holds the policies that are proposed for `pools`."""
+    """Plan the proposed policies, which `desired` holds, and work out what consent would add."""
     snapshot = fleet.snapshot
     planned = plan_pass(desired, snapshot, PlanSettings(effort=effort))
-    plan, holds = planned.plan, _holds(planned, snapshot)
+    plan, groups = planned.plan, _blocker_groups(planned, snapshot)
     safe = whole_impact(plan.consolidations)
-    bolder = whole_impact(_with_downtime(planned, holds, fleet, effort))
+    bolder = whole_impact(_with_downtime(planned, groups, fleet, effort))
     return Scan(
-        **structs.asdict(structs.replace(plan, holds=_ranked(holds, safe, bolder))),
+        **structs.asdict(structs.replace(plan, holds=_ranked(groups, safe, bolder))),
         pools=tuple(map(_described, pools)),
         capacity=count_capacity(plan.consolidations, pools, fleet, planned.prices),
         without_downtime=safe,
@@ -45,25 +47,41 @@ def scan(pools: Sequence[FoundPool], desired: Desired, fleet: Fleet, effort: flo
     )
 
 
-def _holds(planned: PassPlan, snapshot: Snapshot) -> Sequence[BlockerGroup]:
-    """Estimating a hold's gain takes packing again, which downtime's doesn't need."""
+def _blocker_groups(planned: PassPlan, snapshot: Snapshot) -> Sequence[BlockerGroup]:
+    """Return the plan's blockers by cause, with an estimate of what lifting each would free.
+
+    An estimate takes packing again. The gain of allowing downtime is planned anyway, so nothing
+    is estimated where only downtime keeps nodes.
+    """
     plans, rules = planned.plan.consolidations, list(planned.rules.values())
     counted = rank_blockers(plans, rules, snapshot, work=0)
-    if all(DOWNTIME in hold.options.values() for hold in counted if hold.nodes_held_alone):
+    if all(_needs_downtime(group) for group in counted if group.nodes_held_alone):
         return counted
     return rank_blockers(plans, rules, snapshot, prices=planned.prices, work=_RANKING_WORK)
 
 
+def _needs_downtime(group: BlockerGroup) -> bool:
+    return ALLOW_DOWNTIME in group.options.values()
+
+
 def _with_downtime(
-    planned: PassPlan, holds: Sequence[BlockerGroup], fleet: Fleet, effort: float
+    planned: PassPlan, groups: Sequence[BlockerGroup], fleet: Fleet, effort: float
 ) -> list[Consolidation]:
-    """Only the pools in which downtime is all that holds some node are packed again."""
-    causes = {hold.cause for hold in holds if DOWNTIME in hold.options.values()}
+    """Return the pools' plans under `downtime: allow`, packing again only those that may gain.
+
+    A node without room may gain too, since that consent lets replicas gather and go to spot nodes.
+    """
+    causes = {group.cause for group in groups if _needs_downtime(group)}
+
+    def may_go(kept: Kept) -> bool:
+        lifted = (each.cause in causes or each.reason == Reason.NO_ROOM for each in kept.blockers)
+        return bool(kept.blockers) and all(lifted)
+
     pools = {pool.policy: pool for pool in planned.plan.consolidations}
     allowing = [
         replace(planned.rules[name], downtime="allow")
         for name, pool in pools.items()
-        if any(kept.blockers and {b.cause for b in kept.blockers} <= causes for kept in pool.kept)
+        if any(map(may_go, pool.kept))
     ]
     nodes = sum(len(pools[rules.policy].nodes) for rules in allowing)
     share = min(_DOWNTIME_WORK / max(nodes, 1), 1)
@@ -75,15 +93,15 @@ def _with_downtime(
 
 
 def _ranked(
-    holds: Sequence[BlockerGroup], safe: Impact, bolder: Impact
+    groups: Sequence[BlockerGroup], safe: Impact, bolder: Impact
 ) -> tuple[BlockerGroup, ...]:
-    """What downtime gains has been planned, which beats the ranking's estimate."""
+    """Return the groups by gain. Those that downtime lifts get its planned gain."""
     nodes, gpus = max(bolder.nodes - safe.nodes, 0), bolder.gpus - safe.gpus
     exact = [
-        structs.replace(hold, nodes_freed=nodes, gpus_freed=gpus)
-        if DOWNTIME in hold.options.values()
-        else hold
-        for hold in holds
+        structs.replace(group, nodes_freed=nodes, gpus_freed=gpus)
+        if _needs_downtime(group)
+        else group
+        for group in groups
     ]
     return tuple(by_gain(exact))
 

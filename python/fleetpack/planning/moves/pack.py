@@ -20,6 +20,7 @@ from fleetpack.model.pods import Pod
 from fleetpack.planning.moves.candidates import Candidates, Pool
 from fleetpack.planning.moves.costs import node_costs
 from fleetpack.planning.moves.groups import MoveGroup
+from fleetpack.rules.destinations import as_good_as_source
 from fleetpack.rules.fit import problem
 from fleetpack.rules.fit.encoding import Encoding
 from fleetpack.rules.goals import GOALS, Goal
@@ -194,8 +195,10 @@ class Packing:
         has_cards = self.fleet.nodes[node].unmodelled is None
         for info in source.inspection.pod_infos:
             gpu = info.footprint.gpu
-            within = encoding.node_set(self.candidates.destinations_of(node, gpu=gpu.count > 0))
-            shape = encoding.shape(info, within, equal=source.checks_fit)
+            nodes = self.candidates.destinations_of(node, gpu=gpu.count > 0)
+            if source.checks_fit:
+                nodes &= as_good_as_source(self.fleet, info, source.rules, source.goal)
+            shape = encoding.shape(info, encoding.node_set(nodes), equal=source.checks_fit)
             outage = source.inspection.takes_service_down(info.pod)
             yield problem.Pod(shape, node, info.cards if has_cards else 0, gpu.fraction, outage)
 

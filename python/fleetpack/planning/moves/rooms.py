@@ -20,6 +20,7 @@ from fleetpack.model.rules import PoolRules
 from fleetpack.planning.moves.candidates import Destinations, movable_part
 from fleetpack.planning.moves.groups import MoveGroup
 from fleetpack.planning.moves.pack import encode, pods_to_place, reporting_bugs
+from fleetpack.rules.destinations import as_good_as_source
 from fleetpack.rules.fit import problem
 from fleetpack.rules.goals import MAKE_ROOM
 from fleetpack.rules.inspection import Inspection, Inspector, exclusion
@@ -133,8 +134,9 @@ class _Search:
         for info in self._movers:
             node = fleet.index[info.pod.spec.node_name]
             rules, has_gpu = self._owners[node], info.footprint.gpu.count > 0
-            within = encoding.node_set(destinations.of_pool(MAKE_ROOM, rules, gpu=has_gpu))
-            shape = encoding.shape(info, within, equal=True)
+            nodes = destinations.of_pool(MAKE_ROOM, rules, gpu=has_gpu)
+            nodes &= as_good_as_source(fleet, info, rules, MAKE_ROOM)
+            shape = encoding.shape(info, encoding.node_set(nodes), equal=True)
             outage = self._inspections[node].takes_service_down(info.pod)
             pods.append(problem.Pod(shape, node, info.cards, outage=outage))
         goals, first = problem.Goals(acting=[rules.make_room for rules in self._pools]), 0

@@ -16,6 +16,7 @@ from fleetpack.model.rules import PoolRules
 from fleetpack.planning.moves.candidates import Pool
 from fleetpack.planning.moves.groups import MoveGroup
 from fleetpack.planning.moves.pack import Packing
+from fleetpack.rules.destinations import as_good_as_source, worse_nodes
 from fleetpack.rules.fit.single import has_room
 from fleetpack.support.wording import counted, listed
 
@@ -101,7 +102,8 @@ class Stays:
         causes = Counter[str]()
         for misfit in misfits:
             causes[self._packing.encoding.describe(misfit, pod)] += misfit.nodes
-        causes.update(dict(self._unsuitable(node, info)))
+        for cause, count in self._unsuitable(node, info):
+            causes[cause] += count
         found = [f"{cause} ({counted(n, 'node')})" for cause, n in causes.most_common() if n]
         where = "of the pool " if info.footprint.gpu.count else ""
         state, room = "in use and open", "more room on a node in use"
@@ -119,10 +121,11 @@ class Stays:
         """Return the waiting pods whose reserved room would otherwise take this pod."""
         if not self._awaited:
             return []
-        fleet = self._fleet
+        fleet, drained = self._fleet, self._candidates.sources[source]
         nodes = fleet.suiting(info.pod) & fleet.equal_to(info) & ~(1 << source)
+        nodes &= as_good_as_source(fleet, info, drained.rules, drained.goal)
         if info.footprint.gpu.count:
-            nodes &= self._candidates.sources[source].pool.selected
+            nodes &= drained.pool.selected
         rivals = []
         for index, pods in self._awaited.items():
             node = fleet.nodes[index]
@@ -144,6 +147,9 @@ class Stays:
         ):
             yield cause, (nodes & ~suiting).bit_count()
             nodes &= suiting
+        drained = self._candidates.sources[source]
+        for cause, worse in worse_nodes(fleet, info, drained.rules, drained.goal):
+            yield cause, (nodes & worse).bit_count()
 
 
 def drained_by(policy: str) -> Obstacle:
