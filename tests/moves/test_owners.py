@@ -146,6 +146,7 @@ GATED = {"spec": {"schedulingGates": [{"name": "example.com/approval"}]}}
             "TemplateDiffers",
             "older revision",
         ),
+        (rollout(phase="Progressing"), "Rollout", "in a rollout"),
         (rollout(currentPodHash="def"), "Rollout", "in a rollout"),
         (
             [

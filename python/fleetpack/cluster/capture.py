@@ -84,6 +84,10 @@ def _read(
         except NotFoundError:
             if need.struct is not Object and not need.optional:
                 raise  # built-in kinds always exist, and "no budgets" must never be a guess
+        except ForbiddenError:
+            # The API server checks the permission even for a kind that it doesn't have.
+            if cluster.serves(at_version(resource, version)):
+                raise
     return [], None
 
 

@@ -124,6 +124,12 @@ class Cluster:
             for group in reply.get("groups", ())
         }
 
+    def serves(self, resource: Resource) -> bool:
+        """Return whether the cluster has this kind at this version. Anybody may ask."""
+        path = f"/apis/{resource.api_version}" if resource.group else "/api/v1"
+        reply = self._read(Request("GET", path, f"discover {resource.api_version}"), dict)
+        return any(each.get("name") == resource.plural for each in reply.get("resources", ()))
+
     def version(self) -> tuple[int, int]:
         """Kubernetes' own, as major and minor."""
         reply = self._read(Request("GET", "/version", "read the version"), dict)

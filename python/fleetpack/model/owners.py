@@ -92,6 +92,7 @@ class RolloutSpec(Wire):
 
 class RolloutStatus(Wire):
     observed_generation: str = ""  # text, unlike a Deployment's
+    phase: str = ""
     current_pod_hash: str = ""
     stable_hash: str = field(default="", name="stableRS")
 

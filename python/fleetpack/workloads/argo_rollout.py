@@ -46,10 +46,14 @@ class ArgoRollout(RollingWorkload):
         )
 
     def _is_rolling_out(self) -> bool:
-        # The phase is not used: it says Progressing whenever a replica is missing, ours included.
-        status = self._rollout.status if self._rollout else None
-        unpromoted = status is not None and status.current_pod_hash != status.stable_hash
-        return unpromoted or self._has_several_revisions(ROLLOUT_REVISION_LABEL)
+        if self._rollout:
+            status = self._rollout.status
+            # A Rollout is also Progressing while it lacks a replica, as it does during our moves.
+            explained = status.phase == "Progressing" and self.serving < self.wanted
+            at_rest = status.phase in ("", "Healthy") or explained
+            if not at_rest or status.current_pod_hash != status.stable_hash:
+                return True
+        return self._has_several_revisions(ROLLOUT_REVISION_LABEL)
 
     def why_no_surge(self) -> str | None:
         if self._rollout:

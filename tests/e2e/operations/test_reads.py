@@ -36,9 +36,10 @@ def test_a_job_that_may_not_list_deployments_syncs_but_evicts_nothing(
     cluster, add_pool, proxy, reconcile
 ):
     add_pool()
+    withheld = (["apps"], ["scheduling.k8s.io"])  # this cluster has no PodGroups in the second
     for role in cluster.api.list("ClusterRole"):
         if role["metadata"]["name"].startswith("fleetpack"):
-            rules = [rule for rule in role["rules"] if rule["apiGroups"] != ["apps"]]
+            rules = [rule for rule in role["rules"] if rule["apiGroups"] not in withheld]
             cluster.api.patch("ClusterRole", role["metadata"]["name"], {"rules": rules})
     can_list = ("auth", "can-i", "--list", "--as", "system:serviceaccount:fleetpack:fleetpack")
     cluster.wait_until(lambda: "deployments" not in cluster.kubectl(*can_list), "the new roles")
@@ -46,6 +47,7 @@ def test_a_job_that_may_not_list_deployments_syncs_but_evicts_nothing(
     [pool] = reconcile().json()["consolidations"]
     [kept] = (entry for entry in pool["kept"] if entry["node"] == "a-idle")
     assert (kept["reason"], "deployments.apps" in kept["message"]) == ("MissingPermission", True)
+    assert "podgroups" not in kept["message"]
     assert not proxy.seen("POST", "/eviction$")
     assert cluster.api.find("GpuConsolidationPolicy", "pool-a")
 
