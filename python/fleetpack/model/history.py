@@ -5,6 +5,7 @@ from typing import Literal
 
 from fleetpack.model.consolidations import GoalName, Method
 from fleetpack.model.journal import Arrival, DrainResult, Journal
+from fleetpack.model.placeholders import SwapRequest
 from fleetpack.support.records import Record
 from fleetpack.support.times import timestamp
 
@@ -85,6 +86,7 @@ class History(Record, frozen=True):
     unpublished: tuple[DrainOutcome, ...] = ()
     journals: tuple[Journal, ...] = ()  # copies, until every replacement has recovered
     denied: tuple[Power, ...] = ()  # those that a policy wants, and the job has no permission for
+    swaps: dict[str, SwapRequest] = {}  # by policy
     excused: tuple[str, ...] = ()  # uids of evicted pods whose failed replacements stop nothing
 
 
