@@ -1,4 +1,4 @@
-"""What goes into a drain's step, and what comes out."""
+"""The `View` that goes into a drain's step, and the actions that can come out."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ TAINT_REMOVED = Ending(
 
 @dataclass(frozen=True, kw_only=True)
 class View:
-    """The cluster, and what the queue allows this drain just now."""
+    """The cluster, and what the queue allows one drain just now."""
 
     # Its history is empty: a drain must not run into the cooldown that it causes.
     snapshot: Snapshot
@@ -43,7 +43,7 @@ class View:
 
 @dataclass(frozen=True)
 class Claim:
-    """Taint the node."""
+    """Taint the drain's node, and put the journal on it."""
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,15 @@ class Close:
 
 @dataclass(frozen=True)
 class Detach:
+    """Start a surge: take the pod out of its ReplicaSet. `move` is journalled first."""
+
     move: TrackedMove
 
 
 @dataclass(frozen=True)
 class Evict:
+    """Ask the Eviction API to remove the pod. `move` is journalled first."""
+
     move: TrackedMove
 
 
@@ -72,6 +76,8 @@ class PutBack:
 
 @dataclass(frozen=True)
 class End:
+    """End the drain, which opens its node or holds it closed."""
+
     ending: Ending
 
 
@@ -82,11 +88,13 @@ class File:
 
 @dataclass(frozen=True)
 class Forget:
-    """There is nothing left to follow."""
+    """Drop an ended drain's journal, since all its replacements have recovered."""
 
 
 @dataclass(frozen=True)
 class Wait:
+    """Do nothing yet. A wait with a `reason` ends the drain if it lasts too long."""
+
     message: str
     reason: str | None = None  # to give up with; None while a move's own deadline is running
     patient: bool = True  # False where a drain that has not begun should not wait long

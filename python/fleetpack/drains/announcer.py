@@ -1,4 +1,4 @@
-"""Telling people what a drain does: Events, log lines, and a progress bar on a terminal."""
+"""Tells people what drains do, through Events, log lines and a terminal's progress bar."""
 
 import logging
 import math
@@ -24,6 +24,8 @@ _REASONS = {"drained": "Drained", "vetoed": "DrainVetoed", "released": "DrainRel
 
 
 class Announcer:
+    """Announces each turn that a drain takes, and counts them for the metrics."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._events = Events(cluster)
         # For the metrics: by policy, and "evictions", "gpus" (freed), "downtime" or a result.
@@ -39,6 +41,7 @@ class Announcer:
         self._tell(journal, "DrainStarted", text)
 
     def progressed(self, before: Journal, journal: Journal) -> None:
+        """Announce the detaches and evictions by which `journal` is ahead of `before`."""
         for earlier, move in zip(before.moves, journal.moves, strict=True):
             if move.evicted and not earlier.evicted:
                 self._evicted(journal, move.plan)
@@ -121,7 +124,7 @@ def _origin(journal: Journal) -> str:
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[Collection[Journal]], None]]:
-    """Yields a function to call with the pass's journals."""
+    """Yield a function that draws the journals' progress, if stderr is a terminal."""
     if not sys.stderr.isatty():
         yield lambda journals: None
         return

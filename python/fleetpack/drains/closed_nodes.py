@@ -1,4 +1,8 @@
-"""Nodes that we keep closed with no drain under way: emptied, evacuated, or in a move's way."""
+"""Closes and opens the nodes that have a taint of ours, but no drain under way.
+
+They are the emptied nodes, the evacuated nodes, and the empty nodes that would draw a replacement.
+Each has a journal without moves, which says until when it is held closed.
+"""
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -28,17 +32,24 @@ log = logging.getLogger(__name__)
 
 
 class ClosedNodes:
+    """The closed nodes of one fleetpack."""
+
     def __init__(self, marks: Marks) -> None:
         self._marks = marks
         self._opened: set[str] = set()
 
     def close_for_the_pass(self, node: Node, rules: PoolRules, now: datetime) -> bool:
-        """Its hold has run out from the start, so the end of this pass or any other opens it."""
+        """Close an empty node that would draw a replacement, and return whether that worked.
+
+        The hold has run out from the start, so the end of this pass, or any later pass, opens the
+        node.
+        """
         time, instance = now.replace(microsecond=0), self._marks.instance
         journal = read_journal(node, instance) or blank_journal(node, rules, instance, time)
         return self._close(replace(journal, phase="held", held_until=time))
 
     def open_due(self, journals: Iterable[Journal], now: datetime) -> None:
+        """Open the nodes whose hold has run out."""
         for journal in journals:
             if journal.held_until and journal.held_until <= now:
                 self._open(journal)
@@ -49,7 +60,7 @@ class ClosedNodes:
         lookahead: Callable[[], Lookahead],
         policies: Mapping[str, PoolRules],
     ) -> str | None:
-        """Opens one emptied node that a pending pod needs, and names it."""
+        """Open one emptied node that a Pending pod needs, and return its name."""
         journals = read_journals(snapshot.grouped(NODES, _phase, "held"), self._marks.instance)
         held = {j.node: j for j in journals if j.held_until and j.id not in self._opened}
         for policy in sorted({journal.policy for journal in held.values()} & policies.keys()):
@@ -62,7 +73,7 @@ class ClosedNodes:
         return None
 
     def remove_stale_taints(self, snapshot: Snapshot, policies: Mapping[str, PoolRules]) -> None:
-        """Remove each mark that has no more purpose."""
+        """Remove the marks that have lost their purpose, and replace outdated taint keys."""
         for node in filter(is_marked, snapshot.nodes):
             if why := self._obsolete(node, snapshot, policies):
                 log.info("%s: removing fleetpack's taint and marks: %s", node.name, why)
@@ -76,7 +87,10 @@ class ClosedNodes:
     def close_evacuated(
         self, snapshot: Snapshot, policies: Iterable[PoolRules], spared: Collection[str]
     ) -> None:
-        """`spared` nodes stay open, because a replacement may need to come back."""
+        """Close each node that a policy evacuates.
+
+        The `spared` nodes stay open, because a replacement may need to come back to them.
+        """
         instance = self._marks.instance
         for rules in (rules for rules in policies if rules.evacuate):
             for node in filter(rules.evacuates, list(snapshot.nodes)):
@@ -90,6 +104,7 @@ class ClosedNodes:
                     log.info("%s: closed, since %s evacuates it", node.name, rules.policy)
 
     def unfinished(self) -> list[Journal]:
+        """Read the journals of the nodes that are being drained or held closed."""
         return read_journals(self._marks.unfinished(), self._marks.instance)
 
     def _close(self, journal: Journal) -> bool:
@@ -106,6 +121,7 @@ class ClosedNodes:
             self._marks.clear(journal.node)
 
     def _obsolete(self, node: Node, snapshot: Snapshot, policies: Mapping[str, PoolRules]) -> str:
+        """Say why a node's marks have lost their purpose, or return "" if they have not."""
         if owner_of(node) not in (None, self._marks.instance):
             return ""
         journal = read_journal(node, self._marks.instance)

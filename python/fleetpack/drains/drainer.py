@@ -1,4 +1,4 @@
-"""A pass's drains: take up the interrupted ones, tend the marks, then carry out the plan."""
+"""Where a pass comes in: recover interrupted drains, tidy the taints, and carry out the plan."""
 
 import dataclasses
 import logging
@@ -13,6 +13,7 @@ from fleetpack.cluster.history import active_pause
 from fleetpack.cluster.lease import Lease
 from fleetpack.cluster.mirror import Mirror
 from fleetpack.drains.announcer import Announcer
+from fleetpack.drains.budget import PassBudget
 from fleetpack.drains.closed_nodes import ClosedNodes
 from fleetpack.drains.history import LOST, close_lost
 from fleetpack.drains.journal import planned_journals, read_journals
@@ -20,7 +21,7 @@ from fleetpack.drains.marks import Marks
 from fleetpack.drains.moving import Mover
 from fleetpack.drains.partial_snapshot import capture_drains
 from fleetpack.drains.queue import Queue
-from fleetpack.drains.settings import DrainSettings, Instructions, PassLimits
+from fleetpack.drains.settings import DrainSettings, Instructions
 from fleetpack.drains.store import JournalStore
 from fleetpack.kinds.policy import GpuConsolidationPolicy
 from fleetpack.model.history import History
@@ -30,7 +31,7 @@ from fleetpack.model.resources import NODES
 from fleetpack.model.snapshot import Need, Snapshot
 from fleetpack.planning.needs import needs
 from fleetpack.planning.planner import PassPlan
-from fleetpack.support import clock as process_clock
+from fleetpack.support import clock
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,10 @@ _NO_EVICT = Ending("released", Reason.EVICTIONS_DISABLED, "fleetpack runs with -
 
 
 class Drainer:
-    """One for each pass. `cluster` must check the Lease before each write."""
+    """The drains of one pass. A pass calls `recover`, and then either `run` or `abandon`.
+
+    `cluster` must check the Lease before each write.
+    """
 
     def __init__(
         self,
@@ -47,14 +51,13 @@ class Drainer:
         lease: Lease,
         settings: DrainSettings,
         stop: threading.Event,
-        clock: Callable[[], datetime] = process_clock.now,
     ) -> None:
         self._cluster, self._namespace, self._lease = cluster, namespace, lease
-        self._settings, self._stop, self._clock = settings, stop, clock
+        self._settings, self._stop = settings, stop
         self._marks = Marks(cluster, namespace)
         self._closed_nodes = ClosedNodes(self._marks)
         announcer = self._announcer = Announcer(cluster)
-        self._store = JournalStore(cluster, self._marks, announcer, clock)
+        self._store = JournalStore(cluster, self._marks, announcer)
         self._deadline: datetime | None = None
         self.tally = announcer.tally
         self.ended_ids = announcer.ended_ids  # of the drains that this pass has ended
@@ -62,7 +65,11 @@ class Drainer:
         self.overtaken = False  # whether the last `run` was cut short by a new commit
 
     def recover(self) -> None:
-        """Do what needs no policy. With nothing unfinished, that is one list and no write."""
+        """Do what needs no policy, before Git is read.
+
+        That is to record the drains that have ended, open the nodes whose hold is over, and release
+        every drain under a pause or `--no-evict`. If nothing is unfinished, it costs one request.
+        """
         journals, objection = self._closed_nodes.unfinished(), None
         if any(journal.phase == "draining" for journal in journals):
             if not self._settings.evict:
@@ -72,12 +79,12 @@ class Drainer:
         if objection:
             self.abandon(objection.reason, objection.message)
         elif ended := [journal for journal in journals if journal.phase == "ended"]:
-            self._settle(ended)  # the plan must know what they did
+            self._wind_up(ended)  # the plan must know what they did
         else:
-            self._closed_nodes.open_due(journals, self._clock())
+            self._closed_nodes.open_due(journals, clock.now())
 
     def abandon(self, reason: str, message: str) -> None:
-        """Release every drain and undo its surges, without Git or a snapshot."""
+        """Release every drain and undo its surges. This needs neither Git nor a snapshot."""
         store, known = self._store, self._store.journals
         journals = [j for j in self._closed_nodes.unfinished() if j.phase in ("draining", "ended")]
         # What we know of a drain may be ahead of its node.
@@ -88,8 +95,8 @@ class Drainer:
             if journal.moves_in("planned", "detaching", "detached"):
                 store.end(journal, objection)
         objections = {journal.id: objection for journal in draining}
-        try:  # the others may have emptied their nodes, which takes a look at the pods
-            self._settle(list(store.journals.values()), objections, copies_too=True)
+        try:  # the other drains may have emptied their nodes, which only their pods can tell
+            self._wind_up(list(store.journals.values()), objections, copies_too=True)
         finally:
             for journal in list(store.journals.values()):
                 if journal.ending is None and journal.id in objections:
@@ -103,10 +110,14 @@ class Drainer:
         is_current: Callable[[], bool],
         on_tainted: Callable[[Snapshot], None],
     ) -> bool:
-        """Whether anything in the cluster was changed. Call `abandon` if it raises."""
+        """Go on with the interrupted drains, start the plan's, and return whether anything changed.
+
+        `is_current` asks whether Git still says the same, and `on_tainted` is told of new taints.
+        If this raises, the caller must call `abandon`.
+        """
         store, writes = self._store, self._marks.writes
         store.history, store.policies = None, pass_plan.rules
-        self._deadline = self._deadline or self._clock() + self._settings.pass_budget
+        self._deadline = self._deadline or clock.now() + self._settings.pass_budget
         on_nodes = read_journals(snapshot.nodes, self._namespace)
         stored = _with_copies([j for j in on_nodes if j.phase in ("draining", "ended")], snapshot)
         alive = {journal.node for journal in stored}
@@ -126,12 +137,12 @@ class Drainer:
             on_tainted=on_tainted,
         )
         moves = any(j.ending is None and j.id not in objections for j in store.journals.values())
-        undone = self._work(
+        undone = self._run_queue(
             snapshot, instructions, watched=needs() if moves else (), plan=pass_plan
         )
         return undone or self._marks.writes > writes or store.history is not None
 
-    def _work(
+    def _run_queue(
         self,
         snapshot: Snapshot,
         instructions: Instructions,
@@ -140,16 +151,15 @@ class Drainer:
         plan: PassPlan | None = None,
         tidies_up: bool = True,
     ) -> bool:
-        """Whether it undid something that no journal accounted for."""
-        store, clock, settings = self._store, self._clock, self._settings
+        """Run the open journals on a snapshot whose `watched` kinds are kept fresh.
+
+        With `tidies_up`, first undo the surges that no journal knows. Returns whether there were
+        any.
+        """
+        store, settings = self._store, self._settings
         self._announcer.snapshot = snapshot
-        limits = PassLimits(
-            settings=settings,
-            stop=self._stop,
-            clock=clock,
-            deadline=self._deadline or clock() + settings.pass_budget,
-            evictions=lambda: sum(n for (_, what), n in self.tally.items() if what == "evictions"),
-        )
+        deadline = self._deadline or clock.now() + settings.pass_budget
+        budget = PassBudget(settings, self._stop, deadline, store, self._count_evictions)
         without_cooldowns = History(
             denied=snapshot.history.denied, excused=snapshot.history.excused
         )
@@ -158,38 +168,45 @@ class Drainer:
         ) as live:
             self._marks.on_write = lambda node: live.note(NODES, node)
             view = live.snapshot()
-            mover = Mover(self._cluster, self._lease, live, store, self._stop, clock)
+            mover = Mover(self._cluster, self._lease, live, store, self._stop)
             undone = tidies_up and mover.put_back_orphans(view)
-            queue = Queue(store, live, mover, self._lease, limits, instructions)
+            queue = Queue(store, live, mover, self._lease, budget, instructions)
             queue.run()
             self.errors |= mover.errors
-            self.overtaken = queue.overtaken
+            self.overtaken = budget.overtaken
             mover.anchors.remove_unneeded(view)
             if plan and watched:
                 self._close_evacuated(plan, view, list(store.journals.values()))
-                self._closed_nodes.open_due(self._closed_nodes.unfinished(), clock())
+                self._closed_nodes.open_due(self._closed_nodes.unfinished(), clock.now())
         return undone
 
-    def _settle(
+    def _count_evictions(self) -> int:
+        return sum(count for (_, what), count in self.tally.items() if what == "evictions")
+
+    def _wind_up(
         self,
         journals: Sequence[Journal],
         objections: Mapping[str, Ending] = {},
         *,
         copies_too: bool = False,
     ) -> None:
-        """End and follow up drains that may not go on, reading only what concerns them."""
+        """End and record drains that may not go on, reading only the objects that they concern.
+
+        `copies_too` adds the drains that only the history knows, and the pods that no journal does.
+        """
         try:
             snapshot = capture_drains(self._cluster, self._namespace, journals, whole=copies_too)
             journals = _with_copies(journals, snapshot)
             self._store.open(journals)
             endings = {j.id: objections.get(j.id, LOST) for j in journals if j.ending is None}
-            self._work(snapshot, Instructions(objections=endings), tidies_up=copies_too)
+            self._run_queue(snapshot, Instructions(objections=endings), tidies_up=copies_too)
         finally:
-            self._closed_nodes.open_due(self._closed_nodes.unfinished(), self._clock())
+            self._closed_nodes.open_due(self._closed_nodes.unfinished(), clock.now())
 
     def _close_evacuated(
         self, pass_plan: PassPlan, snapshot: Snapshot, journals: Sequence[Journal]
     ) -> None:
+        """Taint the nodes that a policy evacuates, unless a pause is in force."""
         if snapshot.pause and snapshot.pause.active(snapshot.time):
             return
         policies = (pass_plan.rules[policy] for policy in sorted(pass_plan.may_evict))
@@ -197,6 +214,7 @@ class Drainer:
         self._closed_nodes.close_evacuated(snapshot, policies, spared)
 
     def _planned(self, pass_plan: PassPlan, snapshot: Snapshot, commit: str) -> Iterator[Journal]:
+        """Yield a new journal for each drain that the plan starts in this pass."""
         uids = {
             step.ref.name: step.live.metadata.uid
             for step in pass_plan.steps
@@ -209,7 +227,7 @@ class Drainer:
 
 
 def _with_copies(journals: Sequence[Journal], snapshot: Snapshot) -> list[Journal]:
-    """Where a node still has a journal, that is the later one."""
+    """Add the history's copies of journals. Where a node has the journal too, that is newer."""
     by_id = {journal.id: journal for journal in (*snapshot.history.journals, *journals)}
     return list(by_id.values())
 
@@ -217,7 +235,7 @@ def _with_copies(journals: Sequence[Journal], snapshot: Snapshot) -> list[Journa
 def _objections(
     stored: Sequence[Journal], on_nodes: Sequence[Journal], pass_plan: PassPlan, snapshot: Snapshot
 ) -> Iterator[tuple[str, Ending]]:
-    """By id: why an interrupted drain may not go on."""
+    """Yield the id and the ending of each interrupted drain that may not go on."""
     kept = {journal.id for journal in on_nodes}
     for journal in (journal for journal in stored if journal.ending is None):
         if journal.id not in kept:

@@ -1,4 +1,4 @@
-"""What a drain leaves in the history: its outcome, cooldowns, and nodes to leave alone."""
+"""Works out what a drain leaves in the history: its outcome, cooldowns and nodes set aside."""
 
 from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
@@ -20,6 +20,7 @@ LOST = Ending(
 
 
 def outcome_of(journal: Journal) -> DrainOutcome:
+    """Return a drain's outcome so far, which becomes its row in the ledger."""
     ending = journal.ending or Ending("in-progress", message=what_remains(journal))
     return DrainOutcome(
         id=journal.id,
@@ -42,7 +43,8 @@ def outcome_of(journal: Journal) -> DrainOutcome:
 
 def what_remains(journal: Journal) -> str:
     """Warn of the pods that a drain under way has detached, or return "" if there are none."""
-    if not (detached := [move.plan.pod for move in journal.moves_in("detached")]):
+    moves = journal.moves_in("detached", "asked")
+    if not (detached := [move.plan.pod for move in moves if move.plan.method == "surge"]):
         return ""
     return (
         f"Detached until a pass or `fleetpack cleanup` ends the surge: {listed(detached)}. "
@@ -51,7 +53,10 @@ def what_remains(journal: Journal) -> str:
 
 
 def remember(history: History, journal: Journal, time: datetime) -> History:
-    """Remembering a drain twice, as after a crash, is the same as remembering it once."""
+    """Return the history with this journal's copy, outcome and cooldowns in it.
+
+    Remembering a drain twice, as happens after a crash, is the same as remembering it once.
+    """
     copies = {copy.id: copy for copy in history.journals}
     earlier_copy, outcome = copies.get(journal.id), outcome_of(journal)
     copies[journal.id] = journal
@@ -76,7 +81,10 @@ def remember(history: History, journal: Journal, time: datetime) -> History:
 def forget_expired(
     history: History, time: datetime, policies: Mapping[str, PoolRules] | None
 ) -> History:
-    """`policies` is None when they couldn't be read."""
+    """Return the history without the cooldowns and set-aside nodes that no longer matter.
+
+    `policies` is None if they could not be read, and then every cooldown is kept.
+    """
     aside = {
         node: entry
         for node, entry in history.set_aside.items()
@@ -91,7 +99,10 @@ def forget_expired(
 
 
 def close_lost(history: History, journalled: Collection[str], time: datetime) -> History:
-    """End the drains in progress that have no journal: format 1 kept no copy in the history."""
+    """End the outcomes in progress whose nodes are not `journalled`, so no drain is open for ever.
+
+    This is for journals of format 1, which had no copy in the history.
+    """
     unpublished = tuple(
         replace(outcome, result="released", reason=LOST.reason, message=LOST.message, ended=time)
         if outcome.result == "in-progress" and outcome.node not in journalled
@@ -108,6 +119,7 @@ def close_lost(history: History, journalled: Collection[str], time: datetime) ->
 
 
 def _repeats(outcome: DrainOutcome, earlier: SetAside) -> bool:
+    """Return whether an outcome is the same veto as the node's last, and so is no news."""
     alike = outcome.result == "vetoed" and outcome.reason == earlier.reason
     return alike and outcome.id != earlier.drain
 
@@ -129,12 +141,16 @@ def _landing(move: TrackedMove) -> Landing:
 
 
 def _is_unsettled(journal: Journal) -> bool:
+    """Return whether the history must keep its copy of the journal."""
     awaited = any(m.in_flight for m in journal.moves) or not all(a.node for a in journal.arrivals)
     return journal.begun and (journal.ending is None or awaited)
 
 
 def _with_cooldowns(history: History, outcome: DrainOutcome, time: datetime) -> History:
-    """An old drain may be remembered again, after later ones."""
+    """Start the cooldowns of the moved workloads, and note the policy's last drain.
+
+    Times only move forward, since an old drain may be remembered again after later ones.
+    """
     workloads = [landing.workload for landing in outcome.landings if landing.evicted]
     workloads += (arrival.workload for arrival in outcome.arrivals if arrival.node)
     moved = {name: max(time, history.moved.get(name, time)) for name in workloads}
@@ -146,6 +162,7 @@ def _with_cooldowns(history: History, outcome: DrainOutcome, time: datetime) -> 
 
 
 def _set_aside(history: History, journal: Journal, time: datetime) -> dict[str, SetAside]:
+    """Return the nodes to leave alone after this drain. Each failure doubles the wait."""
     ending = journal.ending
     if ending is None:
         return {}

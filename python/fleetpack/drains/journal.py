@@ -1,4 +1,4 @@
-"""Reads the journal on a Node, in any released format, and writes the first one of a drain."""
+"""Reads the journal on a Node, in any released format, and makes the journals of new drains."""
 
 import uuid
 from collections.abc import Iterable, Iterator
@@ -49,6 +49,7 @@ class _Format1(Record, frozen=True):
 
 
 def owner_of(node: Node) -> str | None:
+    """Return the namespace of the fleetpack whose journal is on the node, if that can be read."""
     try:
         text = node.metadata.annotations[JOURNAL_ANNOTATION]
         return msgspec.json.decode(text, type=_Owned).instance
@@ -57,9 +58,10 @@ def owner_of(node: Node) -> str | None:
 
 
 def read_journal(node: Node, instance: str) -> Journal | None:
-    """None unless the node has a readable journal of this instance.
+    """Return the node's journal, or None unless it is readable and belongs to this `instance`.
 
-    Raises NewerFormatError for a later release's journal, unless it is plainly another's.
+    Raises NewerFormatError for a later release's journal, unless that is plainly another
+    instance's.
     """
     text = node.metadata.annotations.get(JOURNAL_ANNOTATION)
     if text is None or owner_of(node) not in (None, instance):
@@ -79,6 +81,7 @@ def read_journals(nodes: Iterable[Node], instance: str) -> list[Journal]:
 
 
 def _migrated(journal: Journal, old: _Format1) -> Journal:
+    """Convert a journal of format 1."""
     moves = tuple(
         TrackedMove(
             plan=Move(
@@ -105,6 +108,7 @@ def _migrated(journal: Journal, old: _Format1) -> Journal:
 
 
 def blank_journal(node: Node, rules: PoolRules, instance: str, time: datetime) -> Journal:
+    """Return a new journal for the node, with no moves."""
     return Journal(
         format=JOURNAL_FORMAT,
         instance=instance,
@@ -123,7 +127,7 @@ def blank_journal(node: Node, rules: PoolRules, instance: str, time: datetime) -
 def planned_journals(
     pool: Consolidation, rules: PoolRules, snapshot: Snapshot, instance: str
 ) -> Iterator[Journal]:
-    """One for each node that the plan takes pods from in this pass."""
+    """Yield a new journal for each node that the plan takes pods from in this pass."""
     moves: dict[str, list[Move]] = {}
     for room in pool.rooms:
         moves.setdefault(room.node, []).extend(room.moves)

@@ -1,7 +1,8 @@
-"""Every write to a Node. A journal decides the taint and the label, so the three never disagree.
+"""Makes every write to a Node. Our marks there are a journal, a taint and a label.
 
-`spec.taints` can only be replaced whole. Each patch therefore carries the resourceVersion that
-it was computed from, and so can't undo anyone else's taint.
+The journal decides the other two, and all three go in one patch, so they never disagree.
+`spec.taints` can only be replaced whole. Each patch therefore carries the resourceVersion that it
+was computed from, and so can't undo anyone else's taint.
 """
 
 from collections.abc import Callable, Container
@@ -35,6 +36,7 @@ class JournalFullError(ClusterError):
 
 
 def is_marked(node: Node) -> bool:
+    """Return whether the node has any fleetpack's journal, label or taint."""
     return (
         JOURNAL_ANNOTATION in node.metadata.annotations
         or PHASE_LABEL in node.metadata.labels
@@ -49,7 +51,10 @@ def has_outdated_taint(node: Node) -> bool:
 
 
 class Marks:
-    """Each method returns whether it wrote. It doesn't if the node is gone or no longer ours."""
+    """Writes the marks of one fleetpack, the `instance`, which is named by its namespace.
+
+    Each method returns whether it wrote. It doesn't if the node is gone or is no longer ours.
+    """
 
     def __init__(self, cluster: Cluster, instance: str) -> None:
         self._cluster = cluster
@@ -58,11 +63,12 @@ class Marks:
         self.writes = 0
 
     def unfinished(self) -> list[Node]:
+        """List the nodes that are being drained or held closed, by their label."""
         selector = f"{PHASE_LABEL} in (draining, ended, held)"
         return self._cluster.list(Target(NODES), Node, labelSelector=selector).items
 
     def claim(self, journal: Journal) -> bool:
-        """For a node with no marks, or only those that an earlier drain of ours left."""
+        """Put a journal on a node that has no marks, or only those of a finished drain of ours."""
 
         def is_free(node: Node) -> bool:
             stored = read_journal(node, self.instance)
@@ -74,7 +80,11 @@ class Marks:
         return self._write(journal.node, journal, is_free)
 
     def save(self, journal: Journal) -> bool:
-        """Never puts back a taint that an administrator has removed."""
+        """Update a journal that is on its node. A taint that someone has removed is not put back.
+
+        If the journal no longer fits there, a drain under way gets JournalFullError, and any other
+        node is opened.
+        """
 
         def is_intact(node: Node) -> bool:
             stored = read_journal(node, self.instance)
@@ -91,7 +101,10 @@ class Marks:
         return False
 
     def clear(self, name: str, drain: str | None = None) -> bool:
-        """With the id of a `drain`, spares another's. Raises NewerFormatError for a later one's."""
+        """Remove our marks. Given the id of a `drain`, spare the marks of any other drain.
+
+        Raises NewerFormatError for a journal that a later release wrote.
+        """
 
         def is_ours(node: Node) -> bool:
             stored = read_journal(node, self.instance)
@@ -145,6 +158,7 @@ class Marks:
         }
 
     def _taint(self, journal: Journal) -> Taint | None:
+        """Return the taint that goes with a journal's phase, if any."""
         if journal.phase == "draining":
             return Taint(DRAINING_TAINT, effect="NoSchedule")
         if journal.phase == "drained":

@@ -1,9 +1,12 @@
-"""The writes that move a pod. Each is journalled first, and a second try is a new step."""
+"""Makes the writes that move a pod: the anchor, the detach, the eviction and the put-back.
+
+The intent is journalled first. A detach or an eviction is sent only once, so that a second try is a
+new step, judged on the cluster as it is by then.
+"""
 
 import logging
 import threading
 from collections.abc import Callable, Iterable
-from datetime import datetime
 from functools import partial
 
 from msgspec.structs import replace
@@ -36,6 +39,7 @@ from fleetpack.model.reasons import Reason
 from fleetpack.model.resources import PODS
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.rules.recovery import came_after, finished, original
+from fleetpack.support import clock
 from fleetpack.workloads.kinds import workload_of
 
 log = logging.getLogger(__name__)
@@ -44,7 +48,7 @@ _PodMetadata = dict[str, tuple[dict[str, str], ...]]
 
 
 class Mover:
-    """Its methods return None if the pod has moved, and otherwise what the drain does instead."""
+    """Moves pods for one run of the queue."""
 
     def __init__(
         self,
@@ -53,14 +57,12 @@ class Mover:
         mirror: Mirror,
         store: JournalStore,
         stop: threading.Event,
-        clock: Callable[[], datetime],
     ) -> None:
         self._cluster = cluster
         self._lease = lease
         self._mirror = mirror
         self._store = store
         self._stop = stop
-        self._clock = clock
         self.anchors = Anchors(cluster, store.marks.instance)
         self.autoscalers = Autoscalers(cluster)
         self.can_steer = True
@@ -68,10 +70,16 @@ class Mover:
         self.admitted: set[str] = set()  # the drains whose nodes this pass has listed afresh
 
     def paused(self) -> Ending | None:
+        """Read the pause from the API server, and return the ending that it calls for, if any."""
         pause = active_pause(self._cluster, self._store.marks.instance)
         return Ending("released", Reason.PAUSED, str(pause), halts=True) if pause else None
 
     def move(self, journal: Journal, action: Detach | Evict, judged: Snapshot) -> Wait | End | None:
+        """Detach or evict a pod. Return None if that worked, or else what the drain does instead.
+
+        `judged` is the snapshot on which the step decided. If the node's pods or the workload's
+        Ready replicas have changed since, nothing is sent.
+        """
         move, judged_pods = action.move, _pod_metadata(judged.pods_on(journal.node))
         pod = original(move, judged)
         assert pod is not None
@@ -119,13 +127,14 @@ class Mover:
         return None
 
     def put_back(self, journal: Journal, action: PutBack, snapshot: Snapshot) -> None:
+        """Undo a surge: give its pod back to the ReplicaSet, and note that in the journal."""
         if pod := original(action.move, snapshot):
             [begun] = (move for move in journal.moves if move.plan.uid == pod.metadata.uid)
             self._put_back(pod, partial(came_after, begun))
         self._store.put(journal.with_move(action.move))
 
     def put_back_orphans(self, snapshot: Snapshot) -> bool:
-        """Whether it gave back a detached pod that no journal is moving."""
+        """Undo the surges that no journal knows. Return whether any pod was changed."""
         journals, instance = self._store.journals.values(), self._store.marks.instance
         moving = {move.plan.uid for j in journals for move in j.moves if move.in_flight}
         undone = self._unmark_survivors(snapshot)
@@ -148,7 +157,10 @@ class Mover:
         return bool(kept)
 
     def _put_back(self, pod: Pod, is_replacement: Callable[[Pod], bool] | None = None) -> bool:
-        """A refusal stops nothing else. The pod is then an orphan, which every pass tries again."""
+        """Put a pod back, and return whether that worked.
+
+        A refusal fails the pass, but stops none of its other work. Each later pass tries again.
+        """
         try:
             restored = surge.put_back(self._cluster, pod, is_replacement)
         except (UnavailableError, ConflictError):
@@ -167,11 +179,12 @@ class Mover:
     def _evict(self, move: TrackedMove) -> TrackedMove:
         namespace, _, name = move.plan.pod.partition("/")
         self._cluster.impatient().evict(namespace, name, move.plan.uid)
-        return replace(move, state="evicted", evicted=True, since=self._clock())
+        return replace(move, state="evicted", evicted=True, since=clock.now())
 
     def _refused(
         self, journal: Journal, action: Detach | Evict, error: ClusterError
     ) -> Wait | End | None:
+        """Turn the API server's refusal of a move into a wait or an ending."""
         move = action.move
         if isinstance(error, NotFoundError | ConflictError):  # as the watch is about to show
             message = f"{move.plan.pod} keeps changing."
@@ -179,7 +192,7 @@ class Mover:
         if isinstance(error, BudgetRefusalError):
             causes = " ".join(str(cause.get("message", "")) for cause in error.causes)
             message = f"A PodDisruptionBudget refuses the eviction of {move.plan.pod}. {causes}"
-            waited = self._clock() - (journal.stalled_since or self._clock())
+            waited = clock.now() - (journal.stalled_since or clock.now())
             seconds = min(1 + waited.total_seconds() / 4, waits.LONGEST_RETRY)
             return Wait(message.strip(), Reason.DISRUPTION_BUDGET, seconds=seconds)
         denied = isinstance(error, AdmissionError)
@@ -206,7 +219,11 @@ def _unsettled(journal: Journal) -> Wait:
 
 
 def _pod_metadata(pods: Iterable[Pod]) -> _PodMetadata:
-    """Tells whether a pod has come, gone or opted out. Others leave all the time in a drain."""
+    """Return the labels and annotations of a node's running pods, by uid.
+
+    Comparing two of these tells whether a pod has come, gone or opted out. Anchors, reservations
+    and terminating pods are left out, since a drain changes those all the time.
+    """
     return {
         pod.metadata.uid: (pod.metadata.annotations, pod.metadata.labels)
         for pod in pods

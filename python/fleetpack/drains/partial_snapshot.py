@@ -1,4 +1,4 @@
-"""A snapshot of only what some journals concern, for a pass that has no other."""
+"""Reads only the objects that some drains concern, for a pass that has no whole snapshot."""
 
 from collections.abc import Sequence
 
@@ -20,9 +20,9 @@ from fleetpack.workloads.kinds import OWNER_RESOURCES
 def capture_drains(
     cluster: Cluster, namespace: str, journals: Sequence[Journal], *, whole: bool
 ) -> Snapshot:
-    """The pods that the journals name, with their fellows and owners, and those on their nodes.
+    """Read the drains' nodes with their pods, and the moved pods with their fellows and owners.
 
-    `whole` adds the copies in the history, and the anchors and detached pods that may be left.
+    `whole` adds the history's copies of journals, and any anchors and detached pods that are left.
     """
     history = load_history(cluster, namespace) if whole else History()
     journals = [*journals, *history.journals]

@@ -1,4 +1,4 @@
-"""Whether the job has the permissions that steering and surges need."""
+"""Asks the API server whether the job has the permissions that steering and surges need."""
 
 from collections.abc import Iterable
 
@@ -16,7 +16,7 @@ _MAY_I = Resource(
 def denied_powers(
     cluster: Cluster, namespace: str, policies: Iterable[PoolRules]
 ) -> tuple[Power, ...]:
-    """Asks only about those that a policy wants."""
+    """Return the powers that a policy wants and the job lacks."""
 
     def may(verb: str, within: str = "") -> bool:
         attributes = {"verb": verb, "resource": "pods", "namespace": within}

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from fleetpack.drains import waits
-from fleetpack.fleet.occupancy import GpuUse, use_of
+from fleetpack.fleet.occupancy import occupancy_of
 from fleetpack.gpus.signs import uses_gpu
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.journal import Arrival, Ending, Journal, TrackedMove
@@ -104,6 +104,7 @@ def is_within_grace(pod: Pod, now: datetime, timeout: timedelta) -> bool:
 
 
 def _stops_by(move: TrackedMove, snapshot: Snapshot, now: datetime) -> datetime | None:
+    """Return when the evicted pod will be killed, or when it was first seen to be gone."""
     if old := original(move, snapshot):
         return old.metadata.deletion_timestamp
     return min(move.stops_by, now) if move.stops_by else None
@@ -175,7 +176,7 @@ def _is_forgotten(move: TrackedMove, snapshot: Snapshot, now: datetime) -> bool:
 
 
 def _went_astray(move: TrackedMove, journal: Journal, snapshot: Snapshot, rules: PoolRules) -> bool:
-    """Whether its replacement came back, opened an empty GPU node, or left the pool."""
+    """Return whether the replacement came back, opened an empty GPU node, or left the pool."""
     node = snapshot.nodes_by_name.get(move.actual or "")
     if node is None or node.name == journal.node:
         return node is not None
@@ -186,13 +187,13 @@ def _went_astray(move: TrackedMove, journal: Journal, snapshot: Snapshot, rules:
         return True
     others = [pod for pod in snapshot.pods_on(node.name) if pod not in new]
     items = {**snapshot.items, NODES.key: [node], PODS.key: others}
-    return use_of(Snapshot(time=snapshot.time, items=items), node.name) is GpuUse.EMPTY
+    return occupancy_of(Snapshot(time=snapshot.time, items=items), node.name).idle
 
 
 def _followed(
     arrival: Arrival, journal: Journal, snapshot: Snapshot, now: datetime
 ) -> Arrival | None:
-    """None for a pod that is no longer awaited."""
+    """Note where a pod that we made room for has started. Return None once it is not awaited."""
     if arrival.node:
         return arrival
     pod = pod_named(snapshot, arrival.pod)

@@ -1,6 +1,7 @@
-"""How long a drain that can't go on has waited, and when it gives up.
+"""Tracks how long a drain has been stuck, and gives it up after the time-out.
 
-A stall lasts, across passes too, until the drain moves a pod or waits for a move in flight.
+A drain is stuck, or stalled, while it waits with a reason such as a spent disruption budget. The
+stall runs on across passes, until the drain moves a pod or only waits for a move in flight.
 """
 
 from datetime import datetime, timedelta
@@ -17,6 +18,7 @@ from fleetpack.support import clock
 def persist_or_give_up(
     journal: Journal, action: Action, timeout: timedelta, now: datetime
 ) -> Action:
+    """Return the action, or the drain's end if the action is a wait that has lasted too long."""
     if not (isinstance(action, Wait) and action.reason):
         return action
     patience = (
@@ -31,16 +33,18 @@ def persist_or_give_up(
 
 
 class Stalls:
-    """The waits of one pass."""
+    """Remembers what each drain last waited for in this pass, and when it may try again."""
 
     def __init__(self) -> None:
         self._not_before: dict[str, datetime] = {}
         self._last: dict[str, Wait] = {}  # that had a reason
 
     def has_rested(self, journal: Journal, now: datetime) -> bool:
+        """Return whether the delay that the drain's last wait asked for is over."""
         return now >= self._not_before.get(journal.id, now)
 
     def noted(self, journal: Journal, wait: Wait, view: View, now: datetime) -> Journal:
+        """Return the journal with this wait in it, which starts, continues or ends a stall."""
         self._not_before[journal.id] = now + clock.span(wait.seconds)
         if wait.reason:
             self._last[journal.id] = wait
@@ -51,17 +55,18 @@ class Stalls:
         return replace(journal, waiting=wait.message, stalled_since=None)
 
     def for_the_next_pass(self, journal: Journal) -> Journal:
+        """Return the journal with its stall's reason, for the next pass to compare."""
         wait = self._last.get(journal.id) if journal.stalled_since else None
         return replace(journal, stalled_for=wait.reason or "") if wait else journal
 
     def ending(self, journal: Journal, patience: timedelta, now: datetime) -> Ending | None:
-        """If it has been stalled for so long."""
+        """Return an ending if the drain has been stalled for longer than `patience`."""
         wait = self._last.get(journal.id)
         action = persist_or_give_up(journal, wait, patience, now) if wait else None
         return action.ending if isinstance(action, End) else None
 
 
 def _began(journal: Journal, wait: Wait, now: datetime) -> datetime:
-    """An earlier pass's stall counts only if the reason is still the same."""
+    """Return when the stall began. An earlier pass's counts only if its reason is the same."""
     goes_on = journal.stalled_for in ("", wait.reason)
     return journal.stalled_since if journal.stalled_since and goes_on else now

@@ -1,12 +1,12 @@
-"""A pass's journals, and where they are kept.
+"""Holds a pass's journals, and writes them to the two places where they are kept.
 
-The Node has the journal while it is tainted. From the first move on the history has a copy too,
+The Node has the journal while it is tainted. From the first move on, the history has a copy too,
 which outlives the Node and stays until the last replacement has recovered.
 """
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from msgspec.structs import replace
 
@@ -21,15 +21,15 @@ from fleetpack.model.journal import Ending, Journal
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.rules.goals import GOALS, stays_closed
+from fleetpack.support.times import now
 
 
 class JournalStore:
-    def __init__(
-        self, cluster: Cluster, marks: Marks, announcer: Announcer, clock: Callable[[], datetime]
-    ) -> None:
+    """The journals in memory, and what the cluster was last told of each."""
+
+    def __init__(self, cluster: Cluster, marks: Marks, announcer: Announcer) -> None:
         self._cluster = cluster
         self._announcer = announcer
-        self._clock = clock
         self._stored: dict[str, Journal] = {}
         self.marks = marks
         self.journals: dict[str, Journal] = {}  # by id
@@ -37,19 +37,26 @@ class JournalStore:
         self.history: History | None = None  # as we last wrote it
 
     def open(self, stored: Iterable[Journal], planned: Iterable[Journal] = ()) -> None:
+        """Start from the journals `stored` in the cluster, and the newly `planned` ones."""
         self._stored = {journal.id: journal for journal in stored}
         self.journals = self._stored | {journal.id: journal for journal in planned}
 
+    def draining(self) -> list[Journal]:
+        """Return the drains that have not ended, whether or not their nodes are tainted yet."""
+        return [journal for journal in self.journals.values() if not journal.ending]
+
     def is_claimed(self, journal: Journal) -> bool:
+        """Return whether the drain has tainted its node, in this pass or an earlier one."""
         return journal.id in self._stored
 
     def put(self, journal: Journal) -> None:
-        """In memory, until the next `save` or `flush`."""
+        """Change a journal in memory. The next `save` or `flush` writes it."""
         self._announcer.progressed(self.journals.get(journal.id, journal), journal)
         self.journals[journal.id] = journal
 
     def claim(self, journal: Journal) -> bool:
-        journal = replace(journal, started=self._now())
+        """Taint a planned drain's node. Return False if the node is gone or taken."""
+        journal = replace(journal, started=now())
         if not self.marks.claim(journal):
             return False
         self._stored[journal.id] = self.journals[journal.id] = journal
@@ -57,7 +64,7 @@ class JournalStore:
         return True
 
     def save(self, journal: Journal) -> bool:
-        """Whether its node is still closed for it."""
+        """Write a journal now. Return False if someone has removed its taint or annotation."""
         before = self._stored[journal.id]
         # If a write fails, the cluster may have either, so the next `flush` must write again.
         self._stored[journal.id] = replace(journal if journal.begun else before, id="")
@@ -73,7 +80,11 @@ class JournalStore:
         return intact
 
     def flush(self) -> None:
-        """Progress only. If it is refused, the next intent or ending fails the pass."""
+        """Write the journals that have made progress.
+
+        A refusal is ignored here, since no pod moves on mere progress. The next `save` will meet
+        it.
+        """
         for journal in list(self.journals.values()):
             stored = self._stored.get(journal.id, journal)
             news = journal.begun or stored.begun or journal.stalled_since or journal.arrivals
@@ -82,13 +93,17 @@ class JournalStore:
                     self.save(journal)
 
     def end(self, journal: Journal, ending: Ending, hold: timedelta = timedelta(0)) -> None:
-        """Only the node: a history that can't be written must not keep it closed."""
+        """End a drain on its node, which opens or stays closed for the `hold`.
+
+        The history is left to `file`, since a history that can't be written must keep no node
+        closed.
+        """
         if ending.result != "drained":
             refused = ending.set_aside or ending.result == "vetoed"
             ending = replace(
                 ending, result="vetoed" if refused and not journal.begun else "released"
             )
-        claimed, time = self.is_claimed(journal), self._now()
+        claimed, time = self.is_claimed(journal), now()
         # Even with a hold of 0s it stays closed until the pass ends, or it could draw pods.
         held = ending.result == "drained" and GOALS[journal.goal].afterwards == "held"
         journal = replace(
@@ -112,7 +127,7 @@ class JournalStore:
         self._announcer.ended(journal, ending)
 
     def amend(self, journal: Journal, failure: Ending) -> None:
-        """A replacement has failed after its drain ended. The result stands."""
+        """Note that a replacement has failed after its drain ended. The result stands."""
         ending = journal.ending
         if ending and not ending.reason:
             ending = replace(ending, reason=failure.reason, message=failure.message)
@@ -120,6 +135,7 @@ class JournalStore:
         self._announcer.failed(journal, failure)
 
     def file(self, journal: Journal) -> None:
+        """Copy an ended drain's outcome to the history, and then take it off the node."""
         followed = replace(journal, phase="followed")
         self._record(followed)
         if self.is_claimed(journal):
@@ -129,22 +145,22 @@ class JournalStore:
         self._stored[journal.id] = self.journals[journal.id] = followed
 
     def forget(self, journal: Journal) -> None:
+        """Record a drain's last news, which removes its copy from the history."""
         if journal != self._stored.get(journal.id):
             self._record(journal)
         self.drop(journal)
 
     def drop(self, journal: Journal) -> None:
+        """Remove a journal from memory only."""
         self._stored.pop(journal.id, None)
         self.journals.pop(journal.id, None)
 
     def change_history(self, change: Callable[[History], History]) -> None:
+        """Apply a change to the stored history. `change` may be called more than once."""
         self.history = update_history(self._cluster, self.marks.instance, change)
 
     def _record(self, journal: Journal) -> None:
-        time = self._now()
+        time = now()
         self.change_history(
             lambda history: remember(forget_expired(history, time, self.policies), journal, time)
         )
-
-    def _now(self) -> datetime:
-        return self._clock().replace(microsecond=0)

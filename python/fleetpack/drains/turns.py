@@ -1,14 +1,14 @@
-"""Which drains may start a move now. Pure.
+"""Decides which drains may start a move now. Pure.
 
-Waits for Ready overlap as far as `parallel` allows, but the scheduler gets one pod at a time: it
-then sees the order that the plan chose, and at most one pod is ever without a node.
+Waits for Ready overlap as far as `parallel` allows, but the scheduler gets one pod at a time. So it
+sees the order that the plan chose, and at most one pod is ever without a node.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Container, Mapping
 from datetime import datetime
 
-from fleetpack.drains.step import awaits_arrival
+from fleetpack.drains import waits
 from fleetpack.model.consolidations import Move
 from fleetpack.model.journal import Journal
 from fleetpack.model.rules import PoolRules
@@ -21,27 +21,32 @@ _MOST_MOVES_UNDER_WAY = 500  # their journals share one ConfigMap
 
 
 def in_order(journals: Collection[Journal]) -> list[Journal]:
-    """By each one's next move. Those that have ended come last."""
-    return sorted(journals, key=lambda journal: (journal.ending is not None, *_next(journal)))
+    """Sort drains by the turn of their next move. Drains that have ended come last."""
+    return sorted(journals, key=lambda journal: (journal.ending is not None, *_next_turn(journal)))
 
 
 def drains_allowed_to_move(
     journals: Collection[Journal], policies: Mapping[str, PoolRules], now: datetime
 ) -> set[str]:
-    """By id."""
-    if any(_holds_the_scheduler(journal, now) for journal in journals):
+    """Return the ids of the drains that may evict or detach a pod now.
+
+    None may while a replacement has failed, a pod that we moved or made room for has no node, or a
+    request is unanswered. Otherwise each drain that has begun goes on. Another starts if its policy
+    has a free `parallel` slot, or if the plan puts its move before a running drain's last.
+    """
+    if any(_stops_other_moves(journal, now) for journal in journals):
         return set()
     slow = slow_workloads(journals)
     under_way = sum(len(j.moves) for j in journals if j.begun and j.ending is None)
     chosen: set[str] = set()
     taken: Counter[str] = Counter()
     last_turns: dict[datetime, int] = {}  # by plan
-    for journal in sorted(journals, key=lambda journal: (not journal.begun, *_next(journal))):
+    for journal in sorted(journals, key=lambda journal: (not journal.begun, *_next_turn(journal))):
         rules = policies.get(journal.policy)
         places = rules.parallel if rules else 1
         # Policies that don't ask for parallel drains take turns with each other too.
         lane = journal.policy if places > 1 else ""
-        plan, turn = _next(journal)
+        plan, turn = _next_turn(journal)
         interleaved = turn < last_turns.get(plan, 0)
         has_room = taken[lane] < places and under_way < _MOST_MOVES_UNDER_WAY
         if not (journal.begun or interleaved or has_room):
@@ -75,13 +80,16 @@ def plan_of(journal: Journal) -> object:
 
 
 def moves_in_flight(journals: Collection[Journal]) -> Counter[str]:
-    """By workload. One that is overdue is an outage, which excuses nothing and may never end."""
+    """Count, by workload, the moves that have begun and are not over.
+
+    An overdue move is left out. It is an outage that may never end, not a replica that is moving.
+    """
     moves = (move for journal in journals for move in journal.moves)
     return Counter(move.plan.workload for move in moves if move.in_flight and not move.overdue)
 
 
 def replicas_out(journals: Collection[Journal], snapshot: Snapshot) -> Counter[str]:
-    """By workload: the moves in flight that leave it a Ready replica short just now."""
+    """Count, by workload, the moves in flight whose replacement is not Ready just now."""
     return Counter(
         move.plan.workload
         for journal in journals
@@ -92,7 +100,10 @@ def replicas_out(journals: Collection[Journal], snapshot: Snapshot) -> Counter[s
 
 
 def is_at_work(journal: Journal, slow: Container[str] = ()) -> bool:
-    """Whether others, and the end of the pass, should wait for it. `slow` has workloads."""
+    """Return whether other drains, and the end of the pass, should wait for this drain.
+
+    They don't if it waits only for the `slow` workloads.
+    """
     if journal.is_slow(slow):
         return False
     if journal.ending:
@@ -102,11 +113,18 @@ def is_at_work(journal: Journal, slow: Container[str] = ()) -> bool:
     return unfinished or not GOALS[journal.goal].serves_pending_pods
 
 
-def _holds_the_scheduler(journal: Journal, now: datetime) -> bool:
+def awaits_arrival(journal: Journal, now: datetime) -> bool:
+    """Return whether a drain has just made room for a pod that has not taken it yet."""
+    expected = any(arrival.node is None for arrival in journal.arrivals)
+    return expected and journal.ended is not None and now < journal.ended + waits.ARRIVAL
+
+
+def _stops_other_moves(journal: Journal, now: datetime) -> bool:
     unsettled = any(move.awaits_node or move.unanswered or move.failed for move in journal.moves)
     return unsettled or awaits_arrival(journal, now)
 
 
-def _next(journal: Journal) -> tuple[datetime, int]:
+def _next_turn(journal: Journal) -> tuple[datetime, int]:
+    """Return the time of the drain's plan, and the place of its next move in that plan."""
     turns = (move.plan.turn for move in journal.moves if move.state == "planned")
     return journal.planned or journal.started, min(turns, default=_NO_TURN)

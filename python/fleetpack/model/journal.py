@@ -24,6 +24,8 @@ Awaited = Literal["nothing", "gone", "placed", "ready"]
 
 
 class Ending(Record, frozen=True):
+    """How a drain ended, and what follows from that."""
+
     result: DrainResult
     reason: str = ""
     message: str = ""
@@ -40,7 +42,7 @@ class Arrival(Record, frozen=True):
 
 
 class TrackedMove(Record, frozen=True, kw_only=True, omit_defaults=True):
-    """A move of the plan, and how far it has got."""
+    """A move of the plan, with all that the drain has learnt of it."""
 
     plan: Move
     state: MoveState = "planned"
@@ -67,14 +69,17 @@ class TrackedMove(Record, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def in_flight(self) -> bool:
+        """Whether the move has begun, and is not over."""
         return self.state not in ("planned", "done")
 
     @property
     def unanswered(self) -> bool:
+        """Whether a request is journalled whose effect is not known yet."""
         return self.state in ("detaching", "asked")
 
     @property
     def returns(self) -> bool:
+        """Whether the pod's owner will replace it."""
         return self.awaits in ("placed", "ready")
 
     @property
@@ -89,6 +94,8 @@ class TrackedMove(Record, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Journal(Record, frozen=True, kw_only=True, omit_defaults=True):
+    """The state of one node's drain. `Phase` and `MoveState` say how far it has got."""
+
     format: int
     instance: str  # the namespace of the fleetpack that owns it
     id: str
@@ -118,18 +125,21 @@ class Journal(Record, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def begun(self) -> bool:
+        """Whether the drain has detached or evicted a pod, or may have."""
         return any(move.since or move.evicted for move in self.moves)
 
     @property
     def awaits_node(self) -> TrackedMove | None:
+        """The move whose replacement has no node yet, if there is one."""
         return next((move for move in self.moves if move.awaits_node), None)
 
     @property
     def to_evict(self) -> list[TrackedMove]:
+        """The moves whose eviction is still to come."""
         return [move for move in self.moves if not (move.evicted or move.state == "done")]
 
     def is_slow(self, slow_workloads: Container[str]) -> bool:
-        """Whether it waits only for slow replacements: its own, or other drains'."""
+        """Return whether the drain waits only for slow moves, be they its own or other drains'."""
         if under_way := [move for move in self.moves if move.in_flight]:
             return all(move.slow for move in under_way)
         planned = self.moves_in("planned")
@@ -139,5 +149,6 @@ class Journal(Record, frozen=True, kw_only=True, omit_defaults=True):
         return [move for move in self.moves if move.state in states]
 
     def with_move(self, changed: TrackedMove) -> "Journal":
+        """Return the journal with `changed` in place of the move of the same pod."""
         moves = (changed if move.plan.uid == changed.plan.uid else move for move in self.moves)
         return replace(self, moves=tuple(moves))

@@ -1,4 +1,4 @@
-"""A pass and how it went, well or badly: what timers and metrics are set from."""
+"""Runs a pass, and reports how it went, well or badly. Timers and metrics are set from that."""
 
 import logging
 import threading
@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, kw_only=True)
 class Attempt:
+    """What a pass left: its outcome, or else the error that kept it from having one."""
+
     outcome: Outcome | None = None
     error: FleetpackError | None = None  # why there is no outcome
     seconds: float = 0.0
@@ -55,6 +57,7 @@ def attempt_pass(
     stop: threading.Event,
     resting: Mapping[str, LastFinding] = {},
 ) -> Attempt:
+    """Run one pass under the caller's Lease. A failure is returned, not raised."""
     started, running = time.monotonic(), Pass(cluster, repository, options, lease, stop, resting)
     try:
         attempt = Attempt(outcome=running.run())
@@ -75,6 +78,7 @@ def attempt_pass(
 
 
 def attempt_dry_run(cluster: Cluster, repository: Repository, options: PassOptions) -> Attempt:
+    """Work out what a pass would do, and write nothing. A failure is returned, not raised."""
     started = time.monotonic()
     try:
         attempt = Attempt(outcome=dry_run(cluster, repository, options))

@@ -36,7 +36,6 @@ from fleetpack.support.times import now
 
 log = logging.getLogger(__name__)
 
-_JOB_NAME = "fleetpack"
 _JOBS = (resources.CRON_JOBS, resources.DEPLOYMENTS)
 _NEEDS = (
     Need(resources.NODES),
@@ -48,6 +47,8 @@ _UNDER_WAY = ("draining", "ended")
 
 @dataclass(frozen=True)
 class CleanedUp:
+    """What `clean_up` did, and what it had to leave."""
+
     removed: list[str]  # each in a few words, such as "the taint and journal of node gpu-1"
     remaining: list[str]
     paused: bool  # whether a job is left that would drain again, were it not paused
@@ -79,8 +80,9 @@ def clean_up(cluster: Cluster, namespace: str, by: str) -> CleanedUp:
 
 
 def _pause_job(cluster: Cluster, snapshot: Snapshot, namespace: str, by: str) -> bool:
+    """Pause the job if one is installed or running, and return whether it is."""
     lease = read_lease(cluster, namespace)
-    installed = any(snapshot.find(kind, _JOB_NAME, namespace) for kind in _JOBS)
+    installed = any(snapshot.within(kind, namespace) for kind in _JOBS)  # under any name
     if not (installed or (lease and lease.holder)):
         return False
     pause = active_pause(cluster, namespace)
@@ -145,6 +147,7 @@ def _remove_marks(cluster: Cluster, namespace: str, *, surges_too: bool) -> Flee
 
 
 def _leftovers(snapshot: Snapshot, namespace: str) -> list[str]:
+    """Name each thing of ours that is on a node or a pod."""
     anchors = [pod for pod in snapshot.within(resources.PODS, namespace) if pod.is_anchor]
     detached = _ours(surge.detached_pods(snapshot), snapshot, namespace)
     costly = [*surge.marked_replacements(snapshot), *filter(has_our_cost, snapshot.pods)]

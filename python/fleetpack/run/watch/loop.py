@@ -1,4 +1,8 @@
-"""The loop. It watches nothing in the cluster, so no Pod or Node can set off a pass."""
+"""The loop of `reconcile --watch`: it runs a pass for each commit, and whenever a timer is due.
+
+The loop watches nothing in the cluster, so no Pod or Node can set off a pass. Replicas take turns
+through the Lease, and only its holder runs passes.
+"""
 
 import ctypes
 import gc
@@ -31,7 +35,7 @@ _ARENAS = 2
 
 
 def _limit_arenas() -> None:
-    """glibc gives each pass's threads heaps of their own, and each heap then grows a little."""
+    """Keep memory flat: glibc would give each pass's threads heaps of their own, which grow."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, _ARENAS)
 
@@ -66,7 +70,7 @@ class Watch:
         self._last_said = ""
 
     def run(self, stop: threading.Event) -> None:
-        """Until `stop` is set. No failure of the cluster's or of Git's ends it."""
+        """Run passes until `stop` is set. No failure of the cluster or of Git ends the loop."""
         _limit_arenas()
         address = self._settings.address
         with serving(address, self._metrics.store, self.health) if address else nullcontext():
@@ -77,6 +81,7 @@ class Watch:
         log.info("stopped")
 
     def _take_turns(self, stop: threading.Event) -> None:
+        """Lead whenever the Lease can be had, and stand by otherwise."""
         failures = 0
         self._metrics.stand_by()
         while not stop.is_set():
@@ -121,7 +126,7 @@ class Watch:
             stop.wait(min(clock.real_seconds(wake - clock.monotonic()), _TICK_SECONDS))
 
     def _git_calls_for_a_pass(self, schedule: Schedule) -> bool:
-        """A new commit also cuts a back-off short: it may be the remedy."""
+        """Poll Git if that is due. A new commit also ends a back-off, as it may be the remedy."""
         if clock.monotonic() < self._next_poll:
             return False
         try:
@@ -157,6 +162,6 @@ class Watch:
             log.info("the next pass is in %.0f s", schedule.next_pass - clock.monotonic())
 
     def _say(self, topic: str, message: str) -> None:
-        """Only news, so that a quiet weekend leaves a quiet log."""
+        """Log a message, but quietly if its topic is the last one's, so an idle log stays short."""
         log.log(logging.DEBUG if topic == self._last_said else logging.INFO, "%s", message)
         self._last_said = topic
