@@ -27,7 +27,7 @@ groups:
           ) > 300
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.replacement }} replaces a pod that fleetpack moved, and has no node."
+          summary: "{{ $labels.replacement }} replaces a pod that fleetpack moved, and has no node or has failed."
           description: >-
             The scheduler says: {{ $labels.message }}
             Nothing more is evicted until it has a node or is no longer wanted.

@@ -17,6 +17,7 @@ from fleetpack.palette.client import list_hosts
 from fleetpack.support.errors import FleetpackError, UsageError
 from fleetpack.support.network import require_encryption
 from fleetpack.support.tokens import Token
+from fleetpack.usage.prometheus import Prometheus
 from tests.support.git_server import GitServer, Response
 from tests.support.repos import GitRepo
 
@@ -103,7 +104,13 @@ def cluster_behind_proxy(server, folder):
     connect(kubeconfig(folder, settings, {"token": server.token})).served_versions()
 
 
-CLIENTS = [git, git_with_password_in_url, host_api, palette, cluster]
+def prometheus(server, folder):
+    server.inject("GET", "/values$", Response(200, {"status": "success", "data": []}))
+    (folder / "token").write_text(server.token)
+    Prometheus(server.url, folder / "token").metric_names("up", 0, 1)
+
+
+CLIENTS = [git, git_with_password_in_url, host_api, palette, cluster, prometheus]
 
 
 def tokens_seen(server):

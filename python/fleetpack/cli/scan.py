@@ -5,7 +5,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, cast
 
-from fleetpack.cli import options
+from fleetpack.cli import measured_use, options
 from fleetpack.cli.options import option
 from fleetpack.cluster.connection import Connection
 from fleetpack.support.errors import UsageError
@@ -32,6 +32,11 @@ def scan(
             metavar="PRICES",
         ),
     ] = None,
+    prometheus: measured_use.Url = None,
+    since: measured_use.Since = None,
+    token_file: measured_use.TokenFile = None,
+    ca_file: measured_use.CaFile = None,
+    headers: measured_use.Headers = None,
     output: Annotated[
         ScanFormat, option("--output", "How to print the result.", "-o")
     ] = ScanFormat.TEXT,
@@ -57,8 +62,9 @@ def scan(
     except ValueError as error:
         raise UsageError(f"--cost-per-hour: {error}") from error
     prices = cast("dict[str, Decimal]", given)
+    read_usage = measured_use.usage_reader(prometheus, since, token_file, ca_file, headers)
     inputs = Inputs(snapshots=snapshots or (), connection=Connection(kubeconfig, context))
-    found = run_scan(inputs, prices, options.plan_settings(effort).effort, write)
+    found = run_scan(inputs, prices, options.plan_settings(effort).effort, write, read_usage)
     if output is ScanFormat.HTML:
         from fleetpack.report.scan_page import scan_page
 

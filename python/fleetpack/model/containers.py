@@ -30,6 +30,7 @@ _KEPT_WORDS = re.compile(
     r"--(?:(?:nnodes|num_machines)(?![= ]+1\b)|data-parallel-address)"
     r"|ray start"
     r"|jupyter[ -](?:lab|notebook)"
+    r"|vllm|sglang|gpu.memory.utilization|mem-fraction-static"
 )
 _HAMI_FLAGS = re.compile(
     r"--((?:node|gpu)-scheduler-policy|scheduler-name|node-lock-timeout|device-config-file)"

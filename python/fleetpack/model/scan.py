@@ -5,6 +5,7 @@ from decimal import Decimal
 from fleetpack.model.consolidations import Impact
 from fleetpack.model.plan import Plan
 from fleetpack.model.rules import Sharing
+from fleetpack.model.usage import UsageSummary, WorkloadUsage
 from fleetpack.support.records import Record
 
 
@@ -43,3 +44,5 @@ class Scan(Plan, frozen=True, kw_only=True):
     without_downtime: Impact  # the whole plan
     with_downtime: Impact  # the whole plan, if only replicas may go down
     written: tuple[str, ...] = ()  # the files of --write
+    usage: tuple[WorkloadUsage, ...] = ()  # these two only with --prometheus
+    usage_summary: UsageSummary | None = None

@@ -69,7 +69,7 @@ def scan_page(scan: Scan) -> str:
         origin=f"fleetpack scan, {scans.when(scan)}",
         verdict=scans.verdict(scan),
         lead=list(scans.lead(scan)),
-        tiles=[list(_capacity_tiles(scan)), list(_gain_tiles(scan))],
+        tiles=[list(_capacity_tiles(scan)), list(_gain_tiles(scan)), *_usage_tiles(scan)],
         bars={"Now": _bar(scan, 0), "After": _bar(scan, scan.without_downtime.gpus)},
         legend={color: meaning for color, meaning in LEGEND.items() if color in colors},
         size=next((name for name, least in _SIZES.items() if scan.capacity.gpus > least), "few"),
@@ -113,6 +113,26 @@ def _gain_tiles(scan: Scan) -> Iterator[_Tile]:
     yield _Tile(f"+{max(scan.with_downtime.gpus - freed.gpus, 0):,}", "more with downtime")
     if waiting := goals.waiting_pods(scan.consolidations):
         yield _Tile(counted(len(waiting), "pod"), "waiting, though enough GPUs are free in all")
+
+
+def _usage_tiles(scan: Scan) -> Iterator[list[_Tile]]:
+    """Yield one more row of tiles if use was measured: owned, requested, used, and the gain."""
+    summary = scan.usage_summary
+    if summary is None or not summary.measured_milli:
+        return
+    measured = phrases.gpu_amount(summary.measured_milli)
+    partly = f", of {measured} measured" * (summary.measured_milli < summary.requested_milli)
+    tiles = [
+        _Tile(f"{scan.capacity.gpus:,}", "GPUs owned"),
+        _Tile(phrases.gpu_amount(summary.requested_milli), "requested"),
+        _Tile(phrases.gpu_amount(summary.used_milli), f"used on average{partly}"),
+        _Tile(f"+{summary.resizing.gpus:,}", "more to free by resizing", "gain"),
+    ]
+    if summary.stopping_idle.gpus:
+        tiles.append(
+            _Tile(f"+{summary.stopping_idle.gpus:,}", "by stopping idle workloads", "gain")
+        )
+    yield tiles
 
 
 def _bar(scan: Scan, freed: int) -> list[_BarPart]:

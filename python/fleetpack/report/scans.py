@@ -8,6 +8,7 @@ from fleetpack.model.scan import Capacity, Scan, ScannedPool
 from fleetpack.report import goals, objects, phrases, pools
 from fleetpack.report.document import Block, Folded, Heading, Paragraph, Span, Table, Text, code
 from fleetpack.report.node_names import short_names
+from fleetpack.report.usage import usage_lead, usage_sections
 from fleetpack.support.wording import counted, listed
 
 _MOST_SERVICES_NAMED = 5
@@ -65,6 +66,7 @@ def lead(scan: Scan, *, with_capacity: bool = False) -> Iterator[Block]:
             _capacity(owned) if with_capacity else "",
         ]
         yield Paragraph(" ".join(filter(None, sentences)))
+        yield from usage_lead(scan)
     if broken := owned.broken_nodes:
         total = owned.nodes + len(owned.unknown_nodes) + len(broken)
         are = "is broken and offers" if len(broken) == 1 else "are broken and offer"
@@ -77,6 +79,7 @@ def findings(scan: Scan, *, detailed: bool) -> Iterator[Block]:
     """Yield the sections that every output has after its pools."""
     yield from goals.waiting_section(scan.consolidations, most=3)
     yield from pools.holds_section(scan.holds)
+    yield from usage_sections(scan, detailed=detailed)
     down = scan.with_downtime.workloads_down
     if detailed and len(down) > _MOST_SERVICES_NAMED and _downtime_frees_more(scan):
         yield Heading(f"Services that would go down, if downtime were allowed ({len(down):,})")
@@ -195,7 +198,8 @@ def _details(scan: Scan) -> Iterator[Folded]:
 
 def cautions(scan: Scan) -> Iterator[Block]:
     warnings = dict.fromkeys(warning for plan in scan.consolidations for warning in plan.warnings)
-    yield from pools.warning_list([*_unknown(scan), *warnings])
+    of_usage = scan.usage_summary.warnings if scan.usage_summary else ()
+    yield from pools.warning_list([*of_usage, *_unknown(scan), *warnings])
     yield from objects.problem_sections(scan.problems)
 
 

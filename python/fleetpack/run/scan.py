@@ -1,6 +1,6 @@
 """Reads a cluster or a dump, proposes its policies, and writes them if asked."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
@@ -14,10 +14,12 @@ from fleetpack.model.resources import NODES, PODS
 from fleetpack.model.rules import ANY_INSTANCE_TYPE, SPOT_SUFFIX
 from fleetpack.model.scan import Scan
 from fleetpack.model.snapshot import Snapshot
+from fleetpack.model.usage import Measurements
 from fleetpack.planning.needs import needs
 from fleetpack.planning.pools import FoundPool, find_pools
 from fleetpack.planning.proposals import policy_file
 from fleetpack.planning.scan import scan
+from fleetpack.planning.usage.gains import with_usage
 from fleetpack.run.preview import Inputs
 from fleetpack.support.errors import UsageError
 from fleetpack.support.files import FileEntry
@@ -39,7 +41,11 @@ class _Files:
 
 
 def run_scan(
-    inputs: Inputs, prices: Mapping[str, Decimal], effort: float, folder: Path | None = None
+    inputs: Inputs,
+    prices: Mapping[str, Decimal],
+    effort: float,
+    folder: Path | None = None,
+    read_usage: Callable[[], Measurements] | None = None,
 ) -> Scan:
     fleet = Fleet(_read(inputs))
     pools = find_pools(fleet.nodes)
@@ -50,6 +56,8 @@ def run_scan(
         raise UsageError(f"the nodes' labels make no valid policy: {errors[0]}")
     desired = replace(desired, problems=(*problems, *_unused_prices(prices, pools)))
     found = scan(pools, desired, fleet, effort)
+    if read_usage:
+        found = with_usage(found, read_usage(), fleet, pools, desired, effort)
     if folder is None:
         return found
     files = {folder / _file_name(pool): policy_file(pool, prices, found) for pool in pools}

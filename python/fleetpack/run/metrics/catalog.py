@@ -58,7 +58,7 @@ SAVED_MONEY = _metric("saved_money", "The ledger's sum so far.", "policy", "basi
 DOWNTIME = _metric("downtime_seconds_total", "Time that moves left workloads down.", "policy")
 REPLACEMENT_PENDING = _metric(
     "replacement_pending_since_timestamp_seconds",
-    "Since when a replacement has had no node.",
+    "Since when a replacement has had no node, or has been failing.",
     *("policy", "workload", "replacement", "message"),
 )
 GPUS_FREED = _metric("gpus_freed_total", "GPUs on the nodes that drains have emptied.", "policy")

@@ -186,12 +186,13 @@ class _KubectlComposer(Composer):
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         event: Any = self.peek_event()
+        kind = type(event)
         if parent is not None and len(parent.value) >= limits.ENTRIES:
             raise LimitError(TOO_LONG, *_at(event.start_mark))
-        if type(event) is AliasEvent:
+        if kind is AliasEvent:
             return self._follow_alias(event, parent, index)
         expanded = self._expanded
-        if type(event) is ScalarEvent:
+        if kind is ScalarEvent:
             # Made here, since the library drops the tag "!", which to kubectl means text.
             self.get_event()
             node: Any = ScalarNode(event.tag, event.value, event.start_mark, None, event.style)
