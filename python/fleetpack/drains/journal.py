@@ -137,6 +137,8 @@ def planned_journals(
         if leaving
     ]
     for drain in (*rooms, *pool.drains):
+        if drain.swap:
+            continue  # its pods move only once its placeholder has brought a node
         waiting = (pod_named(snapshot, room.pod) for room in pool.rooms if room.node == drain.node)
         yield replace(
             blank_journal(snapshot.nodes_by_name[drain.node], rules, instance, snapshot.time),
