@@ -15,6 +15,7 @@ from fleetpack.model.resources import NODES, PODS
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.rules.goals import GOALS
+from fleetpack.rules.landing.overbooking import is_on_overbooked_card
 from fleetpack.rules.recovery import (
     finished,
     follow,
@@ -76,6 +77,11 @@ def failure(
             f"so {move.plan.pod} stays."
         )
         return Ending("released", Reason.REPLACEMENT_NOT_READY, message, set_aside=True, halts=True)
+    if not move.evicted and any(is_on_overbooked_card(snapshot, pod) for pod in new):
+        message = (
+            f"The replacement's card on {move.actual} is overbooked, so {move.plan.pod} stays."
+        )
+        return Ending("released", Reason.LANDED_ASTRAY, message, set_aside=True)
     if now < move.since + timeout or not (late := _what_is_late(move, snapshot, now, timeout)):
         return None
     verb = "evicted" if move.evicted else "detached"
