@@ -14,8 +14,8 @@ from tests.moves.owners import (
     stateful_set,
     thing,
 )
-from tests.moves.scenes import SAFE_TO_EVICT, default_plan, every_strategy, kept, plan, whole
-from tests.support.objects import PROBE, pod
+from tests.moves.scenes import SAFE_TO_EVICT, default_plan, every_strategy, kept, moves, plan, whole
+from tests.support.objects import PROBE, node, pod
 
 A = replica("a", "source")
 ALLOW = {"annotations": {"fleetpack.dev/downtime": "allow"}}
@@ -222,6 +222,26 @@ def test_notebooks_and_parts_of_a_whole_stay_even_where_downtime_is_allowed(scen
 )
 def test_a_group_that_needs_one_member_is_no_gang_and_a_notebook_may_give_itself_up(scene):
     assert reasons(*scene) == []
+
+
+@pytest.mark.parametrize(
+    ("variables", "runtime", "needs_gpu"),
+    [
+        (env(NVIDIA_VISIBLE_DEVICES="all"), "", True),
+        ({}, "nvidia", True),
+        (env(NVIDIA_VISIBLE_DEVICES="void"), "nvidia", False),
+        ({}, "", False),
+    ],
+)
+def test_a_pod_that_uses_a_gpu_without_asking_goes_only_to_a_gpu_node(
+    variables, runtime, needs_gpu
+):
+    spec = {"containers": [{"name": "main", **variables}], "runtimeClassName": runtime}
+    scene = [node("source"), pod("video", "source", spec=spec)]
+    options = {"idle_gpu_nodes": True, "steer": True}
+    without_gpus = [node("cpu", 0), pod("web", "cpu")]
+    assert moves(plan(*scene, *without_gpus, **options)) == ({} if needs_gpu else {"video": "cpu"})
+    assert moves(plan(*scene, node("gpu"), pod("llm", "gpu", 0.8), **options)) == {"video": "gpu"}
 
 
 def test_a_pod_that_names_its_card_in_a_variable_stays():

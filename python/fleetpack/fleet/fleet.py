@@ -26,6 +26,7 @@ from fleetpack.model.pods import Pod
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import Sharing
 from fleetpack.model.snapshot import Snapshot
+from fleetpack.workloads.unasked_gpus import uses_gpu_unasked
 
 
 class Fleet:
@@ -157,20 +158,28 @@ class Fleet:
             nodes = self.serving(demand)
             if source:
                 nodes &= ~self._profiled(lambda profile: profile.may_be_smaller_than(source))
+            if source and not demand.count:  # it uses the cards without asking for any
+                nodes &= self.sets.of(i for i, node in enumerate(self.nodes) if node.gpus)
             self._equals[key] = nodes
         return self._equals[key]
 
     def leaving_from(self, info: PodInfo) -> Profile | None:
         """Return the pod's present cards, or None if it asks in MiB, which any card can give."""
         demand, home = info.footprint.gpu, self.index.get(info.pod.spec.node_name)
-        return self.nodes[home].layout.profile if demand.share and home is not None else None
+        if home is None:
+            return None
+        node = self.nodes[home]
+        unasked = node.gpus and not demand.count and uses_gpu_unasked(info.pod)
+        return node.layout.profile if demand.share or unasked else None
 
     def downgrade(self, info: PodInfo, index: int) -> Obstacle | None:
         """Return an obstacle if that node's cards are smaller than the pod's, or unlike them."""
         if self.equal_to(info) >> index & 1:
             return None
         pod, source, target = info.pod, self.leaving_from(info), self.nodes[index]
-        if source and self.serving(info.footprint.gpu) >> index & 1:
+        if source and not target.gpus:
+            change = "to a node without GPUs, though it uses one without asking"
+        elif source and self.serving(info.footprint.gpu) >> index & 1:
             change = f"from {source} to {target.layout.profile}"
         else:
             change = f"to cards that are {WAYS[target.way].title}, in other parts than it has now"

@@ -48,7 +48,7 @@ def limit_refusal(
 
 def _limit_ranges(snapshot: Snapshot, pod: Pod) -> list[LimitRange]:
     found = snapshot.within(resources.LIMIT_RANGES, pod.metadata.namespace)
-    return sorted(found, key=lambda limit_range: limit_range.metadata.name)
+    return sorted(found, key=lambda limit_range: limit_range.metadata.name) if found else []
 
 
 def _defaulted(pod: Pod, template: PodTemplate | None, limit_range: LimitRange) -> Pod:

@@ -1,15 +1,10 @@
 """Says whose downtime has been accepted, by the policy or by the team that runs a pod."""
 
-from collections.abc import Iterator
-
-from fleetpack.model import resources
 from fleetpack.model.names import DOWNTIME
-from fleetpack.model.objects import Metadata
 from fleetpack.model.pods import Pod
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.workloads.base import Workload
-from fleetpack.workloads.chain import owners_above
 from fleetpack.workloads.kinds import workload_of
 
 ALLOW_DOWNTIME = ("downtime", "allow")  # as the option of an `Obstacle`
@@ -27,15 +22,7 @@ def workload_allows_downtime(workload: Workload, pod: Pod, rules: PoolRules) -> 
     The nearest word counts: the pod's, its owners', its Namespace's, and last the policy's. Any
     value but `allow` refuses, so that a slip costs no service.
     """
-    for holder in (pod.metadata, *(metadata for _, metadata in holders_above(workload))):
+    for _, holder in (("Pod", pod.metadata), *workload.owners_and_namespace):
         if (value := holder.annotations.get(DOWNTIME, holder.labels.get(DOWNTIME))) is not None:
             return value == "allow"
     return rules.downtime == "allow"
-
-
-def holders_above(workload: Workload) -> Iterator[tuple[str, Metadata]]:
-    """Yield the kind and metadata of each object that may speak for the pods, nearest first."""
-    if workload.metadata:
-        yield from ((link.kind, link.metadata) for link in owners_above(workload) if link.metadata)
-    if namespace := workload.snapshot.find(resources.NAMESPACES, workload.ref.namespace):
-        yield "Namespace", namespace.metadata

@@ -17,6 +17,7 @@ from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.rules.consent import allows_downtime
 from fleetpack.rules.goals import Goal
+from fleetpack.workloads.unasked_gpus import uses_gpu_unasked
 
 
 class Shortfall(NamedTuple):
@@ -85,5 +86,5 @@ def _expectation(fleet: Fleet, info: PodInfo, rules: PoolRules, goal: Goal) -> E
     accepts_spot = fleet.has_spot_nodes and allows_downtime(
         fleet.snapshot, info.pod, rules.on(fleet.nodes[home].node)
     )
-    uses_gpu = info.footprint.gpu.count > 0
+    uses_gpu = info.footprint.gpu.count > 0 or uses_gpu_unasked(info.pod)
     return Expectation(fleet.grades[home], uses_gpu, accepts_spot, goal.is_optional)

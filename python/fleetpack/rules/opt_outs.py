@@ -11,7 +11,6 @@ from fleetpack.model.objects import Metadata
 from fleetpack.model.pods import Pod
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
-from fleetpack.rules.consent import holders_above
 from fleetpack.support.times import parse_duration, timestamp
 from fleetpack.workloads.base import Workload
 
@@ -63,7 +62,7 @@ def pod_opt_outs(pod: Pod, workload: Workload, rules: PoolRules) -> Iterator[Obs
     metadata = pod.metadata
     if not _ANY_ON_PODS.isdisjoint((*metadata.annotations, *metadata.labels)):
         yield from _own_opt_outs(pod, workload.snapshot.time)
-    for kind, holder in holders_above(workload):
+    for kind, holder in workload.owners_and_namespace:
         for key, value in _set(holder, (DO_NOT_DISRUPT,)):
             yield _opted_out(f"the {kind} {holder.name} of pod {pod.key}", key, value, pod.key)
     for each in rules.policies:

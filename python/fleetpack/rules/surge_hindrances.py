@@ -13,7 +13,6 @@ from fleetpack.model.pods import Pod
 from fleetpack.model.selectors import LabelSelector
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.workloads.base import Workload
-from fleetpack.workloads.chain import owners_above
 
 # Where autoscaling/v1, which a dump may use, keeps every metric but CPU.
 OTHER_METRICS = "autoscaling.alpha.kubernetes.io/metrics"
@@ -108,7 +107,7 @@ def _counting_autoscaler(workload: Workload) -> str | None:
     An autoscaler finds pods by the owner's selector, which still matches a detached pod. It
     multiplies most metrics by the number of those pods, and may then keep the extra replicas.
     """
-    for link in owners_above(workload):
+    for link in workload.chain:
         target = f"{workload.ref.namespace}/{link.kind}/{link.name}"
         for autoscaler in workload.snapshot.grouped(resources.POD_AUTOSCALERS, _target, target):
             spec, metadata = autoscaler.spec, autoscaler.metadata

@@ -20,10 +20,6 @@ from fleetpack.workloads.notebooks import is_notebook
 
 def work_blockers(pod: Pod, workload: Workload, rules: PoolRules) -> Iterator[Obstacle]:
     """Yield each kind of work that would be lost with the pod."""
-
-    def stays(reason: Reason, what: str, cause: str) -> Obstacle:
-        return Obstacle(reason, f"pod {pod.key} {what}", pod.key, cause=cause)
-
     owner, given_up = pod.metadata.controller, marked_safe(pod)
     ownerless = not (owner or rules.evict_ownerless or given_up or pod.is_static or pod.is_detached)
     if not given_up and is_notebook(pod, workload):
@@ -31,31 +27,37 @@ def work_blockers(pod: Pod, workload: Workload, rules: PoolRules) -> Iterator[Ob
             "is somebody's notebook, whose running work would be lost; wait for its user to stop "
             "it, or have idle notebooks culled"
         )
-        yield stays(Reason.OWNERLESS_POD if ownerless else Reason.NOTEBOOK, what, "a notebook")
+        yield _stays(
+            pod, Reason.OWNERLESS_POD if ownerless else Reason.NOTEBOOK, what, "a notebook"
+        )
     elif ownerless:
         yield _ownerless(pod)
     if not rule_set(rules).protects_pods:
         return
     if _runs_virtual_machine(pod):
         what = "runs a virtual machine; migrate or stop it"
-        yield stays(Reason.VIRTUAL_MACHINE, what, "a virtual machine")
+        yield _stays(pod, Reason.VIRTUAL_MACHINE, what, "a virtual machine")
         return
     if gang := gang_of(workload.snapshot, pod):
         end = "wait for the gang to finish" if runs_to_completion(pod) else "move them by hand"
         what = f"belongs to the gang {gang}, whose other pods would stop with it; {end}"
-        yield stays(Reason.GANG, what, "a gang")
+        yield _stays(pod, Reason.GANG, what, "a gang")
     elif spans_nodes(pod, workload):
         what = "runs part of a model whose other parts would stop with it; move them by hand"
-        yield stays(Reason.MULTI_NODE, what, "a model across several pods")
+        yield _stays(pod, Reason.MULTI_NODE, what, "a model across several pods")
     elif not given_up and is_ray_pod(pod, workload):
         what = "belongs to a Ray cluster, which would lose its actors and objects; move it by hand"
-        yield stays(Reason.MULTI_NODE, what, "a Ray cluster")
+        yield _stays(pod, Reason.MULTI_NODE, what, "a Ray cluster")
     if owner and runs_to_completion(pod) and not given_up:
         what = (
             f"of {owner.kind} {owner.name} would lose its progress; wait for it to finish, or "
             f'annotate it with {SAFE_TO_EVICT}: "true"'
         )
-        yield stays(Reason.RUNNING_JOB, what, "a running job")
+        yield _stays(pod, Reason.RUNNING_JOB, what, "a running job")
+
+
+def _stays(pod: Pod, reason: Reason, what: str, cause: str) -> Obstacle:
+    return Obstacle(reason, f"pod {pod.key} {what}", pod.key, cause=cause)
 
 
 def _ownerless(pod: Pod) -> Obstacle:

@@ -3,7 +3,8 @@
 from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
-from fleetpack.model.objects import Metadata
+from fleetpack.model import resources
+from fleetpack.model.objects import Metadata, OwnerReference
 from fleetpack.model.owners import Owner, PodTemplate
 from fleetpack.model.pods import Pod
 from fleetpack.model.resources import Resource
@@ -28,6 +29,18 @@ class WorkloadRef(NamedTuple):
         return f"{self.namespace}/{self.kind}/{self.name}"
 
 
+class Link(NamedTuple):
+    """One owner in a workload's chain of owners."""
+
+    kind: str
+    name: str
+    metadata: Metadata | None  # None if the snapshot doesn't have the object
+    resource_key: str = ""  # such as `Revision.serving.knative.dev`
+
+    def __str__(self) -> str:
+        return f"the {self.kind} {self.name}"
+
+
 def comes_back(pod: Pod) -> bool:
     """Return whether a controller replaces the pod once it is evicted."""
     return pod.metadata.controller is not None and not pod.is_static
@@ -44,6 +57,13 @@ def runs_to_completion(pod: Pod) -> bool:
 def is_serving(pod: Pod) -> bool:
     """Return whether the pod is Ready, or Running in a dump whose conditions were trimmed."""
     return pod.ready or (pod.status.phase == "Running" and not pod.status.conditions)
+
+
+def _resource_of(owner: OwnerReference) -> Resource:
+    """Return the kind of the owner, whose version and plural play no part in finding it."""
+    if not owner.api_version and owner.kind == resources.CRON_JOBS.kind:  # a dump made by hand
+        return resources.CRON_JOBS
+    return Resource(owner.api_version.rpartition("/")[0], "", owner.kind, "")
 
 
 class Workload:
@@ -90,6 +110,28 @@ class Workload:
         """The owner's labels, annotations and own owners, or None if the snapshot lacks it."""
         return self.owner.metadata if self.owner else None
 
+    @cached_property
+    def chain(self) -> list[Link]:
+        """The workload's own owner, then that object's owner, and so on as far as can be read."""
+        metadata = self.metadata
+        links = [Link(self.ref.kind, self.ref.name, metadata)]
+        while metadata and metadata.owner_references:
+            above = metadata.controller or metadata.owner_references[0]
+            if any((link.kind, link.name) == (above.kind, above.name) for link in links):
+                break
+            resource = _resource_of(above)
+            found = self.snapshot.find(resource, above.name, self.ref.namespace)
+            metadata = found.metadata if found else None
+            links.append(Link(above.kind, above.name, metadata, resource.key))
+        return links
+
+    @cached_property
+    def owners_and_namespace(self) -> list[tuple[str, Metadata]]:
+        """The kind and metadata of each object that may speak for the pods, nearest first."""
+        found = [(link.kind, link.metadata) for link in self.chain if link.metadata]
+        namespace = self.snapshot.find(resources.NAMESPACES, self.ref.namespace)
+        return [*found, ("Namespace", namespace.metadata)] if namespace else found
+
     # Who are a pod's fellow replicas?
 
     @cached_property
@@ -134,7 +176,7 @@ class Workload:
         The rule against downtime, the plan's count of services that go down and the ledger's
         count all come from here. A job, or a pod that nothing replaces, is no service.
         """
-        return comes_back(pod) and not runs_to_completion(pod) and self._stands_alone(pod)
+        return self._stands_alone(pod) and comes_back(pod) and not runs_to_completion(pod)
 
     def still_wants(self, pod_key: str, uid: str) -> bool:
         """Return whether the owner means to replace that pod, which a drain has taken away."""

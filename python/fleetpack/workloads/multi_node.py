@@ -10,7 +10,6 @@ from fleetpack.model import resources
 from fleetpack.model.containers import NODE_COUNT_VARIABLES, Container
 from fleetpack.model.pods import Pod
 from fleetpack.workloads.base import Workload
-from fleetpack.workloads.chain import owners_above
 
 _RAY_LABELS = frozenset({"ray.io/cluster", "ray.io/node-type", "ray.io/is-ray-node"})
 _KSERVE_MODEL = "serving.kserve.io/inferenceservice"
@@ -23,7 +22,7 @@ def is_ray_pod(pod: Pod, workload: Workload) -> bool:
     return (
         workload.ref.kind == "RayCluster"
         or not _RAY_LABELS.isdisjoint(pod.metadata.labels)
-        or any("ray start" in container.args for container in pod.spec.containers)
+        or "ray start" in [word for container in pod.spec.containers for word in container.args]
     )
 
 
@@ -40,13 +39,15 @@ def spans_nodes(pod: Pod, workload: Workload) -> bool:
 
 def _joins_other_nodes(container: Container) -> bool:
     """Return whether a flag or a variable says so. `Container` keeps no other flags."""
+    if not (container.args or container.env):
+        return False
     return any(word.startswith("--") for word in container.args) or any(
         each.name in NODE_COUNT_VARIABLES and each.value != "1" for each in container.env
     )
 
 
 def _is_kaitos(workload: Workload) -> bool:
-    return any(link.resource_key == "Workspace.kaito.sh" for link in owners_above(workload))
+    return any(link.resource_key == "Workspace.kaito.sh" for link in workload.chain)
 
 
 def _is_split_by_kserve(pod: Pod, workload: Workload) -> bool:

@@ -8,7 +8,6 @@ from functools import lru_cache
 
 from fleetpack.model.pods import Pod
 from fleetpack.workloads.base import Workload
-from fleetpack.workloads.chain import owners_above
 
 _LABELS = frozenset(
     {
@@ -33,9 +32,9 @@ def is_notebook(pod: Pod, workload: Workload) -> bool:
     if _JUPYTER_HUB in (labels.get("component"), labels.get("app.kubernetes.io/component")):
         return True
     for container in pod.spec.containers:
-        if _is_notebook_image(container.image) or any("jupyter" in a for a in container.args):
+        if _is_notebook_image(container.image) or "jupyter" in "".join(container.args):
             return True
-    return any(_OWNER_KINDS.search(link.kind) for link in owners_above(workload))
+    return bool(_OWNER_KINDS.search(" ".join([link.kind for link in workload.chain])))
 
 
 @lru_cache(maxsize=4096)

@@ -19,12 +19,12 @@ from fleetpack.rules.fit.encoding import Encoding
 from fleetpack.rules.fit.problem import Pod
 from fleetpack.rules.fit.single import may_have_cards, offers_by_name
 from fleetpack.rules.goals import GOALS
-from fleetpack.rules.inspection import comes_back
 from fleetpack.rules.landing.hosts import Hosts
 from fleetpack.rules.landing.profiles import Profiles
 from fleetpack.rules.landing.scene import Manner, ReplayPod, Scene
 from fleetpack.rules.landing.schedulers import scheduler_of
 from fleetpack.rules.rule_sets import rule_set
+from fleetpack.workloads.base import comes_back
 
 
 class MovingPod(NamedTuple):
