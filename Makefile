@@ -67,7 +67,7 @@ lint-rust: | $(VENV)/.installed
 dist: $(VENV)/.installed ## Build the sdist, and from it the abi3 wheel, into dist/
 	$(BIN)/maturin build --release --locked --sdist --out dist
 
-bench: build ## Measure speed, memory and packing; TRACE=folder adds the production fleets, KAI=folder real KAI
+bench: build ## Measure speed, memory and packing; TRACE=folder adds the production fleets, KAI=folder real KAI, HAMI=program real HAMi
 	$(BIN)/pip install --quiet ortools
 	$(BIN)/python -m benchmarks.quantities
 	$(BIN)/python -m benchmarks.validate
@@ -78,6 +78,7 @@ bench: build ## Measure speed, memory and packing; TRACE=folder adds the product
 	$(BIN)/python -m benchmarks.watch
 	$(BIN)/python -m benchmarks.live_cluster --seeds 1 2 3
 	$(BIN)/python -m benchmarks.scan_live --seeds 1 2 3
+	$(if $(HAMI),FLEETPACK_HAMI_SCHEDULER="$(HAMI)" $(BIN)/python -m benchmarks.hami --seeds 1 2)
 	$(BIN)/python -m benchmarks.chaos --seeds 1 2 3 4 --seconds 900
 ifdef TRACE
 	$(BIN)/python -m benchmarks.packing "$(TRACE)"

@@ -59,7 +59,7 @@ def _isolated_from_the_user(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith(USER_SETTINGS)]:
-            if name != "FLEETPACK_KAI_ASSETS":
+            if name not in ("FLEETPACK_KAI_ASSETS", "FLEETPACK_HAMI_SCHEDULER"):
                 patch.delenv(name)
         patch.setenv("FLEETPACK_SANDBOX_CACHE", str(programs))
         patch.setenv("HOME", str(home))

@@ -21,6 +21,7 @@ from fleetpack.sandbox.binaries import binary
 from fleetpack.sandbox.control_plane import API_SERVER, SCHEDULER, ControlPlane
 from fleetpack.sandbox.errors import SandboxError
 from fleetpack.sandbox.fleet import Fleet
+from fleetpack.sandbox.hami import Hami
 from fleetpack.sandbox.kai.queues import DEFAULT_PARENT, UNLIMITED, Queue, Queues
 from fleetpack.sandbox.kai.real import RealKai, chosen_assets
 from fleetpack.sandbox.kai.scheduler import Kai
@@ -128,6 +129,12 @@ class Sandbox:
     ) -> AbstractContextManager[None]:
         """Within the block, the stand-in autoscaler runs. Its nodes need `booting_nodes`."""
         return _running(Autoscaler(self.api, self._pods, self._nodes, types, empty_seconds))
+
+    def hami(
+        self, *, nodes: str = "binpack", cards: str = "spread"
+    ) -> AbstractContextManager[Hami]:
+        """Within the block, the user's HAMi scheduler runs, with those policies."""
+        return Hami(self.control_plane, self.fleet, self._pods).running(nodes, cards)
 
     def stop_schedulers(self) -> None:
         """Until `start_schedulers`, no pod is bound or marked as unschedulable."""

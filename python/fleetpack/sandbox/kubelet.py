@@ -191,12 +191,23 @@ def status_at(stage: Stage, pod: Json, restarts: int = 0) -> Json:
         "ready": ready,
         "state": {"waiting": {"reason": waiting}} if waiting else {"running": {"startedAt": now}},
     }
+    ended = {
+        "imageID": "",
+        "restartCount": 0,
+        "ready": True,
+        "state": {"terminated": {"exitCode": 0}},
+    }
     return {
         "phase": "Pending" if stage is Stage.PULL_FAILING else "Running",
         "startTime": pod["status"].get("startTime", now),
         "conditions": [
             c | {"lastTransitionTime": changed.get((c["type"], c["status"])) or now}
             for c in conditions
+        ],
+        "initContainerStatuses": [
+            {"name": c["name"], "image": c["image"]}
+            | (container if c.get("restartPolicy") else ended)
+            for c in pod["spec"].get("initContainers", ())
         ],
         "containerStatuses": [
             {"name": c["name"], "image": c["image"]} | container for c in pod["spec"]["containers"]

@@ -49,6 +49,10 @@ def add_nodes(sandbox, rng):
             labels={ZONE: "xyz"[number % 3]} if number else {},
             taints=[{"key": "soft", "effect": "PreferNoSchedule"}] * (number == 4),
         )
+        if number in (1, 5):
+            image = {"names": ["example/app:1"], "sizeBytes": 2**30}
+            cached = {"status": {"images": [image]}}
+            sandbox.api.patch("Node", f"node-{number}", cached, subresource="status")
 
 
 def add_replica_sets(sandbox, rng, scheduler):
