@@ -1,4 +1,9 @@
-"""What a policy would do to its pool."""
+"""The values in which a plan says what each policy would do to its pool.
+
+The `Record`s are printed as JSON and stored in reports and journals, so fields may be added but
+never changed. A `Move` is the one value for a pod that moves: the planner makes it, and a drain
+keeps it in its journal, beside what the drain has learnt since.
+"""
 
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
@@ -8,6 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fleetpack.model.placeholders import Swap
+from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import Strategy
 from fleetpack.support.records import Record
 
@@ -16,6 +22,8 @@ GoalName = Literal["consolidate", "evacuate", "make-room", "replace"]
 
 
 class Move(Record, frozen=True):
+    """One pod's way to another node, by an eviction or by a surge."""
+
     pod: str  # namespace/name
     to: str | None  # None for a pod that will not come back
     uid: str = ""
@@ -32,14 +40,16 @@ class Move(Record, frozen=True):
 
     @property
     def expected_on(self) -> str | None:
-        """Where the replacement will run, as far as is known."""
+        """Return the node on which the replacement will run, as far as that is known."""
         return self.to and (self.predicted or self.to)
 
     @property
     def causes_downtime(self) -> bool:
+        """Return whether the pod's workload has no Ready pod for a while during the move."""
         return self.only_replica and self.method == "evict"
 
     def unrehearsed(self) -> "Move":
+        """Return the move without what is known only of the next pass."""
         return replace(self, steered=False, predicted=None, turn=0)
 
 
@@ -52,6 +62,8 @@ class OpenedNode(Record, frozen=True):
 
 
 class Drain(Record, frozen=True):
+    """The moves that leave one node."""
+
     node: str
     moves: tuple[Move, ...]
     gpus: int = 0
@@ -74,7 +86,7 @@ class Waiting(Record, frozen=True):
 
 
 class Room(Record, frozen=True):
-    """The moves after which a waiting pod fits on `node`."""
+    """The moves after which a Pending pod fits on `node`."""
 
     pod: str
     node: str
@@ -82,11 +94,14 @@ class Room(Record, frozen=True):
     gang: str = ""  # namespace/name; the rooms of one gang are made all or none
 
     def postponed(self, reason: str, message: str) -> Waiting:
+        """Return the entry for the room's pod, when the room is not made in the next pass."""
         moves = tuple(move.unrehearsed() for move in self.moves)
         return Waiting(self.pod, str(reason), message, self.node, moves)
 
 
 class Blocker(Record, frozen=True):
+    """An `Obstacle` as the plan prints it, with the line that would lift it."""
+
     reason: str
     pod: str | None
     message: str
@@ -94,8 +109,15 @@ class Blocker(Record, frozen=True):
     cause: str = ""  # what it has in common with others that the same change would lift
     option: tuple[str, str] | None = None  # the key and value that lift this one alone
 
+    @property
+    def advice(self) -> str:
+        """Return what to do about it: the end of its message, or else its reason's remedy."""
+        return self.message.partition("; ")[2] or Reason(self.reason).remedy or self.message
+
 
 class Kept(Record, frozen=True):
+    """A node that the plan does not empty, with the first of its blockers as the reason."""
+
     node: str
     reason: str
     message: str
@@ -117,12 +139,15 @@ class BlockerGroup(Record, frozen=True, kw_only=True):
 
 
 def by_gain(holds: Iterable[BlockerGroup]) -> list[BlockerGroup]:
-    """One without a figure comes after those that are known to free something."""
+    """Return the groups, those that would free the most GPUs first.
+
+    A group without a figure comes after the groups that are known to free something.
+    """
     return sorted(holds, key=lambda hold: -(0.5 if hold.gpus_freed is None else hold.gpus_freed))
 
 
 class NodeUsage(Record, frozen=True):
-    """Thousandths in use on each card, now and once the whole plan is carried out."""
+    """The thousandths in use on each card of a node, now and after the whole plan."""
 
     node: str
     role: Literal["drain", "later", "kept", "empty"]
@@ -132,6 +157,8 @@ class NodeUsage(Record, frozen=True):
 
 
 class Consolidation(Record, frozen=True, kw_only=True):
+    """One policy's whole plan: what it drains now and later, and why the other nodes stay."""
+
     policy: str
     # Consolidating, NoMatchingNodeSelector, NoCandidate, NoDrainableNode, or why drains must wait.
     reason: str
@@ -168,13 +195,18 @@ class StrategyScore(Record, frozen=True, kw_only=True):
 
 
 class Comparison(Record, frozen=True):
+    """What each strategy would do to one policy's pool."""
+
     policy: str
     strategy: Strategy  # the one that the policy uses
     scores: tuple[StrategyScore, ...]  # gpu-only, first-fit, optimal
 
 
 class Impact(Record, frozen=True):
-    """`gpus` and the savings are net of the nodes that are opened, and never negative."""
+    """What some drains and rooms free, save and restart, added up.
+
+    `gpus` and the savings are net of the nodes that are opened, and never negative.
+    """
 
     nodes: int = 0
     gpus: int = 0
@@ -190,6 +222,7 @@ class Impact(Record, frozen=True):
 
 
 def impact_of(drains: Iterable[Drain], rooms: Iterable[Room] = ()) -> Impact:
+    """Return what the drains and rooms add up to."""
     drains = list(drains)
     emptied = [drain for drain in drains if not drain.partial]
     steps: list[Drain | Room] = [*drains, *rooms]
@@ -215,23 +248,27 @@ def impact_of(drains: Iterable[Drain], rooms: Iterable[Room] = ()) -> Impact:
 
 
 def whole_impact(pools: Sequence[Consolidation]) -> Impact:
+    """Return the impact of the whole plan, later passes included."""
     return impact_of(all_drains(pools), (room for pool in pools for room in pool.rooms))
 
 
 def next_impact(pools: Sequence[Consolidation]) -> Impact:
+    """Return the impact of the next pass alone."""
     return impact_of(next_drains(pools), (room for pool in pools for room in pool.rooms))
 
 
 def next_drains(pools: Iterable[Consolidation]) -> list[Drain]:
+    """Return the drains that the next pass starts."""
     return [drain for pool in pools for drain in pool.drains]
 
 
 def all_drains(pools: Iterable[Consolidation]) -> list[Drain]:
+    """Return the drains of the next pass and of later ones."""
     return [drain for pool in pools for drain in (*pool.drains, *pool.later)]
 
 
 class Obstacle(Struct, frozen=True):
-    """Why a node stays, and what would change that."""
+    """A rule's answer that a node or a pod must stay, and what would change that."""
 
     reason: str
     message: str

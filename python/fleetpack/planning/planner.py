@@ -1,4 +1,8 @@
-"""Manifests, snapshot and hosts in; a plan out. The same input gives the same plan."""
+"""Makes the plan of a pass from the manifests, a snapshot and Palette's hosts.
+
+The plan has three parts, made in this order: what to apply and prune, which pods to move, and which
+statuses to write. Nothing here does I/O or reads a clock, so the same input gives the same plan.
+"""
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,7 +41,7 @@ _DEFAULTS = PlanSettings()
 
 @dataclass(frozen=True)
 class PassPlan:
-    """A plan, and what a pass needs to carry it out."""
+    """A plan, with what a pass needs to carry it out."""
 
     plan: Plan
     steps: Sequence[Step]
@@ -60,12 +64,13 @@ def make_plan(
     settings: PlanSettings = _DEFAULTS,
     hosts: Mapping[Ref, HostListing] = {},
 ) -> Plan:
-    """A plan for people to read, so it also says what lifting each blocker would free."""
+    """Return a plan for people to read, which also says what lifting each blocker would free."""
     planned = plan_pass(desired, snapshot, settings, hosts)
     return structs.replace(planned.plan, holds=blocker_groups(planned, snapshot))
 
 
 def blocker_groups(planned: PassPlan, snapshot: Snapshot) -> tuple[BlockerGroup, ...]:
+    """Return the plan's blockers by cause, the costliest first. This packs the fleet again."""
     pools = list(planned.rules.values())
     return tuple(rank_blockers(planned.plan.consolidations, pools, snapshot, prices=planned.prices))
 
@@ -77,7 +82,11 @@ def plan_pass(
     hosts: Mapping[Ref, HostListing] = {},
     earlier: PassPlan | None = None,
 ) -> PassPlan:
-    """`earlier` saves packing again, where it was made for the same nodes and pods."""
+    """Return the plan that a pass would follow.
+
+    `earlier` saves packing again. The caller passes it only if it was made for the same nodes and
+    pods.
+    """
     inputs = StatusInputs(
         snapshot=snapshot, desired=desired, hosts=hosts, gpu_models=settings.gpu_models
     )
@@ -104,7 +113,7 @@ def plan_pass(
 
 
 def pair_up(desired: Desired, snapshot: Snapshot) -> list[Step]:
-    """A step for each manifest, and for each object outside Git that is still our concern."""
+    """Return a step for each manifest, and for each object that has left Git but is still ours."""
     entries = snapshot.inventory.entries if snapshot.inventory else ()
     inventory = {entry.ref: entry for entry in entries}
     steps = []
@@ -128,7 +137,7 @@ def pair_up(desired: Desired, snapshot: Snapshot) -> list[Step]:
 
 
 def _awaits_release(step: Step) -> bool:
-    """Whoever deleted it, a finalizer of ours must not hold it for ever."""
+    """Return whether the object is being deleted, by anyone, and waits for a finalizer of ours."""
     live = step.live
     return (
         live is not None
@@ -166,6 +175,7 @@ def pools_and_prices(
 
 
 def plan_sync(steps: Sequence[Step], inputs: StatusInputs, settings: PlanSettings) -> None:
+    """Decide for each step whether to create, update, delete or keep its object."""
     for step in steps:
         step.status_writer = status_writer(step, settings)
         with _isolated(step, "compare it with the cluster") as failure:
@@ -180,12 +190,14 @@ def plan_sync(steps: Sequence[Step], inputs: StatusInputs, settings: PlanSetting
 def _warn_of_overlaps(
     pools: Sequence[tuple[PoolRules, Step]], consolidations: Sequence[Consolidation]
 ) -> None:
+    """Add a warning to each policy that selects some of an earlier policy's nodes."""
     steps = {rules.policy: step for rules, step in pools}
     for overlap in overlaps(consolidations):
         steps[overlap.second].findings.append(overlap.warning)
 
 
 def plan_statuses(steps: Sequence[Step], inputs: StatusInputs, settings: PlanSettings) -> None:
+    """Work out each object's status and finalizers, once the moves are known."""
     for step in steps:
         with _isolated(step, "compute its status"):
             if step.subject:
@@ -196,7 +208,10 @@ def plan_statuses(steps: Sequence[Step], inputs: StatusInputs, settings: PlanSet
 
 @contextmanager
 def _isolated(step: Step, task: str) -> Iterator[list[Finding]]:
-    """Other programs write what the kinds read. One odd object must not stop the others."""
+    """Turn an error in one object's planning into a finding, so that the others go on.
+
+    Other programs write what the kinds read, so any object may be odd.
+    """
     failure: list[Finding] = []
     try:
         yield failure

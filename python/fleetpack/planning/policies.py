@@ -1,6 +1,8 @@
-"""Which policies may start drains now, and what they start.
+"""Decides which policies may start drains now, and has their moves planned.
 
-Messages give deadlines, so that waiting changes no status.
+A policy is barred if it may evict nothing at all, and waits if it only may not start a drain now.
+Under `--watch` it also rests between two runs of its timer. Messages give deadlines rather than the
+time that is left, so that waiting changes no status.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -41,6 +43,8 @@ _SAID_WITHOUT_A_PLAN = (
 
 
 class Wait(NamedTuple):
+    """Why a policy starts no drain in this pass."""
+
     reason: Reason
     message: str
 
@@ -121,7 +125,7 @@ def _explain(explainer: Explainer, policy: str, wait: Wait | None) -> Consolidat
 
 
 def _disqualification(step: Step, inputs: StatusInputs, settings: PlanSettings) -> Wait | None:
-    """Why a policy may evict nothing at all, not even to finish a drain."""
+    """Return why a policy may evict nothing at all, not even to finish a drain."""
     if inputs.desired.errors:
         return Wait(Reason.INVALID_MANIFESTS, "Nothing is evicted while any manifest is invalid.")
     if step.status_writer:
@@ -147,6 +151,7 @@ def _disqualification(step: Step, inputs: StatusInputs, settings: PlanSettings) 
 def _waits(
     pools: Sequence[PoolRules], snapshot: Snapshot, settings: PlanSettings
 ) -> dict[str, Wait]:
+    """Return, by policy, why it starts no drain now. Some reasons stop every policy at once."""
     if unrecovered := stranded(snapshot):
         return dict.fromkeys((rules.policy for rules in pools), _until_recovered(unrecovered[0]))
     if must_publish_first(snapshot.history):
@@ -165,6 +170,7 @@ def _until_recovered(entry: Stranded) -> Wait:
 
 
 def _own_waits(rules: PoolRules, snapshot: Snapshot, settings: PlanSettings) -> Iterator[Wait]:
+    """Yield what makes this one policy wait, the most telling reason first."""
     now, pause = snapshot.time, snapshot.pause
     if draining := busy_nodes(snapshot, rules):
         yield Wait(Reason.CONSOLIDATING, f"Still draining {listed(draining)}.")
@@ -185,13 +191,18 @@ def _waiting(due: datetime) -> Wait:
 
 
 class Overlap(NamedTuple):
+    """Two policies that select some of the same nodes."""
+
     first: str  # by name
     second: str
     nodes: list[str]
 
     @property
     def warning(self) -> Finding:
-        """For the second policy. It names no node, since a warning that changes is published."""
+        """Return the warning for the second policy.
+
+        The warning names no node, because a warning that changes is published again.
+        """
         message = (
             f"it overlaps that of {self.first}; on the nodes that they share the protections of "
             "both hold"
@@ -200,6 +211,7 @@ class Overlap(NamedTuple):
 
 
 def overlaps(consolidations: Iterable[Consolidation]) -> Iterator[Overlap]:
+    """Yield each pair of policies that select some of the same nodes."""
     pools = {pool.policy: {usage.node for usage in pool.nodes} for pool in consolidations}
     for first, second in combinations(sorted(pools), 2):
         if shared := pools[first] & pools[second]:

@@ -1,4 +1,4 @@
-"""A plan's objects, with what it takes to carry each out."""
+"""Pairs each object in Git with its counterpart in the cluster, for the stages of planning."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,7 +21,10 @@ _UNREADABLE = Finding(("spec",), "it is not valid; pipe it to `fleetpack validat
 
 @dataclass(kw_only=True, slots=True)
 class Step:
-    """Filled in by each stage of planning in turn."""
+    """One object of the plan, and all that a pass has to do about it.
+
+    Planning fills the fields in by stages: first the action, and then the status.
+    """
 
     kind: Kind[Any]
     ref: Ref
@@ -49,13 +52,16 @@ class Step:
 
     @property
     def differs(self) -> bool:
+        """Return whether the object in the cluster is not as Git has it."""
         return self.action in ("create", "update", "delete") or bool(self.foreign)
 
     def refuse(self, findings: list[Finding]) -> None:
+        """Record that the change in Git can't be applied, and why."""
         self.action, self.message = "refuse", findings[0].message
         self.findings += findings
 
     def problems(self) -> list[Problem]:
+        """Return the findings as problems, placed in the manifest's file if there is one."""
         if self.manifest:
             return [self.manifest.problem(finding) for finding in self.findings]
         return [
@@ -64,6 +70,7 @@ class Step:
         ]
 
     def object_plan(self) -> ObjectPlan:
+        """Return the part of the step that the plan prints."""
         return ObjectPlan(
             kind=self.ref.kind,
             name=self.ref.name,
@@ -82,6 +89,7 @@ class Step:
 
 
 def in_preferred_version(kind: Kind[Any], live: Object) -> Object:
+    """Return the object in the API version that its kind's code reads."""
     if live.api_version == kind.resource.api_version:
         return live
     converted = kind.convert(msgspec.to_builtins(live), kind.resource.version)
@@ -89,6 +97,7 @@ def in_preferred_version(kind: Kind[Any], live: Object) -> Object:
 
 
 def subject_of(kind: Kind[Any], manifest: Manifest, live: Object | None) -> Subject[Any]:
+    """Return what a kind's code is given for an object that Git describes."""
     metadata = manifest.body["metadata"]
     return Subject(
         manifest.ref,
@@ -100,7 +109,7 @@ def subject_of(kind: Kind[Any], manifest: Manifest, live: Object | None) -> Subj
 
 
 def subject_as_it_stands(kind: Kind[Any], live: Object) -> Subject[Any] | None:
-    """For an object that Git has no say in. None if its spec isn't one that we can read."""
+    """Return the subject of an object that is not in Git, or None if its spec is unreadable."""
     live = in_preferred_version(kind, live)
     try:
         spec = kind.spec_model.model_validate(live.spec)
@@ -110,9 +119,9 @@ def subject_as_it_stands(kind: Kind[Any], live: Object) -> Subject[Any] | None:
 
 
 def desired_in(snapshot: Snapshot) -> Desired:
-    """The cluster's own objects in place of manifests, for when another tool applies them.
+    """Return the cluster's own objects in place of manifests, for when another tool applies them.
 
-    Others write these too, so an invalid one is left out with a warning, and stops nothing.
+    Others write these objects too, so an invalid one is left out with a warning, and stops nothing.
     """
     manifests, problems = [], []
     for kind in KINDS:
@@ -131,6 +140,7 @@ def desired_in(snapshot: Snapshot) -> Desired:
 
 
 def body_of(kind: Kind[Any], live: Object) -> Json:
+    """Return the object as a manifest would state it, without its status."""
     live = in_preferred_version(kind, live)
     metadata: Json = {"name": live.metadata.name}
     if kind.resource.namespaced:

@@ -1,4 +1,4 @@
-"""The pending pods that lack nothing but contiguous room."""
+"""Says which Pending pods would take room, and which lack nothing but room on one node."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -21,14 +21,17 @@ PATIENCE = timedelta(minutes=1)
 
 
 class Gang(NamedTuple):
-    """Waiting pods that start together. Most are a gang of one, without a name."""
+    """Pending pods that start together or not at all. Most are a gang of one, without a name."""
 
     name: str
     members: list[PodInfo]  # the largest first
 
 
 def waits_for_room(pod: Pod, queues: Queues) -> bool:
-    """Whether an unbound pod would take room, if there were any."""
+    """Return whether an unbound pod would take room if there were any.
+
+    A gated pod would not, nor would a pod that its KAI queue refuses.
+    """
     return not (pod.terminating or pod.spec.scheduling_gates or queues.holds_back(pod))
 
 
@@ -53,9 +56,9 @@ def pending_pod_infos(fleet: Fleet, queues: Queues | None = None) -> PendingPods
 
 
 def waiting_gangs(fleet: Fleet, queues: Queues) -> list[Gang]:
-    """Those that want a GPU and have been unschedulable for a while, by priority and then age.
+    """Return the gangs that want a GPU and have long been unschedulable, by priority and age.
 
-    One for which a drain is making room already is left out.
+    A gang for which a drain is making room already is left out.
     """
     snapshot, groups = fleet.snapshot, defaultdict(list)
     pending = [pod for pod in snapshot.pods_on("") if not pod.terminating]
@@ -82,7 +85,7 @@ def waiting_gangs(fleet: Fleet, queues: Queues) -> list[Gang]:
 
 
 class Supply:
-    """A pool's GPUs, as if its pods could be anywhere."""
+    """The free GPUs of a set of nodes, counted as if they were all on one node."""
 
     def __init__(self, fleet: Fleet, nodes: int) -> None:
         self._fleet, self._nodes = fleet, nodes
@@ -91,7 +94,7 @@ class Supply:
         self._sizes: dict[tuple[Footprint, int], bool] = {}
 
     def suffices(self, gang: Gang) -> bool:
-        """Whether enough is free in all, and some node is large enough for each member."""
+        """Return whether enough is free in all, and some node is large enough for each member."""
         wanting = [info for info in gang.members if info.footprint.gpu.count]
         wanted = sum(t.footprint.gpu.count * t.footprint.gpu.share for t in wanting)
         return max(wanted, 1) <= self._free and all(map(self._has_node_for, wanting))
@@ -108,6 +111,7 @@ class Supply:
 
 
 def _has_waited(pod: Pod, snapshot: Snapshot) -> bool:
+    """Return whether the pod's scheduler has called it unschedulable for long enough."""
     verdict = pod.condition("PodScheduled")
     if verdict is None or (verdict.status, verdict.reason) != ("False", "Unschedulable"):
         return False
@@ -116,7 +120,10 @@ def _has_waited(pod: Pod, snapshot: Snapshot) -> bool:
 
 
 def _could_start(pod: Pod, fleet: Fleet, queues: Queues) -> bool:
-    """A nominated pod gets its room from the scheduler, and an unbound claim may never bind."""
+    """Return whether room is all that the pod needs from us.
+
+    A nominated pod gets its room from the scheduler, and an unbound claim may never bind.
+    """
     return (
         waits_for_room(pod, queues)
         and not (pod.status.nominated_node_name or pod.is_daemon)
@@ -125,7 +132,7 @@ def _could_start(pod: Pod, fleet: Fleet, queues: Queues) -> bool:
 
 
 def _is_complete(snapshot: Snapshot, gang: str, pending: Sequence[Pod]) -> bool:
-    """Whether as many pods exist as its PodGroup needs."""
+    """Return whether as many of the gang's pods exist as its PodGroup needs."""
     namespace, _, name = gang.partition("/")
     group = snapshot.find(resources.POD_GROUPS, name, namespace)
     least = group.spec.get("minMember") if group else None

@@ -1,4 +1,4 @@
-"""One pass: recover, read, sync, write status, drain, publish."""
+"""Runs one pass: recover, read Git and the cluster, sync, write statuses, drain, and publish."""
 
 import logging
 import threading
@@ -19,17 +19,15 @@ from fleetpack.drains.deletion_costs import steer_scale_downs
 from fleetpack.drains.drainer import Drainer
 from fleetpack.drains.powers import denied_powers
 from fleetpack.git.repository import Repository
-from fleetpack.model.desired import Desired
-from fleetpack.model.edge_hosts import HostListing
 from fleetpack.model.layouts import Layouts
 from fleetpack.model.outcome import Outcome, Synced
 from fleetpack.model.plan import Plan
 from fleetpack.model.reasons import Reason
-from fleetpack.model.resources import NODES, Ref
+from fleetpack.model.resources import NODES
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.layouts import layouts_of_pass
 from fleetpack.planning.needs import needs
-from fleetpack.planning.planner import PassPlan, plan_pass
+from fleetpack.planning.planner import PassPlan
 from fleetpack.planning.settings import LastFinding
 from fleetpack.planning.steps import desired_in
 from fleetpack.rules.recovery import stranded
@@ -43,6 +41,7 @@ from fleetpack.run.publish import (
     require_own_name,
     review_memory,
 )
+from fleetpack.run.replanner import Replanner
 from fleetpack.run.source import Revision, noting_force_push, read_revision, require_same_source
 from fleetpack.run.status import is_out_of_date, write_status
 from fleetpack.run.sync import sync
@@ -57,18 +56,18 @@ _MOST_COMMITS = 3  # that one pass acts on
 
 
 def dry_run(cluster: Cluster, repository: Repository, options: PassOptions) -> Outcome:
-    """What a pass would do. It takes no Lease, and writes to neither the cluster nor Git."""
+    """Return what a pass would do, without taking the Lease or writing to the cluster or Git."""
     revision, snapshot = _read_both(cluster, repository, options)
     outcome = _empty_outcome(revision, options, snapshot)
     if revision.desired.errors:
         return msgspec.structs.replace(outcome, dry_run=True)
     hosts = find_hosts(revision.desired, snapshot, cluster, options.palette_hosts)
-    plan = plan_pass(revision.desired, snapshot, options.plan, hosts).plan
+    plan = Replanner(revision.desired, options.plan, hosts).plan(snapshot).plan
     return msgspec.structs.replace(outcome, dry_run=True, plan=plan, settled=plan)
 
 
 class Pass:
-    """Runs once, under a Lease that the caller holds.
+    """One run of the job, under a Lease that the caller has taken.
 
     Once Git and the cluster have been read, a failure becomes part of the outcome and is published.
     Before that, and on losing the Lease, `run` raises.
@@ -94,8 +93,6 @@ class Pass:
         self._stop = stop
         self._drainer = Drainer(self._cluster, options.namespace, lease, options.drain, stop)
         self.tally = self._drainer.tally
-        self._desired = Desired()
-        self._hosts: Mapping[Ref, HostListing] = {}
         self._plan: Plan | None = None
         self._settled: Plan | None = None
         self._layouts: Callable[[], Layouts] | None = None  # read only for a report
@@ -104,6 +101,7 @@ class Pass:
         self.snapshot: Snapshot  # the latest; set once the cluster has been read
 
     def run(self) -> Outcome:
+        """Make the pass, publish its report, review pull requests, and return the outcome."""
         try:
             revision = self._follow_git()
             with self._stage("publish"):
@@ -131,7 +129,10 @@ class Pass:
         return outcome
 
     def _follow_git(self) -> Revision:
-        """A commit that changes a manifest stops the drains, and the pass starts again from it."""
+        """Act on Git's latest commit, and return the last commit that was acted on.
+
+        A new commit that changes a manifest stops the drains, and the pass starts again from it.
+        """
         for _ in range(_MOST_COMMITS):
             revision = self._read()
             self._drainer.overtaken = False
@@ -145,6 +146,7 @@ class Pass:
         return revision
 
     def _read(self) -> Revision:
+        """Tidy up after earlier passes, and then read Git and the cluster."""
         try:
             with self._stage("recover"):
                 self._drainer.recover()
@@ -156,7 +158,6 @@ class Pass:
         except FleetpackError as error:
             self._release_drains(error)
             raise
-        self._desired = revision.desired
         return revision
 
     def _act_or_note_failure(self, revision: Revision) -> None:
@@ -169,20 +170,22 @@ class Pass:
             self._release_drains(error)
 
     def _release_drains(self, cause: FleetpackError) -> None:
+        """Open the nodes of unfinished drains, which a failed pass can't go on with."""
         try:
             self._drainer.abandon(Reason.PASS_FAILED, str(cause))
         except FleetpackError as error:
             log.warning("interrupted drains are left to the next pass: %s", error)
 
     def _act(self, revision: Revision) -> None:
+        """Bring the cluster into line with one commit: apply it, write statuses, and drain."""
         options = self._options
         with self._stage("plan"):
-            self._hosts = find_hosts(
-                self._desired, self.snapshot, self._cluster, options.palette_hosts
+            hosts = find_hosts(
+                revision.desired, self.snapshot, self._cluster, options.palette_hosts
             )
-            pass_plan = plan_pass(self._desired, self.snapshot, self._settings, self._hosts)
-            if self._note_denied_powers(pass_plan):
-                pass_plan = plan_pass(self._desired, self.snapshot, self._settings, self._hosts)
+            planner = Replanner(revision.desired, self._settings, hosts)
+            self._note_denied_powers(planner.plan(self.snapshot))
+            pass_plan = planner.plan(self.snapshot)
             self._plan = self._settled = pass_plan.plan
 
         with self._stage("sync"):
@@ -194,15 +197,14 @@ class Pass:
             self._errors += result.errors
             if result.outage:
                 raise result.outage
-            if any(step.differs for step in pass_plan.steps):
-                pass_plan = self._replan(self.snapshot, pass_plan)
-            self._plan = msgspec.structs.replace(
-                self._plan, consolidations=pass_plan.plan.consolidations
-            )
-        pass_plan = self._write_statuses(pass_plan)
+            planner.note_applied()
+            # The report shows what the pass set out to apply, beside the moves that it may make.
+            consolidations = planner.plan(self.snapshot).plan.consolidations
+            self._plan = msgspec.structs.replace(self._plan, consolidations=consolidations)
+        pass_plan = self._write_statuses(planner)
 
         with self._stage("drain"):
-            show = partial(self._show_draining, pass_plan)
+            show = partial(self._show_draining, planner, pass_plan)
             tip = Tip(self._cluster, self._repository, options, revision)
             found = self.snapshot
             drained = self._drainer.run(
@@ -210,56 +212,54 @@ class Pass:
             )
             if drained:
                 self.snapshot = capture(self._cluster, needs(), options.namespace)
-                pass_plan = self._replan(self.snapshot)
+                pass_plan = planner.plan(self.snapshot)
             pools = (found, self.snapshot, pass_plan.rules, pass_plan.prices)
             self._layouts = partial(layouts_of_pass, *pools)
             policies, in_force = pass_plan.rules.values(), pass_plan.may_evict
             steer_scale_downs(self._cluster, self.snapshot, policies, in_force, self._stop)
-        self.pass_plan = self._write_statuses(pass_plan) if drained else pass_plan
+        self.pass_plan = self._write_statuses(planner) if drained else pass_plan
 
-    def _note_denied_powers(self, pass_plan: PassPlan) -> bool:
-        """Whether that is news. It is kept in the history, so `plan` and reviews know it too."""
+    def _note_denied_powers(self, pass_plan: PassPlan) -> None:
+        """Find out whether the job may steer and surge, and record any change in the history.
+
+        The planner reads the history, so `plan` and reviews then leave those methods out too.
+        """
         history, namespace = self.snapshot.history, self._options.namespace
         moves = any(p.drains or p.later or p.rooms for p in pass_plan.plan.consolidations)
         if not (self._options.drain.evict and (moves or history.denied)):
-            return False
+            return
         denied = denied_powers(self._cluster, namespace, pass_plan.rules.values())
         if denied == history.denied:
-            return False
+            return
         note = partial(msgspec.structs.replace, denied=denied)
         self.snapshot = replace(
             self.snapshot, history=update_history(self._cluster, namespace, note)
         )
-        return True
 
-    def _replan(self, snapshot: Snapshot, earlier: PassPlan | None = None) -> PassPlan:
-        settings = replace(self._settings, applied=True)
-        return plan_pass(self._desired, snapshot, settings, self._hosts, earlier)
-
-    def _show_draining(self, pass_plan: PassPlan, fresh: Snapshot) -> None:
-        """The objects that describe a node say that it is draining while it is, not only after."""
+    def _show_draining(self, planner: Replanner, pass_plan: PassPlan, fresh: Snapshot) -> None:
+        """Write the statuses of the objects that describe a draining node, while it drains."""
         draining = {node.name for node in fresh.nodes if node.draining_taint}
         if not any(step.ref.name in draining for step in pass_plan.steps):
             return
         items = {**self.snapshot.items, NODES.key: list(fresh.nodes)}
-        steps = self._replan(replace(self.snapshot, items=items), pass_plan).steps
+        steps = planner.plan(replace(self.snapshot, items=items)).steps
         stale = [step for step in steps if step.ref.name in draining and is_out_of_date(step)]
         # A failure is no reason to stop the drain: the statuses are written again after it.
         written, _ = write_each(stale, partial(write_status, self._cluster.impatient()), self._stop)
         self.snapshot = with_writes(self.snapshot, written)
 
-    def _write_statuses(self, pass_plan: PassPlan) -> PassPlan:
+    def _write_statuses(self, planner: Replanner) -> PassPlan:
+        """Write the statuses that are out of date, and return the plan as things then stand."""
         with self._stage("status"):
-            stale = list(filter(is_out_of_date, pass_plan.steps))
+            stale = list(filter(is_out_of_date, planner.plan(self.snapshot).steps))
             # A stop request doesn't skip these: they tell what a drain that it ended has left.
             written, outage = write_each(
                 stale, lambda step: write_status(self._cluster, step), threading.Event()
             )
             failed = (write.synced for write in written if write.synced)
             self._synced += [item for item in failed if item not in self._synced]
-            if written:
-                self.snapshot = with_writes(self.snapshot, written)
-                pass_plan = self._replan(self.snapshot, pass_plan)
+            self.snapshot = with_writes(self.snapshot, written)
+            pass_plan = planner.plan(self.snapshot)
             self._settled = pass_plan.plan
             if outage:
                 raise outage
@@ -288,6 +288,7 @@ class Pass:
         return msgspec.structs.replace(outcome, errors=(*outcome.errors, *pull_requests.errors))
 
     def _outcome(self, revision: Revision) -> Outcome:
+        """Return all that the pass has done, with the drains that no report has yet recorded."""
         drains = self.snapshot.history.unpublished
         if self._errors or self._plan is None:  # the snapshot may be older than the last drain
             try:
@@ -307,6 +308,7 @@ class Pass:
 
     @contextmanager
     def _stage(self, name: str) -> Iterator[None]:
+        """Time a stage for the metrics, and tell the Lease that the pass is getting on."""
         self._lease.progress()
         started = time.monotonic()
         try:
@@ -320,6 +322,7 @@ class Pass:
 def _read_both(
     cluster: Cluster, repository: Repository, options: PassOptions
 ) -> tuple[Revision, Snapshot]:
+    """Fetch Git and list the cluster at the same time."""
     with ThreadPoolExecutor(1) as pool:
         capturing = pool.submit(capture, cluster, needs(), options.namespace)
         revision = read_revision(repository, options)

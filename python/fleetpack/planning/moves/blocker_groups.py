@@ -102,7 +102,7 @@ def _tally(cause: str, seen: Sequence[_Sighting], snapshot: Snapshot) -> Blocker
         nodes_held_alone=len(alone),
         nodes_freed=None if alone else 0,
         gpus_freed=None if alone else 0,
-        remedy=" or ".join(lines) or first.message.split("; ", 1)[-1],
+        remedy=" or ".join(lines) or first.advice,
         options=options,
     )
 

@@ -73,7 +73,7 @@ class Packing:
     @cached_property
     def vetoed(self) -> dict[int, Obstacle]:
         """Return the drains that fit, but that their goal does not want, by node."""
-        vetoed = {}
+        vetoed: dict[int, Obstacle] = {}
         for (goal, pool), drains in self._drains_by_goal.items():
             found = goal.vetoes(self.fleet, pool.rules, list(drains.values())) if drains else {}
             vetoed |= {self.fleet.index[name]: why for name, why in found.items()}

@@ -1,7 +1,9 @@
 """Turns the rules between pods into counters, as kube-scheduler's filters read them.
 
-See rust/packing/src/rules.rs. Only the pods that may be placed get rules and marks, and a fleet
-without such rules costs one look at each pod.
+A counter counts one kind of pod in each domain of a topology, and a rule says what a count must be
+where a pod goes. A pod's marks are the counters that count it. See rust/packing/src/rules.rs. Only
+the pods that may be placed get rules and marks, so a fleet without such rules costs one look at
+each pod.
 """
 
 from collections import defaultdict
@@ -21,10 +23,10 @@ _EACH_NODE = None  # in place of a topology key
 
 
 class Neighbours:
-    """Pods are known by `id(pod)` here.
+    """The rules and marks of the `movers`, by `id(pod)`, and the counters that they refer to.
 
-    No affinity relies on an `unreliable` pod. A `homeless` one counts only where it is placed, even
-    if it is still on a node that is leaving.
+    No affinity relies on an `unreliable` pod, since that pod may not last. An `unplaced` pod counts
+    only where it is put, even if it is still on a node that is being drained.
     """
 
     def __init__(
@@ -33,10 +35,10 @@ class Neighbours:
         movers: Sequence[PodInfo],
         node_set: Callable[[int], int],
         unreliable: Collection[int] = (),
-        homeless: Collection[int] = (),
+        unplaced: Collection[int] = (),
     ) -> None:
         self._fleet, self._node_set, self._unreliable = fleet, node_set, unreliable
-        self._homeless = homeless
+        self._unplaced = unplaced
         self._doubtful_peers: dict[bytes, set[int]] = {}
         self._movers = {id(mover.pod): mover.pod for mover in movers}
         self.rules: dict[int, dict[Rule, str]] = defaultdict(dict)  # each with its name for people
@@ -56,6 +58,7 @@ class Neighbours:
             self._add_host_ports([mover for mover in movers if mover.footprint.ports])
 
     def _add_affinity(self, pod: Pod) -> None:
+        """Add the pod's required affinity and anti-affinity to other pods."""
         for term in self._avoided_terms(pod):
             counter = self._count_matching("avoid", term.topology_key, [term])
             self.rules[id(pod)][Avoid(counter)] = "its pod anti-affinity"
@@ -68,7 +71,10 @@ class Neighbours:
             self.rules[id(pod)][join] = "its pod affinity"
 
     def _may_be_first(self, pod: Pod, terms: Sequence[Term]) -> bool:
-        """An unreliable peer is not counted, but while it is there the pod is not the first."""
+        """Return whether the pod may start with no peer, as the first pod that its terms match.
+
+        An unreliable peer is not counted, but while that peer is there the pod is not the first.
+        """
         if not all(term.matches(pod) for term in terms):
             return False
         key = encode(terms)
@@ -82,6 +88,7 @@ class Neighbours:
         return (pod for pod in pods if all(term.matches(pod) for term in terms[1:]))
 
     def _add_others_anti_affinity(self) -> None:
+        """Keep each mover away from the pods whose anti-affinity selects it."""
         holders: dict[bytes, tuple[Term, dict[int, Pod]]] = {}
         for pod, alike in self._terms.opinionated():
             for term in self._avoided_terms(pod):
@@ -94,6 +101,7 @@ class Neighbours:
                     self.rules[id(pod)][rule] = "another pod's anti-affinity"
 
     def _add_spread(self, pod: Pod, constraint: TopologySpread) -> None:
+        """Add one of the pod's topology spread constraints, unless it is only a preference."""
         if constraint.when_unsatisfiable != "DoNotSchedule":
             return
         selector = narrowed(constraint.label_selector, pod, constraint.match_label_keys)
@@ -110,6 +118,7 @@ class Neighbours:
         self.rules[id(pod)][rule] = f"its topology spread over {constraint.topology_key}"
 
     def _spread_nodes(self, pod: Pod, constraint: TopologySpread) -> int:
+        """Return the set of nodes whose domains the constraint compares."""
         sets = self._fleet.sets
         nodes = sets.all
         for other in pod.spec.topology_spread_constraints:
@@ -122,6 +131,7 @@ class Neighbours:
         return nodes
 
     def _add_host_ports(self, movers: Sequence[PodInfo]) -> None:
+        """Keep each mover off the nodes where one of its host ports is taken."""
         users: dict[HostPort, list[int]] = {
             port: [] for mover in movers for port in mover.footprint.ports
         }
@@ -143,6 +153,7 @@ class Neighbours:
                         self.rules[id(mover.pod)][Avoid(counter)] = f"host port {port.number}"
 
     def _count_matching(self, purpose: str, topology_key: str, terms: Sequence[Term]) -> int:
+        """Return the counter of the pods that match all the terms, making it if it is new."""
         key = (purpose, topology_key, encode(terms))
         if key not in self._counter_ids:
             ignored = self._unreliable if purpose == "join" else ()
@@ -151,10 +162,11 @@ class Neighbours:
         return self._counter_ids[key]
 
     def _count(self, topology_key: str, nodes: int, pods: Iterable[Pod]) -> int:
+        """Make a counter of these pods over the set of `nodes`, and mark the movers among them."""
         homes: list[int] = []
         counter = self._add_counter(topology_key, nodes, homes)
         for pod in pods:
-            if pod.spec.node_name and id(pod) not in self._homeless:
+            if pod.spec.node_name and id(pod) not in self._unplaced:
                 homes.append(self._fleet.index[pod.spec.node_name])
             if id(pod) in self._movers:
                 self.marks[id(pod)].append(counter)

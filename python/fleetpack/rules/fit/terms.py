@@ -1,4 +1,4 @@
-"""Which pods an affinity term selects, among those on a node and those that may be put on one."""
+"""Finds the pods that an affinity term selects, among those on a node or about to get one."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -14,7 +14,7 @@ from fleetpack.model.selectors import LabelSelector, Requirement
 
 
 class Term(Struct, frozen=True):
-    """An affinity term that no longer depends on the pod that has it."""
+    """An affinity term with its namespaces and label keys resolved for the pod that has it."""
 
     topology_key: str
     selector: LabelSelector | None
@@ -29,6 +29,8 @@ class Term(Struct, frozen=True):
 
 
 class Terms:
+    """Looks up the pods of a fleet, and the `movers` that may be placed, by affinity terms."""
+
     def __init__(self, fleet: Fleet, movers: Iterable[Pod]) -> None:
         movers = list(movers)
         self._fleet = fleet
@@ -38,20 +40,30 @@ class Terms:
         self._selected_namespaces: dict[bytes, list[str]] = {}
 
     def matching(self, selector: LabelSelector | None, namespaces: Sequence[str]) -> list[Pod]:
+        """Return the pods that the selector matches, whether they have a node or wait for one."""
         bound = self._fleet.residents.index.matching(selector, namespaces)
         return bound + self._pending_index.matching(selector, namespaces)
 
     def movers(self, term: Term) -> list[Pod]:
+        """Return those of the pods that may be placed which the term selects."""
         return self._movers.matching(term.selector, term.namespaces)
 
     def opinionated(self) -> Iterator[tuple[Pod, Pods]]:
-        """Groups of pods with the same terms, which may select a mover, each with one member."""
+        """Yield the groups of pods whose own affinity terms may select a mover.
+
+        The pods of a group have the same terms, so each group comes with one member to read them
+        from.
+        """
         for alike in self._fleet.residents.opinionated(self._movers.by_namespace):
             yield next(iter(alike.values())), alike
         yield from ((pod, {id(pod): pod}) for pod in self._pending if pod.spec.affinity)
 
     def resolve(self, term: PodAffinityTerm, pod: Pod, *, if_unknown: bool) -> Term:
-        """`if_unknown`: whether a namespace selector takes in namespaces that weren't captured."""
+        """Return a pod's term in a form that does not depend on the pod.
+
+        `if_unknown` says whether a namespace selector takes in the namespaces that the snapshot
+        lacks.
+        """
         namespaces = set(term.namespaces)
         if term.namespace_selector is not None:
             namespaces.update(self._namespaces(term.namespace_selector, if_unknown))
@@ -79,7 +91,10 @@ class Terms:
 def narrowed(
     selector: LabelSelector | None, pod: Pod, alike: Sequence[str], unlike: Sequence[str] = ()
 ) -> LabelSelector | None:
-    """Applies `matchLabelKeys` and `mismatchLabelKeys`; if the API server has, nothing changes."""
+    """Return the selector with `matchLabelKeys` and `mismatchLabelKeys` applied for the pod.
+
+    If the API server has applied them already, applying them again changes nothing.
+    """
     if selector is None or not (alike or unlike):
         return selector
     labels = pod.metadata.labels
