@@ -1,5 +1,6 @@
-"""`review`, and the options that `reconcile --pull-requests` shares with it."""
+"""The `review` command, and the options that `reconcile --pull-requests` shares with it."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -39,6 +40,18 @@ def review(
     path: options.RepoPath = ".",
     cluster_name: options.ClusterName = DEFAULT_CLUSTER_NAME,
     report_branch: options.ReportBranch = DEFAULT_REPORT_BRANCH,
+    rendered_base: Annotated[
+        Path | None,
+        option(
+            "--rendered-base",
+            "The base branch's manifests, as your CI rendered them: a file or a folder.",
+            metavar="PATH",
+        ),
+    ] = None,
+    rendered_head: Annotated[
+        Path | None,
+        option("--rendered-head", "The same, with the pull request merged.", metavar="PATH"),
+    ] = None,
     snapshots: options.Snapshots = None,
     palette_hosts: options.PaletteHosts = None,
     allow_forks: AllowForks = False,
@@ -65,6 +78,13 @@ def review(
     from fleetpack.run.preview import Inputs
     from fleetpack.run.review import single
 
+    rendered = None
+    if rendered_base and rendered_head:
+        rendered = single.Rendered(rendered_base, rendered_head)
+        if missing := [file for file in rendered if not file.exists()]:
+            raise UsageError(f"{missing[0]} does not exist: did the rendering fail?")
+    elif rendered_base or rendered_head:
+        raise UsageError("--rendered-base and --rendered-head go together")
     url, number = _subject(repo, pr)
     pass_options = PassOptions(
         branch=branch,
@@ -88,6 +108,7 @@ def review(
             pass_options,
             show=lambda found, report_url: _show(found, report_url, shape),
             dry_run=dry_run,
+            rendered=rendered,
         )
     raise typer.Exit(single.exit_code(result))
 

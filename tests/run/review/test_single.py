@@ -1,10 +1,13 @@
 """`review`, with real Git behind stand-ins for GitHub's and GitLab's APIs."""
 
 import json
+import subprocess
 
 import pytest
+import yaml
 
 from fleetpack.model.inventory import Inventory, Source
+from fleetpack.sandbox.binaries import binary
 from fleetpack.snapshots.files import encode_snapshot
 from tests.support.commands import run
 from tests.support.git_server import PROJECT, Grant, Response
@@ -228,3 +231,31 @@ def test_a_ci_job_needs_no_flags(project, monkeypatch, tmp_path):
 def test_outside_ci_the_missing_flag_is_named():
     assert "give --repo" in run("review", code=2).stderr
     assert "give --pr" in run("review", "--repo", "http://127.0.0.1/a/b", code=2).stderr
+
+
+def test_manifests_that_helm_renders_are_reviewed_in_place_of_git_s(project, tmp_path):
+    [document] = threshold(25).values()
+    policy = yaml.safe_dump(document).replace("Percent: 25", "Percent: {{ .Values.threshold }}")
+    chart = {
+        "chart/Chart.yaml": "{apiVersion: v2, name: fleet, version: 1.0.0}",
+        "chart/templates/policy.yaml": policy,
+        "chart/templates/other.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: other}}",
+    }
+    project.base = project.repo.commit({"policy.yaml": None, **chart})
+    number = project.propose({"chart/values.yaml": "threshold: 50"})
+
+    def rendered(side, percent):
+        command = [binary("helm"), "template", "chart", "--set", f"threshold={percent}"]
+        path = tmp_path / f"{side}.yaml"
+        path.write_bytes(subprocess.check_output(command, cwd=project.repo.work))
+        return f"--rendered-{side}", path
+
+    base = rendered("base", 25)
+    project.review(number, *base, *rendered("head", 25))
+    assert project.comments(number) == []
+    project.review(number, *base, *rendered("head", 50))
+    assert "empties 1 more node" in project.comments(number)[0]
+    project.review(number, *base, *rendered("head", 150), code=2)
+    assert "head.yaml" in project.comments(number)[0]
+    assert "go together" in project.review(number, *base, code=2).stderr
+    assert "does not exist" in project.review(number, *base, "--rendered-head=no", code=2).stderr

@@ -41,7 +41,8 @@ class Reviewer:
     def concerns_us(self, pull: PullRequest) -> bool:
         return pull.state == "open" and pull.base_branch == self._base.source.branch
 
-    def review(self, pull: PullRequest) -> Review:
+    def review(self, pull: PullRequest, rendered: Desired | None = None) -> Review:
+        """Review a pull request by the manifests of its merge, or by `rendered` if given."""
         base = self._base
         review = partial(
             Review,
@@ -53,14 +54,19 @@ class Reviewer:
         )
         if not self.concerns_us(pull):
             return review(verdict="unrelated", message=self._why_not_ours(pull))
-        self._repository.fetch_ref(pull.head_ref)
-        merge = self._repository.merge(base.commit, pull.head_sha)
-        if isinstance(merge, MergeConflict):
-            if self._changes_manifests(merge.merge_base, pull.head_sha):
-                return review(verdict="conflict", conflicts=merge.paths)
-            return review(verdict="unrelated")
-        merged = load_tree(merge.tree, base.source.path)
-        if self._is_unrelated(merge, merged):
+        if rendered is None:
+            self._repository.fetch_ref(pull.head_ref)
+            merge = self._repository.merge(base.commit, pull.head_sha)
+            if isinstance(merge, MergeConflict):
+                if self._changes_manifests(merge.merge_base, pull.head_sha):
+                    return review(verdict="conflict", conflicts=merge.paths)
+                return review(verdict="unrelated")
+            merged = load_tree(merge.tree, base.source.path)
+            unrelated = self._is_unrelated(merge, merged)
+        else:
+            merged = rendered
+            unrelated = not merged.errors and same_manifests(base.desired, merged)
+        if unrelated:
             return review(verdict="unrelated")
         if merged.errors or (pull.from_fork and not self._allow_forks):
             verdict: Verdict = "invalid" if merged.errors else "validated"

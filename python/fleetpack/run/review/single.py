@@ -3,9 +3,13 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
 from fleetpack.forges.forge import ForgeAccessError, ForgeError
 from fleetpack.git.repository import Repository
+from fleetpack.manifests.loader import load_paths
 from fleetpack.model.inventory import Source
 from fleetpack.model.review import Review
 from fleetpack.model.snapshot import Snapshot
@@ -19,6 +23,13 @@ from fleetpack.support.errors import FleetpackError, UsageError
 log = logging.getLogger(__name__)
 
 
+class Rendered(NamedTuple):
+    """Manifests that the user's CI has rendered, as with Helm, to review in place of Git's."""
+
+    base: Path
+    head: Path
+
+
 def review_pull_request(
     number: int,
     repository: Repository,
@@ -28,13 +39,16 @@ def review_pull_request(
     *,
     show: Callable[[Review, str], None],
     dry_run: bool = False,
+    rendered: Rendered | None = None,
 ) -> Review:
     """`show` gets the review and the report's URL before posting, which may fail."""
     pull = settings.forge.pull_request(number)
     poster = Poster(settings.forge, options)
     posts = pull.state == "open" and not dry_run
     try:
-        base = read_revision(repository, options)
+        base = read_revision(repository, replace(options, from_cluster=bool(rendered)))
+        if rendered:
+            base = replace(base, desired=load_paths([rendered.base]))
         reviewer = Reviewer(
             repository,
             base,
@@ -42,7 +56,7 @@ def review_pull_request(
             options,
             allow_forks=settings.allow_forks,
         )
-        review = reviewer.review(pull)
+        review = reviewer.review(pull, load_paths([rendered.head]) if rendered else None)
     except FleetpackError:
         if posts and options.branch in (None, pull.base_branch):
             with suppress(ForgeError):
