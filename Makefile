@@ -11,7 +11,7 @@ PYTEST := $(BIN)/pytest --dist worksteal --numprocesses
 SOAK = $(BIN)/python -m benchmarks.soak "$(TRACE)"
 
 .PHONY: bench help dist build generate demo check
-.PHONY: test test-quick test-python test-rust lint lint-python lint-rust
+.PHONY: test test-quick test-python test-rust test-image lint lint-python lint-rust
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -44,10 +44,14 @@ test-python: build
 test-rust:
 	cargo test --locked --package fleetpack-packing
 
-generate: build ## Write the CRDs, editor schemas and kustomize bases
+test-image: build ## Build the image with buildah and run the job from it; STAND_INS=1 needs no registry
+	STAND_INS=$(STAND_INS) tests/image/build.sh $(BIN)/pytest --capture=no tests/image/run_job.py $(ARGS)
+
+generate: build ## Write the CRDs, editor schemas, kustomize bases and the chart's files
 	$(BIN)/python -m fleetpack.kinds.crds manifests/crds
 	$(BIN)/python -m fleetpack.manifests.editor_schemas manifests/schemas
 	$(BIN)/python -m fleetpack.install.bases manifests/deploy
+	$(BIN)/python -m fleetpack.install.chart manifests/helm/fleetpack
 
 lint: lint-python lint-rust ## Check style, types, layers and generated files
 
@@ -59,6 +63,7 @@ lint-python: build
 	$(BIN)/python -m fleetpack.kinds.crds --check manifests/crds
 	$(BIN)/python -m fleetpack.manifests.editor_schemas --check manifests/schemas
 	$(BIN)/python -m fleetpack.install.bases --check manifests/deploy
+	$(BIN)/python -m fleetpack.install.chart --check manifests/helm/fleetpack
 
 lint-rust: | $(VENV)/.installed
 	cargo fmt --all --check

@@ -35,7 +35,7 @@ def test_the_commands_in_the_operator_s_docs_parse(page):
     for name, line in lines:
         words = shlex.split(line, comments=True)
         COMMANDS[name].make_context(name, [*words])
-        if name == "install":
+        if name == "install" and "--print" not in words:
             run("install", "--print", "--no-crds", "--repo", "fleet.git", *words)
 
 

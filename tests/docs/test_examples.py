@@ -54,7 +54,7 @@ def checkout(tmp_path, monkeypatch):
     return repo
 
 
-@pages_with(commands)
+@pages_with(lambda page: page.stem != "adopting" and commands(page))  # test_helm.py runs that page
 def test_a_page_s_commands_run_in_order(page, sandbox, checkout, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", str(sandbox.kubeconfig))
     sandbox.fleet.add_node("gpu-17", pool="a")

@@ -1,4 +1,4 @@
-"""The jobs in manifests/ci."""
+"""The jobs in manifests/ci, and the release workflow."""
 
 import re
 import subprocess
@@ -12,6 +12,7 @@ from fleetpack.support.files import MANIFESTS
 from tests.support.commands import run
 
 GITHUB, GITLAB = MANIFESTS / "ci/github-actions.yaml", MANIFESTS / "ci/gitlab-ci.yaml"
+RELEASE = Path(__file__).parents[2] / ".github/workflows/release.yaml"
 
 
 def actionlint(text):
@@ -19,10 +20,11 @@ def actionlint(text):
     return subprocess.run(command, input=text, capture_output=True, text=True, check=False)
 
 
-def test_actionlint_accepts_the_workflow():
-    linted = actionlint(GITHUB.read_text())
+@pytest.mark.parametrize("workflow", [GITHUB, RELEASE], ids=["review", "release"])
+def test_actionlint_accepts_the_workflow(workflow):
+    linted = actionlint(workflow.read_text())
     assert (linted.returncode, linted.stdout) == (0, "")
-    assert actionlint(GITHUB.read_text().replace("github.token", "github.tokn")).returncode == 1
+    assert actionlint(workflow.read_text().replace("github.token", "github.tokn")).returncode == 1
 
 
 def test_the_privileged_workflow_never_checks_out_the_pull_request():

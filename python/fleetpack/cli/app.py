@@ -8,7 +8,7 @@ from fleetpack._core import __version__
 from fleetpack.cli.demo import demo
 from fleetpack.cli.doctor import doctor
 from fleetpack.cli.export import export
-from fleetpack.cli.install import install
+from fleetpack.cli.install import forget, install
 from fleetpack.cli.logs import configure_logging
 from fleetpack.cli.pause import cleanup, pause, resume
 from fleetpack.cli.plan import explain, plan
@@ -68,3 +68,4 @@ app.command()(snapshot)
 app.command()(export)
 app.command()(install)
 app.command()(doctor)
+app.command(hidden=True)(forget)

@@ -173,8 +173,25 @@ def install(
         _advise(_print(namespace, given, crds=not no_crds))
 
 
+def forget(
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    namespace: options.Namespace = DEFAULT_NAMESPACE,
+) -> None:
+    """Delete the ConfigMaps and the Lease of a job that is gone. The chart's last hook runs this.
+
+    \b
+    Example:
+      fleetpack forget --namespace fleetpack
+    """
+    from fleetpack.install.state import forget_state
+
+    for line in forget_state(connect(Connection(kubeconfig, context, namespace)), namespace):
+        options.show(line)
+
+
 def _choose_crds() -> str:
-    from fleetpack.install.choices import KIND_NAMES
+    from fleetpack.install.installation import KIND_NAMES
 
     return (
         "--print can't see which CRDs the cluster has, so choose with --crds: any of "

@@ -45,6 +45,9 @@ class Subject:
 
     def remedy(self, step: AccessStep, allow: str = "") -> str:
         """Say how to grant a step, and the powers in `allow`, with the tool that has the job."""
+        if self.job and any("helm" in manager for manager in self.job.other_managers):
+            values = f"step={step}" + (f" and allow={{{allow}}}" if allow else "")
+            return f"Upgrade to this release's chart, with {values}"
         if self.job and self.job.other_managers:
             powers = f", with {allow}" if allow else ""
             return (

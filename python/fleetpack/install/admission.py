@@ -117,13 +117,18 @@ def admission_policies(namespace: str, *, movable: bool = False) -> list[Json]:
     If the manifests are `movable`, they judge that ServiceAccount in any namespace. kustomize
     rewrites the roles' subjects but no expression, and the roles must never lose their policies.
     """
-    user = user_name("[^:]+" if movable else namespace)
-    own_pods = _policy(user, ["CREATE", "DELETE"], _OWN_PODS_VARIABLES, _OWN_PODS_RULES)
-    changes = _policy(user, ["UPDATE"], _CHANGES_VARIABLES, _CHANGES_RULES)
+    specs = policy_specs(user_name("[^:]+" if movable else namespace))
     return [
-        *_bound(role_name("steer", namespace), own_pods),
-        *_bound(role_name("surge", namespace), changes),
+        part for name, spec in specs.items() for part in _bound(role_name(name, namespace), spec)
     ]
+
+
+def policy_specs(user: str) -> dict[str, Json]:
+    """Return the spec of each policy, by its name's ending. `user` is a regular expression."""
+    return {
+        "steer": _policy(user, ["CREATE", "DELETE"], _OWN_PODS_VARIABLES, _OWN_PODS_RULES),
+        "surge": _policy(user, ["UPDATE"], _CHANGES_VARIABLES, _CHANGES_RULES),
+    }
 
 
 def _policy(

@@ -11,9 +11,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from fleetpack.install.installation import DEFAULT_IMAGE, POWERS, Installation
+from fleetpack.install.installation import DEFAULT_IMAGE, KIND_NAMES, POWERS, Installation
 from fleetpack.install.workloads import PROXY_KEY
-from fleetpack.kinds.registry import KINDS
 from fleetpack.report.branch import report_folder
 from fleetpack.run.preview import read_gpu_models
 from fleetpack.support.documents.reading import read_data_file
@@ -26,7 +25,6 @@ log = logging.getLogger(__name__)
 
 Name = TypeVar("Name", bound=str)
 
-KIND_NAMES = tuple(kind.resource.kind for kind in KINDS)
 _LARGEST_FILE = 100 * 1024  # both are remembered in an annotation, which holds 256 KiB
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 _FILE_OPTIONS = ("--gpu-models", "--palette-hosts")

@@ -7,6 +7,7 @@ from typing import Literal, Self, get_args
 import msgspec
 
 from fleetpack._core import __version__
+from fleetpack.kinds.registry import KINDS
 from fleetpack.model.history import Power
 from fleetpack.model.names import DEFAULT_NAMESPACE, PREFIX
 from fleetpack.support.errors import UsageError
@@ -15,6 +16,7 @@ from fleetpack.support.records import DamagedRecordError, Record, read_versioned
 AccessStep = Literal["observe", "apply", "evict"]
 STEPS: tuple[AccessStep, ...] = get_args(AccessStep)
 POWERS: tuple[Power, ...] = get_args(Power)
+KIND_NAMES = tuple(kind.resource.kind for kind in KINDS)
 Grant = AccessStep | Power  # each has roles of its own
 
 NAME = "fleetpack"  # of the ServiceAccount and of the job
@@ -23,9 +25,9 @@ DEFAULT_IMAGE = f"fleetpack:{__version__}"
 RECORD_ANNOTATION = PREFIX + "installation"
 _FORMAT = 1
 
-_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
-_SUBDOMAIN = r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?"
-_SCHEDULE = r"@[a-z]+( \S+)?|[\w*?/,-]+( +[\w*?/,-]+){4}"
+LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+SUBDOMAIN = r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?"
+SCHEDULE = r"@[a-z]+( \S+)?|[\w*?/,-]+( +[\w*?/,-]+){4}"
 
 
 class Installation(Record, frozen=True, kw_only=True):
@@ -81,12 +83,12 @@ class Installation(Record, frozen=True, kw_only=True):
 
     def check(self) -> None:
         """Raise UsageError for a value that the cluster or the job would refuse."""
-        _expect("--namespace", self.namespace, _LABEL, "a namespace's name")
+        _expect("--namespace", self.namespace, LABEL, "a namespace's name")
         _expect("--image", self.image, r"[\w.\-/:@]+", "an image's name")
-        _expect("--schedule", self.schedule, _SCHEDULE, 'a cron schedule like "*/5 * * * *"')
-        _expect("--git-secret", self.git_secret, f"({_SUBDOMAIN})?", "a Secret's name")
+        _expect("--schedule", self.schedule, SCHEDULE, 'a cron schedule like "*/5 * * * *"')
+        _expect("--git-secret", self.git_secret, f"({SUBDOMAIN})?", "a Secret's name")
         for secret in self.palette_secrets:
-            _expect("--palette-secret", secret, f"{_LABEL}/{_SUBDOMAIN}", "NAMESPACE/NAME")
+            _expect("--palette-secret", secret, f"{LABEL}/{SUBDOMAIN}", "NAMESPACE/NAME")
         _expect("--no-proxy", self.no_proxy, r"[\w.,:/*\[\]-]*", "a list of hosts, with commas")
         if self.proxy_in_secret and not self.git_secret:
             raise UsageError("the proxy's credentials go in the Git Secret: pass --git-secret")

@@ -15,7 +15,7 @@ from fleetpack.install import rbac
 from fleetpack.install.admission import admission_policies
 from fleetpack.install.deployed import find_job, other_managers
 from fleetpack.install.foundations import create_missing, rehearse_missing
-from fleetpack.install.handover import note_granted, remove_taints, require_no_drain, undo_moves
+from fleetpack.install.handover import drains_undone, loses_permissions, note_granted
 from fleetpack.install.installation import NAME, POWERS, RECORD_ANNOTATION, Installation
 from fleetpack.install.workloads import files, workload
 from fleetpack.model.objects import Object
@@ -70,11 +70,6 @@ def install(
             "change it there. To uninstall, run `fleetpack cleanup`, and then remove it there"
         )
     home, account, *parts = documents(wanted)
-    leaves_evict = before is not None and before.step == "evict" and wanted.step != "evict"
-    loses_power = before is not None and not set(before.powers) <= set(wanted.powers)
-    if leaves_evict or loses_power:
-        require_no_drain(cluster, wanted.namespace)
-
     with _before_any_change(cluster):
         rehearse_missing(cluster, crds)
         with _namespace(cluster, home) as line:
@@ -84,15 +79,13 @@ def install(
     yield line
     if before is None:
         yield _put(cluster, _with_record(account, wanted))
-    for part in parts:
-        yield _put(cluster, part)
-    for target in _unwanted(wanted, before):
-        yield from _remove(cluster, target)
-    # A running pass may have begun a drain until its roles went.
-    if leaves_evict or loses_power:
-        yield from undo_moves(cluster, wanted.namespace, drains_too=leaves_evict)
-    if leaves_evict:
-        yield from remove_taints(cluster, wanted.namespace)
+    demotes = loses_permissions(before, wanted)
+    with drains_undone(cluster, wanted.namespace) if demotes else nullcontext([]) as undone:
+        yield from undone
+        for part in parts:
+            yield _put(cluster, part)
+        for target in _unwanted(wanted, before):
+            yield from _remove(cluster, target)
     if wanted.powers:
         note_granted(cluster, wanted)
     if before is not None:  # last, so that running again after a failure removes the same things

@@ -53,12 +53,13 @@ def _bound_role(name: str, home: str, scope: str, granted: Iterable[Permission])
     role = {"apiGroup": GROUP, "kind": kind, "name": name}
     subject = {"kind": "ServiceAccount", "name": NAME, "namespace": home}
     return [
-        document(version, kind, name, scope, rules=_rules(granted)),
+        document(version, kind, name, scope, rules=rules(granted)),
         document(version, f"{kind}Binding", name, scope, roleRef=role, subjects=[subject]),
     ]
 
 
-def _rules(granted: Iterable[Permission]) -> list[Json]:
+def rules(granted: Iterable[Permission]) -> list[Json]:
+    """Return a role's rules, with the resources that have the same group and verbs in one."""
     alike = defaultdict(list)
     for permission in granted:
         path = "/".join(filter(None, (permission.resource.plural, permission.subresource)))

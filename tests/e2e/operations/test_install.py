@@ -4,6 +4,7 @@ import pytest
 
 from fleetpack.kinds.crds import GENERATED_ANNOTATION, definition
 from fleetpack.kinds.registry import kind_named
+from fleetpack.model.names import DRAINING_TAINT
 from tests.support.commands import run
 from tests.support.jobs import container_of, job_in, printed
 
@@ -70,25 +71,38 @@ def test_what_is_no_longer_wanted_is_removed(cluster):
     assert {"--no-evict", "--watch"} <= set(job_arguments(cluster, "Deployment"))
 
 
-def test_the_right_to_release_a_node_is_not_taken_away_during_its_drain(cluster):
+@pytest.mark.parametrize("paused", [False, True])
+def test_a_node_is_opened_before_the_right_to_open_it_goes_and_a_pause_is_as_it_was(
+    cluster, proxy, paused
+):
     run("install", "--repo", REPO, "--step", "evict")
-    journal = {"fleetpack.dev/drain-journal": '{"format": 1, "instance": "fleetpack"}'}
-    cluster.fleet.add_node("n", labels={"fleetpack.dev/drain": "draining"}, annotations=journal)
-    assert "while draining n" in run("install", "--step", "observe", code=1).stderr
-    assert cluster.api.find("ClusterRoleBinding", "fleetpack-evict")
-    assert "--dry-run" not in job_arguments(cluster)
+    cluster.fleet.add_node(
+        "n",
+        labels={"fleetpack.dev/drain": "draining"},
+        annotations={"fleetpack.dev/drain-journal": '{"format": 1, "instance": "fleetpack"}'},
+        taints=[{"key": DRAINING_TAINT, "effect": "NoSchedule"}],
+    )
+    if paused:
+        run("pause", "--for", "1h")
+    pause, seen = run("status", "-o", "json").json()["pause"], []
 
+    def look(_request):
+        is_paused = bool(cluster.api.find("ConfigMap", "fleetpack-pause", "fleetpack"))
+        seen.append((cluster.api.get("Node", "n")["spec"].get("taints"), is_paused))
 
-def test_a_node_that_is_marked_while_the_evict_step_is_left_is_opened(cluster, proxy):
-    run("install", "--repo", REPO, "--step", "evict")
-    marks = {
-        "labels": {"fleetpack.dev/drain": "draining"},
-        "annotations": {"fleetpack.dev/drain-journal": '{"format": 1, "instance": "fleetpack"}'},
-        "taints": [{"key": "fleetpack.dev/draining", "effect": "NoSchedule"}],
-    }
-    proxy.on("DELETE", "/fleetpack-evict$").before(lambda _: cluster.fleet.add_node("n", **marks))
+    proxy.on("DELETE", "/fleetpack-surge$").before(look)
     run("install", "--step", "apply", "--kubeconfig", proxy.kubeconfig)
-    assert "taints" not in cluster.api.get("Node", "n")["spec"]
+    assert seen == [(None, True)]
+    assert run("status", "-o", "json").json()["pause"] == pause
+
+
+def test_a_job_s_records_are_forgotten_only_once_the_job_is_gone(cluster):
+    run("install")
+    run("pause")
+    cluster.api.create({"kind": "ConfigMap", "metadata": {"name": "own", "namespace": "fleetpack"}})
+    assert "still needs its records" in run("forget", code=1).stderr
+    cluster.api.delete("CronJob", "fleetpack", "fleetpack")
+    assert run("forget").stdout == "ConfigMap/fleetpack/fleetpack-pause deleted\n"
 
 
 def test_beside_a_job_that_another_tool_manages_nothing_is_installed(cluster, proxy):

@@ -76,7 +76,9 @@ def test_each_step_s_job_does_all_its_work_and_is_refused_nothing(
     assert cluster.fleet.wait_ready("a-web") == ["a-busy"]
     assert any("a-idle" in subject for subject in repo.subjects())
 
-    assert "no longer has fleetpack's taint" in run("install", "--step", "apply").stdout
+    assert (
+        "Removed the taint and journal of node a-idle" in run("install", "--step", "apply").stdout
+    )
     repo.commit({"policy.yaml": None})
     in_pod()
     assert [(r.method, r.path) for r in proxy.requests if r.status == 403] == []

@@ -83,7 +83,7 @@ def test_taking_the_powers_away_leaves_no_detached_pod_and_no_anchor(
     assert Anchors(job, "fleetpack").drop(pod, "a-busy")
     surge.detach(job, surge.restore(job, surge.detach(job, pod)))
 
-    assert f"Pod/{pod.key} is no longer detached" in run("install", *less).stdout
+    assert f"Removed the surge of pod {pod.key}" in run("install", *less).stdout
     restored = cluster.api.get("Pod", pod.metadata.name)["metadata"]
     assert restored["labels"] == found["metadata"]["labels"]
     assert restored["ownerReferences"] == found["metadata"]["ownerReferences"]
