@@ -80,21 +80,32 @@ def main() -> None:
     histories = find_histories(fleet, measured.cards)
 
     print(f"{len(names)} pods run in the second half. The advice is from the {hours} hours before.")
-    print_header("Margin", "Pods advised", "Outgrew the advice", "Memory saved", "Of all judged")
+    print_header(
+        "Margin",
+        "Advised",
+        "Outgrew the advice",
+        "Memory saved",
+        "Of all judged",
+        "Outgrew the margin",
+    )
     for margin in MARGINS:
         verdicts = [judge(history, measured, (), margin) for history in histories]
         advised = {j.history.ref.name: j.size.share * CARD_MIB for j in verdicts if j.size}
         outgrew = sum(max(later[name]) > mib for name, mib in advised.items())
         saved = sum(CARD_MIB - mib for mib in advised.values())
-        judged = sum(j.row.verdict != "unknown" for j in verdicts)
+        peaks = {j.history.ref.name: j.row.peak_memory_mib for j in verdicts}
+        peaks = {name: peak for name, peak in peaks.items() if peak}
+        # A fraction also holds the peak of activity, but HAMi's memory has only the margin.
+        grew = sum(max(later[name]) > peak * (1 + margin) for name, peak in peaks.items())
+        judged = len(peaks)
         rate = f"{outgrew} ({outgrew / len(advised):.0%})"
         share = f"{saved / (judged * CARD_MIB):.0%} of {judged} cards"
-        print_row(f"{margin:.0%}", str(len(advised)), rate, f"{saved / 1024:,.0f} GiB", share)
-        if margin == MEMORY_MARGIN and outgrew:
+        print_row(f"{margin:.0%}", str(len(advised)), rate, f"{saved / 1024:,.0f} GiB", share, grew)
+        if margin == MEMORY_MARGIN and (outgrew or grew):
             raise SystemExit("a pod outgrew the advice at the margin that fleetpack uses")
     idle = [j.history.ref.name for j in verdicts if j.row.verdict == "idle"]
-    peaks = [max(value for time, value in activity[name] if time > middle) for name in idle]
-    print(f"\nIdle in the first half: {len(idle)}. Their peaks in the second: {peaks} percent.")
+    woke = [max(round(value) for time, value in activity[name] if time > middle) for name in idle]
+    print(f"\nIdle in the first half: {len(idle)}. Their peaks in the second: {woke} percent.")
 
 
 if __name__ == "__main__":

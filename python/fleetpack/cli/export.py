@@ -35,7 +35,7 @@ def export(
     from fleetpack.snapshots.files import read_snapshots
 
     if snapshots:
-        snapshot = read_snapshots(snapshots, for_planning=False)
+        snapshot = read_snapshots(snapshots, required=())
     else:
         snapshot = Inputs(connection=Connection(kubeconfig, context, namespace)).snapshot()
     result = plan_export(directory, snapshot)

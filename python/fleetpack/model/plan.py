@@ -59,6 +59,8 @@ class Plan(Record, frozen=True, kw_only=True):
     prune_brake: PruneBrake | None = None
     skipped: dict[str, int] = {}
     holds: tuple[BlockerGroup, ...] = ()  # a pass and a review leave them out
+    dated: bool = True  # these two are the snapshot's
+    missing_pods: str = ""
 
     @property
     def errors(self) -> list[Problem]:

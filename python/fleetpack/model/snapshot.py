@@ -81,6 +81,8 @@ class Snapshot:
     pause: Pause | None = None
     inventory: Inventory | None = None
     own_node: str | None = None  # where fleetpack itself runs
+    dated: bool = True  # if not, this is kubectl's dump, and `time` is only when we read it
+    missing_pods: str = ""  # for a dump that lacks some pods: how that shows, and the remedy
     shows_probes: bool = True  # False for a saved snapshot from which probes were left out
     forbidden: tuple[str, ...] = ()  # by `Resource.full_name`: what the cluster refused to list
     # By uid, for the pods that a drain has looked up: whether they left by the Eviction API.

@@ -32,13 +32,15 @@ def plan_document(plan: Plan) -> Iterator[Block]:
     yield from objects.action_section(plan.objects)
     yield from objects.kind_sections(plan.objects, brief=len(plan.consolidations) > 1)
     skipped = ", ".join(f"{why} ({count:,})" for why, count in plan.skipped.items())
-    footer = f"Cluster as of {phrases.moment(plan.time)}."
+    footer = f"{'Cluster as of' if plan.dated else 'Planned at'} {phrases.moment(plan.time)}."
     yield Paragraph(Span(f"{footer} Skipped: {skipped}." if skipped else footer, "dim"))
 
 
 def _plan_verdict(plan: Plan) -> Span:
     if plan.errors:
         return Span(f"The plan has {counted(len(plan.errors), 'error')}.", "bad")
+    if plan.missing_pods:
+        return Span("Pods are missing from the dump, so this plan can't be trusted.", "bad")
     if (impact := whole_impact(plan.consolidations)).nodes or impact.restarts:
         return Span(f"The plan {phrases.consequences(impact)}.")
     if stuck := unfinished_evacuations(plan.consolidations):

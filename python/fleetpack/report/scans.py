@@ -34,12 +34,14 @@ def has_figures(scan: Scan) -> bool:
 
 
 def when(scan: Scan) -> str:
-    return f"cluster as of {phrases.moment(scan.time)}"
+    return f"{'cluster as of' if scan.dated else 'scanned at'} {phrases.moment(scan.time)}"
 
 
 def verdict(scan: Scan) -> str:
     """Return the headline: what there is to gain or, failing that, why there is nothing."""
     freed, owned = scan.without_downtime, scan.capacity
+    if scan.missing_pods:
+        return "Pods are missing from this dump, so its GPUs' use is unknown."
     if not owned.gpus:
         if owned.broken_nodes and not owned.unknown_nodes:
             return "No node of this cluster offers a GPU."

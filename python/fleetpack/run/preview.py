@@ -1,10 +1,13 @@
 """Planning without acting: gathers the inputs, from files or a cluster, and plans."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from msgspec import structs
 
 from fleetpack.cluster.connection import Connection, connect
 from fleetpack.manifests.loader import load_paths
@@ -27,6 +30,10 @@ from fleetpack.support.errors import InvalidManifestsError, UsageError
 if TYPE_CHECKING:
     from fleetpack.cluster.client import Cluster
 
+log = logging.getLogger(__name__)
+
+P = TypeVar("P", bound=Plan)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Inputs:
@@ -40,7 +47,10 @@ class Inputs:
 
     def snapshot(self) -> Snapshot:
         if self.cluster is None:
-            return read_snapshots(self.snapshots)
+            snapshot = read_snapshots(self.snapshots)
+            if snapshot.missing_pods:
+                log.warning("pods are missing from the dump: %s", snapshot.missing_pods)
+            return snapshot
         from fleetpack.cluster.capture import capture
 
         return capture(self.cluster, needs(), self.connection.namespace)
@@ -51,7 +61,12 @@ def preview(path: Path | None, inputs: Inputs, settings: PlanSettings) -> Plan:
     desired, snapshot = _gather(path, inputs)
     settings = settings if path else replace(settings, prune=False)
     hosts = find_hosts(desired, snapshot, inputs.cluster, inputs.palette_hosts)
-    return make_plan(desired, snapshot, settings, hosts)
+    return with_origin(make_plan(desired, snapshot, settings, hosts), snapshot)
+
+
+def with_origin(plan: P, snapshot: Snapshot) -> P:
+    """Return the plan with what its reader must know of a dump: its unknown age, and any gap."""
+    return structs.replace(plan, dated=snapshot.dated, missing_pods=snapshot.missing_pods)
 
 
 def compare(path: Path | None, inputs: Inputs, settings: PlanSettings) -> Sequence[Comparison]:

@@ -10,9 +10,10 @@ from msgspec import structs
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.kinds.registry import KINDS
 from fleetpack.manifests.loader import load_tree
+from fleetpack.model.consolidations import Impact
 from fleetpack.model.resources import NODES, PODS
 from fleetpack.model.rules import ANY_INSTANCE_TYPE, SPOT_SUFFIX
-from fleetpack.model.scan import Scan
+from fleetpack.model.scan import Capacity, Scan
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.model.usage import Measurements
 from fleetpack.planning.needs import needs
@@ -20,7 +21,8 @@ from fleetpack.planning.pools import FoundPool, find_pools
 from fleetpack.planning.proposals import policy_file
 from fleetpack.planning.scan import scan
 from fleetpack.planning.usage.gains import with_usage
-from fleetpack.run.preview import Inputs
+from fleetpack.run.preview import Inputs, with_origin
+from fleetpack.snapshots.files import read_snapshots
 from fleetpack.support.errors import UsageError
 from fleetpack.support.files import FileEntry
 from fleetpack.support.problems import Problem
@@ -48,6 +50,8 @@ def run_scan(
     read_usage: Callable[[], Measurements] | None = None,
 ) -> Scan:
     fleet = Fleet(_read(inputs))
+    if fleet.snapshot.missing_pods:
+        return _without_figures(fleet, folder)
     pools = find_pools(fleet.nodes)
     desired = load_tree(_Files({_file_name(pool): policy_file(pool, prices) for pool in pools}))
     # These files are not on the disk, and those that --write makes have more lines.
@@ -55,7 +59,7 @@ def run_scan(
     if errors := [f"{p.object}: {p.field}: {p.message}" for p in problems if p.severity == "error"]:
         raise UsageError(f"the nodes' labels make no valid policy: {errors[0]}")
     desired = replace(desired, problems=(*problems, *_unused_prices(prices, pools)))
-    found = scan(pools, desired, fleet, effort)
+    found = with_origin(scan(pools, desired, fleet, effort), fleet.snapshot)
     if read_usage:
         found = with_usage(found, read_usage(), fleet, pools, desired, effort)
     if folder is None:
@@ -65,10 +69,32 @@ def run_scan(
     return structs.replace(found, written=tuple(map(str, files)))
 
 
+def _without_figures(fleet: Fleet, folder: Path | None) -> Scan:
+    """Return the scan of a dump that lacks pods, in which no node's use is known."""
+    snapshot = fleet.snapshot
+    if folder:
+        raise UsageError(f"nothing was written, as pods are missing: {snapshot.missing_pods}")
+    names = tuple(node.node.name for pool in find_pools(fleet.nodes) for node in pool.nodes)
+    capacity = Capacity(
+        nodes=0, gpus=0, used_milli=0, stranded_milli=0, empty_milli=0, unknown_nodes=names
+    )
+    found = Scan(
+        time=snapshot.time,
+        problems=(
+            Problem(message=f"pods are missing: {snapshot.missing_pods}", severity="warning"),
+        ),
+        pools=(),
+        capacity=capacity,
+        without_downtime=Impact(),
+        with_downtime=Impact(),
+    )
+    return with_origin(found, snapshot)
+
+
 def _read(inputs: Inputs) -> Snapshot:
     """As if nothing of fleetpack's kinds were in the cluster, nor any permission missing."""
     if inputs.cluster is None:
-        snapshot = inputs.snapshot()
+        snapshot = read_snapshots(inputs.snapshots, required=[NODES])
     else:
         from fleetpack.cluster.capture import capture
 

@@ -1,8 +1,10 @@
 """Snapshot files: what `kubectl get` prints, and the same with one more block from us."""
 
+import dataclasses
 import io
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from fnmatch import translate
@@ -22,19 +24,20 @@ from fleetpack.model.objects import Definition, Object
 from fleetpack.model.resources import Resource, resource_key
 from fleetpack.model.snapshot import Need, Snapshot
 from fleetpack.planning.needs import needs
+from fleetpack.snapshots.dumps import CUT_OFF, HOW, files_of, objects_only, read_dump
+from fleetpack.snapshots.gaps import why_pods_are_missing
 from fleetpack.support import limits
 from fleetpack.support.documents.conversion import convert_leniently
-from fleetpack.support.documents.reading import parse_documents
+from fleetpack.support.documents.reading import is_cut_short, parse_documents
 from fleetpack.support.documents.yaml_values import Unquoted
 from fleetpack.support.errors import UsageError, require_format
 from fleetpack.support.fields import Json, keep_only, lookup, replace_at
-from fleetpack.support.files import UNDECODABLE, decode, read_bytes
+from fleetpack.support.files import UNDECODABLE, decode
 from fleetpack.support.records import Record
 from fleetpack.support.redaction import conceal
 from fleetpack.support.times import now
 
 SNAPSHOT_FORMAT = 1
-_HOW = "make one with `fleetpack snapshot` or `kubectl get nodes,pods,pdb -A -o json`"
 
 
 class _Block(Record, frozen=True, kw_only=True):
@@ -66,20 +69,26 @@ _HEADER = msgspec.json.Decoder(_Header)
 _WITH_SPELLINGS = msgspec.json.Decoder(float_hook=lambda text: Unquoted(text, float(text)))
 
 
-def read_snapshots(paths: Iterable[str | Path], *, for_planning: bool = True) -> Snapshot:
-    """One snapshot from all the files. Of two copies of an object, the later counts."""
-    files = [Path(path) for path in paths]
+def read_snapshots(
+    paths: Iterable[str | Path], required: Sequence[Resource] = (resources.NODES, resources.PODS)
+) -> Snapshot:
+    """Return one snapshot from all the files. Of two copies of an object, the later counts.
+
+    Raises UsageError if a file can't be read, or if the files lack a `required` kind.
+    """
+    given = [Path(path) for path in paths]
     reader = _Reader()
-    for file in files:
-        reader.read(file)
-    for resource in (resources.NODES, resources.PODS) if for_planning else ():
+    for path in given:
+        for file in files_of(path):
+            reader.read(file)
+    for resource in required:
         if resource.key not in reader.items:
             raise UsageError(
-                f"{', '.join(map(str, files))}: no {resource.kind}s were captured, and a plan "
-                f"without them would mislead: add a snapshot that has them, or {_HOW}"
+                f"{', '.join(map(str, given))}: no {resource.kind}s were captured, and a plan "
+                f"without them would mislead: add a snapshot that has them, or {HOW}"
             )
     block = reader.block or _Block(format=SNAPSHOT_FORMAT, time=now(), captured=())
-    return Snapshot(
+    snapshot = Snapshot(
         time=block.time,
         items={key: list(found.values()) for key, found in reader.items.items()},
         definitions=reader.definitions,
@@ -89,9 +98,17 @@ def read_snapshots(paths: Iterable[str | Path], *, for_planning: bool = True) ->
         own_node=block.own_node,
         shows_probes=reader.block is None or block.probes,
     )
+    if reader.block:  # we list everything ourselves, and write down when
+        return snapshot
+    sign = reader.sign_of_a_gap() or why_pods_are_missing(
+        snapshot, from_kubectl=reader.from_kubectl
+    )
+    return dataclasses.replace(snapshot, dated=False, missing_pods=sign)
 
 
 class _Reader:
+    """Gathers the objects that planning reads, from one file after another."""
+
     def __init__(self) -> None:
         self.items: dict[str, dict[tuple[str, str], Any]] = {}
         self.definitions: dict[str, Definition] = {}
@@ -106,18 +123,31 @@ class _Reader:
             for name in (need.resource.kind, need.resource.plural)
         }
         self._file = ""
+        self.from_kubectl = False  # a list has a resourceVersion, if only kubectl's empty one
+        self._cut_off = ""  # the file whose List has no end
+        self._lists: Counter[str] = Counter()  # by kind
+
+    def sign_of_a_gap(self) -> str:
+        """Return what the form of the files says of missing pods, or "" if it says nothing."""
+        if self._cut_off:
+            return f"{self._cut_off} is cut off, since its list has no end: make it again"
+        # `cluster-info dump` prints one list of each kind for a namespace, and by default only for
+        # two namespaces. Every cluster has four of its own.
+        if self._lists["NodeList"] and 0 < self._lists["PodList"] == self._lists["EventList"] <= 2:
+            return "`cluster-info dump` covers only two namespaces unless you add --all-namespaces"
+        return ""
 
     def read(self, path: Path) -> None:
         self._file = str(path)
-        data = read_bytes(path, limits.SNAPSHOT_BYTES)
+        data = read_dump(path)
         if self._json_list(data):
             return
         if len(data) > limits.PARSED_SNAPSHOT_BYTES:
             raise UsageError(
                 f"{path} {limits.too_large(limits.PARSED_SNAPSHOT_BYTES)} for a snapshot that is "
-                f"not one whole JSON List in UTF-8: {_HOW}"
+                f"not one whole JSON List in UTF-8: {HOW}"
             )
-        text = decode(data)
+        text = objects_only(decode(data))
         del data
         if UNDECODABLE in text or not self._json_list(text):
             self._documents(text)
@@ -134,13 +164,17 @@ class _Reader:
 
     def _documents(self, text: str) -> None:
         empty, most = True, limits.SNAPSHOT_VALUES
-        for document in parse_documents(self._file, text, spellings=True, most_values=most):
+        for document in parse_documents(
+            self._file, text, spellings=True, most_values=most, may_be_cut=True
+        ):
+            if is_cut_short(document.error):
+                raise UsageError(f"{document.problems[0]} {CUT_OFF}")
             document.require_sound()
             if document.value is not None:
                 empty = False
                 self._value(document.value, f"line {document.location.line}")
         if empty:
-            raise UsageError(f"{self._file} is empty: {_HOW}")
+            raise UsageError(f"{self._file} is empty: {HOW}")
 
     def _value(self, value: Any, where: str) -> None:
         if isinstance(value, list):
@@ -149,13 +183,19 @@ class _Reader:
             items = value["items"] or []
             if not isinstance(items, list):
                 raise UsageError(f"{self._file}: {where}: items must be a list")
+            # kubectl sorts the keys, so its YAML names a List's kind only after the last item.
+            if list(value) == ["apiVersion", "items"] and items:
+                self._cut_off = self._file
+                items = items[:-1] or items  # the last may be only the start of an object
             self._list(self._convert({**value, "items": None}, _List, where), items)
         else:
             self._item(value, _Header(), where)
 
     def _list(self, listing: _List, items: Sequence[Any]) -> None:
         if lookup(listing.metadata, "continue"):
-            raise UsageError(f"{self._file} holds only one page of a longer list: {_HOW}")
+            raise UsageError(f"{self._file} holds only one page of a longer list: {HOW}")
+        self._lists[listing.kind or ""] += 1
+        self.from_kubectl |= lookup(listing.metadata, "resourceVersion") is not None
         if listing.fleetpack is not None:
             self._read_block(listing.fleetpack)
         # The API's own lists, such as PodList, name the kind once for all their items.
@@ -171,7 +211,7 @@ class _Reader:
         if not kind or not api_version:
             raise UsageError(
                 f"{self._file}: {where} is not a Kubernetes object, since it has no "
-                f"{'apiVersion' if kind else 'kind'}: {_HOW}"
+                f"{'apiVersion' if kind else 'kind'}: {HOW}"
             )
         key = resource_key(api_version, kind)
         if need := self._needs.get(key):
@@ -217,7 +257,7 @@ class _Reader:
 
     def _convert(self, value: Any, struct: Any, where: str) -> Any:
         if not isinstance(value, dict):
-            raise UsageError(f"{self._file}: {where} is not a Kubernetes object: {_HOW}")
+            raise UsageError(f"{self._file}: {where} is not a Kubernetes object: {HOW}")
         try:
             return convert_leniently(value, struct)
         except msgspec.ValidationError as error:

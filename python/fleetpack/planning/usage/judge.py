@@ -17,8 +17,8 @@ from fleetpack.planning.usage.histories import History, Replica
 from fleetpack.planning.usage.sizes import Need, Size, granted_compute, granted_memory, smaller_size
 from fleetpack.support.wording import counted
 
-# Over the peak. It is the least at which no pod of a production trace outgrew its advice: see
-# benchmarks/usage_trace.py.
+# Over the peak. In a production trace, a pod's peak grew by up to 55% from one half of a day to the
+# next: see benchmarks/usage_trace.py.
 MEMORY_MARGIN = 0.6
 
 _IDLE_ACTIVITY = 0.02  # a driver's own work can show as a percent or two

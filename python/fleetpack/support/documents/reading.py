@@ -24,9 +24,11 @@ from fleetpack.support.fields import FieldPath
 from fleetpack.support.files import UNDECODABLE, decode, read_bytes
 from fleetpack.support.problems import Finding, Location, Problem
 
+_CUT_SHORT = "is the file cut short?"
 _SEPARATOR = re.compile(r"\n(?=---(?:[ \t\n]|\Z))")
 _DIRECTIVE = re.compile(r"^%(?=YAML 1\.[12] *$)", re.MULTILINE)
 _PREAMBLE = re.compile(r"(?:---)?(?:[ \t]*(?:#.*)?\n)* *")
+_LAST_WORD = re.compile(r"[a-z]{0,4}\s*")  # what a cut leaves of `false`
 _SPACE = re.compile(r"\s*")
 _JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*["}]')
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
@@ -102,9 +104,17 @@ class Document:
 
 
 def parse_documents(
-    file: str, text: str, *, spellings: bool = False, most_values: int = limits.VALUES
+    file: str,
+    text: str,
+    *,
+    spellings: bool = False,
+    most_values: int = limits.VALUES,
+    may_be_cut: bool = False,
 ) -> Iterator[Document]:
-    """Every document, empty and broken ones too: a fault in one hides nothing in the next."""
+    """Every document, empty and broken ones too: a fault in one hides nothing in the next.
+
+    With `may_be_cut`, JSON that stops short is reported as that, whatever the file's name.
+    """
     if text.count("\n---") > limits.ENTRIES:
         yield Document(file, "", 1, error=LimitError(_TOO_MANY_DOCUMENTS))
         return
@@ -113,7 +123,8 @@ def parse_documents(
         documents = list(_json_documents(file, text, most_values))
         # Like kubectl, go by the content: `{a: 1}` is YAML, and so is `-o yaml > dump.json`.
         error = documents[-1].error if documents else None
-        if not error or type(error) is LimitError or (named_json and _looks_like_json(text)):
+        is_final = type(error) is LimitError or (may_be_cut and is_cut_short(error))
+        if not error or is_final or (named_json and _looks_like_json(text)):
             yield from documents
             return
     offset = 0
@@ -127,6 +138,11 @@ def parse_documents(
         except ParseError as error:
             document.error = error.with_traceback(None)
         yield document
+
+
+def is_cut_short(error: ParseError | None) -> bool:
+    """Return whether the error is that of JSON which ends too early."""
+    return error is not None and error.message.endswith(_CUT_SHORT)
 
 
 def _split_yaml(text: str) -> Iterator[tuple[int, str]]:
@@ -254,8 +270,8 @@ def _json_error(error: ValueError | RecursionError, text: str) -> ParseError:
     rest, hint = text[error.pos : error.pos + 2], ""
     if rest in ("//", "/*"):
         hint = "; JSON has no comments"
-    elif not text[error.pos :].strip() or error.msg.startswith("Unterminated"):
-        hint = "; is the file cut short?"
+    elif _LAST_WORD.fullmatch(text, error.pos) or error.msg.startswith("Unterminated"):
+        hint = f"; {_CUT_SHORT}"
     elif rest[0] in "]}" and text[: error.pos].rstrip().endswith(","):
         hint = "; remove the comma before it"
     cause = error.msg[0].lower() + error.msg[1:].removesuffix(" at").removesuffix(" starting")
