@@ -313,6 +313,11 @@ def test_a_limit_range_that_would_refuse_or_enlarge_the_replacement_keeps_the_po
     assert (stays.reason, why in stays.message) == ("LimitRange", True)
 
 
+@pytest.mark.parametrize(("cpu", "expected"), [("31", []), ("32", ["NoRoom"])])
+def test_a_pod_that_lacks_a_default_request_is_packed_at_its_replacements_size(cpu, expected):
+    assert reasons(*web(PROBE), limit_range(defaultRequest={"cpu": cpu})) == expected
+
+
 def test_a_limit_range_supplies_what_a_quota_requires():
     hard = {"hard": {"limits.cpu": "10"}, "used": {"limits.cpu": "0"}}
     scene = [*web(), thing("v1", "ResourceQuota", "cap", status=hard)]

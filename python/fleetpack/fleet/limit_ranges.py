@@ -1,7 +1,9 @@
 """What a namespace's LimitRanges would do to a pod's replacement.
 
 A LimitRange acts only when a pod is made. A running pod may therefore be older than a bound that
-refuses its replacement, or than a default that makes its replacement larger.
+refuses its replacement, or than a default that makes its replacement larger. A pod that lacks a
+defaulted request for CPU or memory is packed at its replacement's size. Any other growth keeps the
+pod where it is.
 """
 
 from collections.abc import Iterator, Mapping
@@ -24,6 +26,35 @@ class LimitRefusal(NamedTuple):
     why: str
 
 
+def at_replacement_size(snapshot: Snapshot, pod: Pod) -> Pod:
+    """Return the pod with the default requests for CPU and memory that its containers lack."""
+    defaults = {
+        name: size
+        for limit_range in reversed(_limit_ranges(snapshot, pod))  # so that the first counts
+        for item in limit_range.spec.limits or ()
+        if item.type == "Container"
+        for name, size in (item.default | item.default_request).items()
+        if name in ("cpu", "memory")
+    }
+    if not defaults or pod.is_daemon or pod.is_static or pod.terminating:
+        return pod
+
+    def filled(container: Container) -> Container:
+        held = container.resources or Resources()
+        lacking = defaults.keys() - held.requests.keys() - held.limits.keys()
+        if not lacking:
+            return container
+        requests = held.requests | {name: defaults[name] for name in sorted(lacking)}
+        return replace(container, resources=replace(held, requests=requests))
+
+    spec = replace(
+        pod.spec,
+        containers=tuple(map(filled, pod.spec.containers)),
+        init_containers=tuple(map(filled, pod.spec.init_containers)),
+    )
+    return replace(pod, spec=spec)
+
+
 def with_defaults(snapshot: Snapshot, pod: Pod, template: PodTemplate | None) -> Pod:
     """Return the pod with the sizes that the LimitRanges would give its replacement."""
     for limit_range in _limit_ranges(snapshot, pod):
@@ -38,7 +69,7 @@ def limit_refusal(
     for limit_range in _limit_ranges(snapshot, pod):
         new = with_defaults(snapshot, pod, template)
         try:
-            why = next(_objections(limit_range, pod, new), None)
+            why = next(_objections(limit_range, at_replacement_size(snapshot, pod), new), None)
         except UnreadableError as error:
             why = f"can't be read ({error})"
         if why:

@@ -6,6 +6,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from fleetpack.fleet.footprints import Footprints, HostPort, PodInfo
+from fleetpack.fleet.limit_ranges import at_replacement_size
 from fleetpack.fleet.node_sets import members
 from fleetpack.gpus import ways
 from fleetpack.gpus.amounts import CARD, UnreadableError, amount
@@ -17,7 +18,7 @@ from fleetpack.model.names import DRAINING_TAINTS, GPU_RESOURCE
 from fleetpack.model.nodes import Node
 from fleetpack.model.pods import Pod
 from fleetpack.model.reasons import Reason
-from fleetpack.model.resources import PODS
+from fleetpack.model.resources import LIMIT_RANGES, PODS
 from fleetpack.model.rules import Sharing
 from fleetpack.model.snapshot import Snapshot
 
@@ -194,11 +195,12 @@ def occupancy_of(snapshot: Snapshot, name: str, footprints: Footprints | None = 
     users: list[PodInfo] = []
     reservations: list[Pod] = []
     ports: list[HostPort] = []
-    in_use = False
+    in_use, has_limit_ranges = False, bool(snapshot.objects(LIMIT_RANGES))
     for pod in pods:
         reservation = is_reservation(pod)
         try:
-            footprint = footprints.of(pod, reservation)
+            sized = at_replacement_size(snapshot, pod) if has_limit_ranges else pod
+            footprint = footprints.of(sized, reservation)
         except UnreadableError as error:
             problem = problem or unreadable(f"pod {pod.key} ({error})")
             continue

@@ -41,7 +41,7 @@ class RollingWorkload(Workload):
 def _rounded_down(bound: int | str | None, replicas: int) -> int:
     """Turn a count or a percentage into pods. Nonsense gives 0, which is the cautious answer."""
     if isinstance(bound, int):
-        return bound
+        return max(bound, 0)
     text = bound or _DEFAULT_BOUND
     digits = text.removesuffix("%")
     if not (digits.isascii() and digits.isdigit() and len(digits) < 10):

@@ -18,6 +18,7 @@ from fleetpack.kinds.gpunode.cards import Card, Hardware
 from fleetpack.model.names import GPU_RESOURCE
 from fleetpack.model.nodes import Node
 from fleetpack.model.pods import Pod
+from fleetpack.workloads.base import WorkloadRef
 
 _CARDS = (GPU_RESOURCE, GPU_RESOURCE + SHARED_SUFFIX)
 
@@ -51,7 +52,7 @@ class Usage:
     unreadable: list[str] = field(default_factory=list)
 
     def count(self, pod: Pod) -> None:
-        name = pod.metadata.labels.get(f"{GROUP}/workload") or pod.workload.rpartition("/")[2]
+        name = pod.metadata.labels.get(f"{GROUP}/workload") or WorkloadRef.parse(pod.workload).name
         self.workloads[pod.metadata.namespace, name] += 1
 
 
