@@ -23,9 +23,10 @@ from fleetpack.support.times import now
 
 
 def capture(cluster: Cluster, needs: Sequence[Need], namespace: str | None) -> Snapshot:
-    """Raises if anything can't be read whole, but for optional kinds that we may not list.
+    """List every kind in `needs`, and our own records in `namespace`, into one snapshot.
 
-    A kind that isn't installed has no objects. Without a namespace, our own records aren't read.
+    Raises if anything can't be read whole, except for an optional kind that we may not list. A kind
+    that isn't installed has no objects. Without a namespace, our own records aren't read.
     """
     time = now()
     served = {"": ["v1"], **cluster.served_versions()}
@@ -55,6 +56,7 @@ def capture(cluster: Cluster, needs: Sequence[Need], namespace: str | None) -> S
 
 
 def own_node(pods: Sequence[Pod]) -> str | None:
+    """Return the node on which fleetpack itself runs, or None outside the cluster."""
     if name := os.environ.get("FLEETPACK_NODE_NAME"):
         return name
     if "KUBERNETES_SERVICE_HOST" not in os.environ:

@@ -50,7 +50,7 @@ class Change(Generic[T]):
 
 @dataclass(frozen=True)
 class Target:
-    """One object, a collection (no name) or a subresource."""
+    """The address of one object, of a subresource or, without a name, of a collection."""
 
     resource: Resource
     name: str = ""
@@ -66,6 +66,7 @@ class Target:
         return f"/{root}/{self.resource.api_version}/{tail}"
 
     def action(self, verb: str) -> str:
+        """Describe a request in RBAC's words, such as `list pods`, for error messages."""
         what = "/".join(filter(None, (self.resource.full_name, self.subresource)))
         where = f"in namespace {self.namespace}" if self.namespace else ""
         return " ".join(filter(None, (verb, what, self.name, where)))
@@ -73,6 +74,8 @@ class Target:
 
 @dataclass(frozen=True)
 class Cluster:
+    """A client for one cluster. Its variants, such as `guarded`, share the same connection."""
+
     transport: Transport
     page_size: int = 2000
     guard: Callable[[], None] | None = None  # runs before each attempt at a write; may raise
@@ -81,31 +84,33 @@ class Cluster:
     dry_run: bool = False
 
     def rehearsing(self) -> "Cluster":
-        """Its writes pass validation and admission, and are not stored."""
+        """Return a client whose writes pass validation and admission, and are not stored."""
         return replace(self, dry_run=True)
 
     def guarded(self, guard: Callable[[], None]) -> "Cluster":
+        """Return a client that calls `guard` before each try at a write, to check the Lease."""
         return replace(self, guard=guard)
 
     def impatient(self, timeout: float | None = None) -> "Cluster":
-        """Makes one attempt at each call, for callers with a retry loop of their own."""
+        """Return a client that tries each request once, for what must not be repeated blindly."""
         return replace(self, retry=False, timeout=timeout)
 
     def get(self, target: Target, struct: type[T]) -> T | None:
+        """Return one object, or None if it does not exist."""
         try:
             return self._read(Request("GET", target.path, target.action("get")), struct)
         except NotFoundError:
             return None
 
     def list(self, target: Target, struct: type[T], **query: str) -> Listing[T]:
-        """The whole list, or an error. `query` takes labelSelector and fieldSelector."""
+        """Return every page of a list, or raise. `query` takes labelSelector and fieldSelector."""
         # A list whose continue token expires starts over: pages of two moments must not be mixed.
         return retrying(ExpiredError, _LIST_ATTEMPTS)(self._list_pages, target, struct, query)
 
     def watch(
         self, target: Target, struct: type[T], since: str, seconds: int, **query: str
     ) -> Iterator[Change[T]]:
-        """Changes after a resourceVersion, for about so long. Raises ExpiredError."""
+        """Yield the changes after a resourceVersion, for about `seconds`. Raises ExpiredError."""
         action = target.action("watch")
         query |= {"watch": "true", "resourceVersion": since, "timeoutSeconds": str(seconds)}
         request = Request("GET", target.path, action, query, timeout=seconds + 10)
@@ -117,7 +122,7 @@ class Cluster:
             yield Change(event.type, _decode(event.object, struct, action))
 
     def served_versions(self) -> Mapping[str, Sequence[str]]:
-        """Each API group's versions, the server's preferred one first."""
+        """Return each API group's versions, with the server's preferred version first."""
         reply = self._read(Request("GET", "/apis", "discover the API groups"), dict)
         return {
             group["name"]: [version["version"] for version in group["versions"]]
@@ -131,7 +136,7 @@ class Cluster:
         return any(each.get("name") == resource.plural for each in reply.get("resources", ()))
 
     def version(self) -> tuple[int, int]:
-        """Kubernetes' own, as major and minor."""
+        """Return the major and minor version of Kubernetes."""
         reply = self._read(Request("GET", "/version", "read the version"), dict)
         found = re.match(r"v?(\d+)\.(\d+)", str(reply.get("gitVersion")))
         if not found:
@@ -142,15 +147,16 @@ class Cluster:
         return self._write("POST", "create", collection, body, _WRITTEN_BY_US)
 
     def replace(self, target: Target, body: Json) -> Json:
-        """Raises ConflictError unless the body's resourceVersion is current."""
+        """Replace an object. Raises ConflictError unless the body's resourceVersion is current."""
         return self._write("PUT", "update", target, body, _WRITTEN_BY_US)
 
     def apply(self, target: Target, body: Json, *, force: bool = False) -> Json:
+        """Apply an object server-side. With `force`, take over the fields of other managers."""
         query = {**_WRITTEN_BY_US, "force": str(force).lower()}
         return self._write("PATCH", "patch", target, body, query, "application/apply-patch+yaml")
 
     def merge_patch(self, target: Target, patch: Json) -> Json:
-        """A resourceVersion or uid in the patch's metadata is a precondition."""
+        """Patch an object. A resourceVersion or uid in the patch's metadata is a precondition."""
         content_type = "application/merge-patch+json"
         return self._write("PATCH", "patch", target, patch, _WRITTEN_BY_US, content_type)
 
@@ -159,12 +165,13 @@ class Cluster:
         return self._write("PATCH", "patch", target, operations, _WRITTEN_BY_US, content_type)
 
     def delete(self, target: Target, uid: str) -> Json:
-        """Raises ConflictError if another object has taken the name."""
+        """Delete the object with this uid. Raises ConflictError if another has taken its name."""
         # The API server ignores the query's dryRun if there is a body.
         options = {"preconditions": {"uid": uid}, **({"dryRun": ["All"]} if self.dry_run else {})}
         return self._write("DELETE", "delete", target, options, {})
 
     def evict(self, namespace: str, name: str, uid: str, *, dry_run: bool = False) -> None:
+        """Ask the Eviction API to remove the pod with this uid, which respects its budgets."""
         options = {"preconditions": {"uid": uid}, **({"dryRun": ["All"]} if dry_run else {})}
         eviction = {
             "apiVersion": "policy/v1",

@@ -1,4 +1,4 @@
-"""How to reach a cluster."""
+"""The options that say how to reach a cluster, and the function that connects with them."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +19,7 @@ class Connection:
 
 
 def connect(connection: Connection) -> "Cluster":
+    """Load the credentials and return a client. Nothing is sent yet."""
     # Commands that stay offline don't pay for importing the HTTP stack.
     from fleetpack.cluster.client import Cluster
     from fleetpack.cluster.credentials import load_credentials

@@ -18,6 +18,8 @@ _TOLD_TO_PLUGINS = ("server", "tls-server-name", "insecure-skip-tls-verify", "pr
 
 @dataclass(frozen=True, kw_only=True)
 class Credentials:
+    """The server's address, and all that is needed to trust it and to prove who we are."""
+
     server: str
     # Asked before each request, since tokens expire and rotate.
     authorization: Callable[[], str | None] = field(repr=False)
@@ -34,6 +36,7 @@ class Credentials:
 
 
 def load_credentials(kubeconfig: Path | None, context: str | None) -> Credentials:
+    """Read the given kubeconfig, or else KUBECONFIG, ~/.kube/config or the pod's account."""
     if files := _kubeconfig_files(kubeconfig):
         return _from_kubeconfig(files, context)
     if context:
@@ -148,7 +151,7 @@ def _with_plugin(credentials: Credentials, plugin: Plugin) -> Credentials:
 
 
 def _told(cluster: Json, credentials: Credentials) -> Json:
-    """What a plugin learns of the cluster, with provideClusterInfo."""
+    """Return what a plugin is told of the cluster, if it sets provideClusterInfo."""
     told = {key: cluster[key] for key in _TOLD_TO_PLUGINS if key in cluster}
     if credentials.ca_file:
         authority = Path(credentials.ca_file).read_bytes()
@@ -160,14 +163,17 @@ def _told(cluster: Json, credentials: Credentials) -> Json:
 
 
 def _entry(config: Any, section: str, name: str | None) -> Json:
-    """The library's own copy: it sees any change."""
+    """Return a named entry of the kubeconfig. It is no copy, so the library sees any change."""
     entries = config.safe_get(f"{section}s") and config[f"{section}s"]
     found = entries.get_with_name(name, safe=True) if entries and name else None
     return (found.value.get(section) or {}) if found else {}
 
 
 def _impersonation(user: dict[str, Any]) -> tuple[tuple[str, str], ...]:
-    """The library ignores these, and would so act with more rights than were asked for."""
+    """Return the headers for the kubeconfig's `as` fields.
+
+    The library ignores those fields, and would so act with more rights than were asked for.
+    """
     headers = [("Impersonate-User", user.get("as")), ("Impersonate-Uid", user.get("as-uid"))]
     headers += [("Impersonate-Group", group) for group in user.get("as-groups") or ()]
     return tuple((name, value) for name, value in headers if value)

@@ -72,7 +72,7 @@ _BY_STATUS: dict[int, type[ClusterError]] = {
 
 
 def error_from_reply(action: str, status: int, body: bytes) -> ClusterError:
-    """`action` is what was tried, in RBAC's words: `list pods`."""
+    """Turn a refusal into the error of its type. `action` is what was tried: `list pods`."""
     reply = _decode(body)
     detail = str(lookup(reply, "message") or body[:_LONGEST_EXCERPT].decode(errors="replace"))
     causes = tuple(lookup(reply, "details", "causes") or ())

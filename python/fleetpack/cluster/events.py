@@ -1,4 +1,4 @@
-"""Kubernetes Events. They only inform, so failing to post one stops nothing."""
+"""Posts Kubernetes Events. An Event only informs, so failing to post one stops nothing."""
 
 import logging
 import time
@@ -19,6 +19,8 @@ _LONGEST_STEM = 200
 
 
 class About(NamedTuple):
+    """The object on which an Event is shown."""
+
     resource: Resource
     name: str
     uid: str

@@ -28,7 +28,10 @@ def load_history(cluster: Cluster, namespace: str) -> History:
 def update_history(
     cluster: Cluster, namespace: str, change: Callable[[History], History]
 ) -> History:
-    """Writes only if `change` changes something. It may be called more than once."""
+    """Store what `change` makes of the history, if that differs, and return the result.
+
+    After a conflict with another writer, `change` is called again on the newer history.
+    """
 
     def attempt() -> History:
         stored = get_config_map(cluster, namespace, HISTORY_NAME)
@@ -46,7 +49,7 @@ def _history_in(stored: ConfigMap | None) -> History:
 
 
 def load_pause(cluster: Cluster, namespace: str) -> Pause | None:
-    """The pause on record, which may have expired."""
+    """Return the pause on record, which may have expired."""
     stored = get_config_map(cluster, namespace, PAUSE_NAME)
     if stored is None:
         return None
@@ -62,12 +65,13 @@ def load_pause(cluster: Cluster, namespace: str) -> Pause | None:
 
 
 def active_pause(cluster: Cluster, namespace: str) -> Pause | None:
+    """Return the pause that is in force now, if there is one."""
     pause = load_pause(cluster, namespace)
     return pause if pause and pause.active(now()) else None
 
 
 def set_pause(cluster: Cluster, namespace: str, pause: Pause) -> Pause | None:
-    """Returns the pause that it replaced, if one was in force."""
+    """Store a pause, and return the pause that it replaced, if one was in force."""
     earlier = active_pause(cluster, namespace)
 
     def write() -> None:
@@ -79,7 +83,7 @@ def set_pause(cluster: Cluster, namespace: str, pause: Pause) -> Pause | None:
 
 
 def lift_pause(cluster: Cluster, namespace: str) -> Pause | None:
-    """Returns the pause that was in force."""
+    """Delete the pause, and return it if it was in force."""
     stored = get_config_map(cluster, namespace, PAUSE_NAME)
     earlier = active_pause(cluster, namespace)
     if stored:

@@ -18,6 +18,7 @@ SHARD_ENTRIES = 2000
 
 
 def load_inventory(cluster: Cluster, namespace: str) -> Inventory | None:
+    """Return the objects that fleetpack has applied, or None if it has recorded none yet."""
     shards = [shard for _, shard in _shards(cluster, namespace).values()]
     if not shards:
         return None
@@ -26,6 +27,7 @@ def load_inventory(cluster: Cluster, namespace: str) -> Inventory | None:
 
 
 def save_inventory(cluster: Cluster, namespace: str, inventory: Inventory) -> None:
+    """Store the inventory, writing only the shards that have changed."""
     stored = _shards(cluster, namespace)
     unplaced = {entry.ref: entry for entry in inventory.entries}
     contents: dict[str, list[InventoryEntry]] = {

@@ -56,6 +56,8 @@ class _Spec(Wire):
 
 
 class StoredLease(Wire):
+    """The Lease as the cluster holds it, with the summary of the last pass in an annotation."""
+
     metadata: Metadata
     spec: _Spec = msgspec.field(default_factory=_Spec)
 
@@ -71,7 +73,10 @@ class StoredLease(Wire):
 
     @property
     def last_pass(self) -> LastPass | None:
-        """Raises NewerFormatError: it holds the reviews' memory, which a rewrite would lose."""
+        """Return the summary of the last pass, or None if there is no readable summary.
+
+        Raises NewerFormatError: the summary holds the reviews' memory, which a rewrite would lose.
+        """
         what = f"the annotation {_LAST_PASS} on the Lease {self.metadata.namespace}/{LEASE_NAME}"
         text = self.metadata.annotations.get(_LAST_PASS, "")
         try:
@@ -85,7 +90,7 @@ def read_lease(cluster: Cluster, namespace: str) -> StoredLease | None:
 
 
 class Lease:
-    """Held inside a `with` block. Entering raises LeaseHeldError if someone else has it."""
+    """Holds the Lease inside a `with` block. Entering raises LeaseHeldError if it is taken."""
 
     def __init__(
         self,
@@ -139,15 +144,15 @@ class Lease:
 
     @property
     def progressed_at(self) -> float:
-        """On the monotonic clock."""
+        """Return when `progress` was last called, on the monotonic clock."""
         return self._progressed_at
 
     def progress(self) -> None:
-        """Call whenever work moves on; renewal stops without it."""
+        """Note that work has moved on. Without such calls, the Lease is no longer renewed."""
         self._progressed_at = time.monotonic()
 
     def check(self) -> None:
-        """Call before each write. It costs no request."""
+        """Raise LeaseLostError unless we still hold the Lease. It sends no request."""
         if self._taken_by is not None:
             raise LeaseLostError(f"stopped writing: {self._taken_by} has taken the Lease")
         if time.monotonic() > self._trusted_until:
@@ -155,12 +160,12 @@ class Lease:
         self.progress()
 
     def confirm(self) -> None:
-        """As `check`, but asks the cluster too: for what can't be undone."""
+        """Do as `check` does, but ask the cluster too. Call this before what can't be undone."""
         self._is_ours(read_lease(self._cluster, self._target.namespace))
         self.check()
 
     def _renew_after_race(self) -> None:
-        """A conflict may be with our own retried request, or with another run."""
+        """Find out who won a conflict: another run, or our own request that was retried."""
         if not self._rewrite_if_ours(self.identity):
             raise LeaseHeldError(f"{self._taken_by} holds the Lease {LEASE_NAME}")
 

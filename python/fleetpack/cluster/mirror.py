@@ -41,7 +41,7 @@ class _Watched:
 
 
 class Mirror:
-    """Runs inside a `with` block. What it doesn't watch stays as in `base`."""
+    """Watches the cluster inside a `with` block. Other kinds stay as they are in `base`."""
 
     def __init__(self, cluster: Cluster, base: Snapshot, needs: Iterable[Need] = ()) -> None:
         self._cluster = cluster
@@ -79,7 +79,7 @@ class Mirror:
         self._closed.set()
 
     def snapshot(self) -> Snapshot:
-        """Always the same object, brought up to date.
+        """Bring the one live snapshot up to date, and return it.
 
         Raises UnavailableError while a watch is broken: a stale view must decide nothing.
         """
@@ -95,12 +95,12 @@ class Mirror:
         return self._live
 
     def take_changes(self) -> list[tuple[Resource, Any]]:
-        """Each object that has changed since the last call, as it was and as it is."""
+        """Return each object that has changed since the last call, as it was and as it is."""
         changes, self._changes = self._changes, []
         return changes
 
     def wait(self, seconds: float) -> None:
-        """Until something has changed since the last snapshot, or for so long."""
+        """Wait until something has changed since the last snapshot, or for so many seconds."""
         if self._has_news.wait(seconds):
             time.sleep(_BATCH_SECONDS)
 
@@ -111,7 +111,7 @@ class Mirror:
             self._put(watched, item.metadata.uid, item)
 
     def version(self, resource: Resource) -> str:
-        """The resourceVersion up to which the last snapshot shows a watched kind."""
+        """Return the resourceVersion up to which the last snapshot shows a watched kind."""
         return self._watched[resource.key].taken_in
 
     def recall(self, key: str, uid: str, since: str) -> None:
@@ -213,6 +213,6 @@ def _is_leaving(pod: Pod) -> bool:
 
 
 def _age(item: Any) -> tuple[int, str]:
-    """The resourceVersions of one kind are decimal numbers that only grow."""
+    """Return a key that orders an object's versions, which are decimal numbers that only grow."""
     version = item.metadata.resource_version
     return len(version), version

@@ -52,7 +52,7 @@ class _Reply(Wire):
 
 
 class Plugin:
-    """Safe to share between threads. It never yields nothing: that would be an anonymous user."""
+    """Runs a credential plugin, and keeps its result until that expires. Threads may share it."""
 
     def __init__(self, settings: object, folder: Path, cluster: Json) -> None:
         """`folder` holds the kubeconfig, and `cluster` is what the plugin may be told."""
@@ -70,6 +70,7 @@ class Plugin:
         self._due = 0.0
 
     def issued(self) -> Issued:
+        """Return valid credentials, or raise: without any, we would be an anonymous user."""
         with self._lock:
             if time.time() >= self._due:
                 self._renew()

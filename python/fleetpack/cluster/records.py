@@ -27,7 +27,10 @@ class ConfigMap(Wire):
 
 
 def retry_on_conflict(what: str, attempt: Callable[[], T]) -> T:
-    """`attempt` reads afresh, then writes with a precondition. `what` is like `the node a`."""
+    """Repeat `attempt` while another writer gets in first. `what` is like `the node a`.
+
+    `attempt` must read afresh each time, and then write with a precondition.
+    """
     try:
         return retrying(ConflictError, _CONFLICT_ATTEMPTS)(attempt)
     except ConflictError as error:
@@ -39,6 +42,7 @@ def get_config_map(cluster: Cluster, namespace: str, name: str) -> ConfigMap | N
 
 
 def read_record(stored: ConfigMap, record: type[R], newest_format: int) -> R:
+    """Decode the record in a ConfigMap. Raises NewerFormatError or DamagedRecordError."""
     what = f"the ConfigMap {stored.metadata.namespace}/{stored.metadata.name}"
     try:
         return read_versioned(what, stored.data.get(_KEY, ""), record, newest_format)
@@ -53,7 +57,7 @@ def write_record(
     previous: ConfigMap | None,
     labels: Mapping[str, str] = {},
 ) -> None:
-    """Raises ConflictError if `previous` is no longer what the cluster holds."""
+    """Store a record. Raises ConflictError if `previous` is no longer what the cluster holds."""
     metadata = {"name": target.name, "labels": {**MANAGED_BY, **labels}}
     data = {_KEY: msgspec.json.encode(record).decode()}
     body = {"metadata": metadata, "data": data}

@@ -34,7 +34,10 @@ def connect(
     timeout: float = 30,
     sleep: Callable[[float], None] = pause,
 ) -> Forge:
-    """What is not given comes from the URL, the environment and the CI job. Sends nothing."""
+    """Return the client for a repository's host. Nothing is sent yet.
+
+    Whatever is not given comes from the URL, the environment and the CI job.
+    """
     from fleetpack.forges.transport import Transport
 
     url = RepositoryUrl.parse(repo_url)
@@ -107,7 +110,7 @@ def _site_and_project(kind: str, url: RepositoryUrl, api_url: str | None) -> tup
 
 
 def _api_of(kind: str, address: str) -> str:
-    """`address` is the API's own, or the site's."""
+    """Return the API's address, given either that or the address of the site."""
     if kind == "github" and (cloud := GITHUB_CLOUD.fullmatch(address)):
         return f"https://api.{cloud[1]}"
     return address.removesuffix(API_ROUTES[kind]) + API_ROUTES[kind]

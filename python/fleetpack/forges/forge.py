@@ -91,7 +91,7 @@ class TokenCheck:
 
 
 def state_named(name: str) -> State:
-    """The nearest of our states to any that a host has."""
+    """Return the nearest of our states to a state that a host has named."""
     return _STATES.get(name, "error")
 
 
@@ -121,14 +121,17 @@ class Forge(ABC):
 
     @abstractmethod
     def open_pull_requests(self) -> list[PullRequest]:
-        """Oldest first, whatever their base branch."""
+        """Return the open pull requests, oldest first, whatever their base branch."""
 
     @abstractmethod
     def merged_by(self, commit: str) -> list[PullRequest]:
-        """The pull requests whose merging put `commit` on their base branch."""
+        """Return the pull requests whose merging put `commit` on their base branch."""
 
     def find_comment(self, number: int, marker: str) -> Comment | None:
-        """Our oldest comment whose first line is `marker`. Anyone can copy a marker."""
+        """Return our oldest comment whose first line is `marker`.
+
+        The author is checked too, since anyone can copy a marker.
+        """
         ours = (
             comment
             for comment in self._comments(number)
@@ -152,7 +155,7 @@ class Forge(ABC):
         return self._http.until_confirmed(write)
 
     def find_status(self, pull: PullRequest, context: str) -> Status | None:
-        """The current status of that name on the head commit."""
+        """Return the current status of that name on the pull request's head commit."""
         return self._latest_status(pull, _plain(context))
 
     def set_status(self, pull: PullRequest, status: Status) -> Written:
@@ -179,7 +182,7 @@ class Forge(ABC):
 
     @cached_property
     def user(self) -> str:
-        """The name that our comments appear under."""
+        """Return the name that our comments appear under."""
         try:
             return self._given_user or self._ask_user()
         except (ForgeAccessError, ForgeNotFoundError) as error:
@@ -238,7 +241,7 @@ def _comment_text(marker: str, body: str) -> str:
 
 
 def _normalised(body: str) -> str:
-    """Without what hosts drop or refuse, so that a stored comment equals the one that was sent."""
+    """Remove what hosts drop or refuse, so that a stored comment equals the one that was sent."""
     return body.replace("\r", "").replace("\0", "").encode(errors="replace").decode().strip()
 
 
@@ -247,5 +250,5 @@ def _first_line(body: str) -> str:
 
 
 def _plain(text: str) -> str:
-    """One line, without the characters beyond U+FFFF that GitHub refuses in a status."""
+    """Return one line, without the characters beyond U+FFFF that GitHub refuses in a status."""
     return " ".join("".join(c for c in _normalised(text) if c <= "\uffff").split())

@@ -163,8 +163,12 @@ class GitLab(Forge):
         return existing == wanted or existing.state == wanted.state == "pending"
 
     def _post_status(self, pull: PullRequest, status: Status) -> None:
-        """A status is a job of a pipeline. If GitLab has to start one for it on the source branch,
-        that becomes the head pipeline, and our success hides the failure of the real one."""
+        """Add the status to the merge request's own pipeline, if it has one.
+
+        To GitLab, a status is a job of a pipeline. If GitLab had to start a pipeline for it on the
+        source branch, that would become the head pipeline, and our success would hide the failure
+        of the real one.
+        """
         state = "failed" if status.state == "failure" else status.state
         body: Json = {"state": state, "name": status.context, "description": status.description}
         body |= {"target_url": status.url} if status.url else {}
@@ -182,7 +186,7 @@ class GitLab(Forge):
             post(pull.head_sha)
 
     def _head_pipeline(self, pull: PullRequest) -> _Pipeline | None:
-        """The merge request's own, if it runs in this project and on the head that was reviewed."""
+        """Return the merge request's pipeline, if it runs here on the head that was reviewed."""
         request = self._http.get(f"{self._root}/merge_requests/{pull.number}", _MergeRequest)
         pipeline = request.head_pipeline
         if pipeline is None or pipeline.project_id != request.target_project_id:

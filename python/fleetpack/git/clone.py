@@ -44,6 +44,8 @@ BACKOFF = Backoff(0.4)
 
 
 class Clone:
+    """One run's clone of a repository, created on first use."""
+
     def __init__(
         self, url: RepositoryUrl, credentials: Credentials, cache_dir: Path | None, timeout: float
     ) -> None:
@@ -89,9 +91,11 @@ class Clone:
                 self._is_healing = False
 
     def attempt(self, *arguments: str, stdin: bytes | None = None) -> Result:
+        """Run a local Git command, and return its result even if it failed."""
         return run_git(self.directory, arguments, timeout=self._timeout, stdin=stdin)
 
     def run(self, *arguments: str, stdin: bytes | None = None) -> Result:
+        """Run a local Git command, and raise if it fails."""
         result = self.attempt(*arguments, stdin=stdin)
         if result.status:
             raise result.error(f"run git {arguments[0]} in the clone of {self.url.address}")
@@ -109,6 +113,8 @@ class Clone:
                 raise GitTimeoutError(f"cannot reach {self.url.address}: {error}") from None
 
     def read_remote(self, command: Sequence[str], refs: Sequence[str]) -> Result:
+        """Run a command that only reads the remote, and retry while the host is unreachable."""
+
         def attempt() -> Result:
             if (result := self.contact(command, refs)).status:
                 raise result.error(f"read {self.url.address}", remote=True)
@@ -137,11 +143,12 @@ class Clone:
         return self._read(object_id) is not None
 
     def require(self, *commits: str) -> None:
+        """Fetch those of the commits that the clone lacks."""
         if missing := [commit for commit in commits if not self.has(commit)]:
             self.fetch(*missing)
 
     def shallow_commits(self) -> set[str]:
-        """The commits whose parents have not been fetched."""
+        """Return the commits whose parents have not been fetched."""
         file = self.directory / "shallow"
         return set(file.read_text(errors="replace").split()) if file.exists() else set()
 
@@ -184,7 +191,7 @@ class Clone:
 
 
 def _claim_folder(identity: str, cache_dir: Path | None, release: ExitStack) -> Path:
-    """An existing, writable folder that is ours until `release` closes."""
+    """Return an existing, writable folder that is ours until `release` closes."""
     name = hashlib.sha256(identity.encode(errors="surrogateescape")).hexdigest()[:16]
     try:
         root = (cache_dir or _default_cache_dir()).absolute() / LAYOUT

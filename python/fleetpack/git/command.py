@@ -35,7 +35,7 @@ class GitUnreachableError(GitError):
 
 
 class GitTimeoutError(GitUnreachableError):
-    """It took all the time that it had, so it is not tried again at once."""
+    """A command used up its time limit, so it is not tried again at once."""
 
 
 class BranchNotFoundError(GitError):
@@ -118,6 +118,7 @@ class Result:
         return self.output.decode(errors="surrogateescape").removesuffix("\n")
 
     def error(self, doing: str, *, remote: bool = False) -> GitError:
+        """Return the error that fits Git's complaint. `doing` completes "cannot ..."."""
         message = f"cannot {doing}: {self.complaint or f'git exited with status {self.status}'}"
         for pattern, kind, remedy in CAUSES if remote else ():
             if re.search(pattern, self.complaint, re.IGNORECASE):
@@ -133,6 +134,7 @@ def run_git(
     stdin: bytes | None = None,
     access: Access | None = None,
 ) -> Result:
+    """Run Git in `directory`. If it outlasts `timeout`, kill it with all of its helpers."""
     handle = _git(directory, access or Access()).execute(
         [*_program(), *arguments],
         as_process=True,
@@ -167,7 +169,7 @@ class ObjectReader:
         )
 
     def read(self, name: str) -> tuple[str, bytes] | None:
-        """The object's id and content, or None if it is missing or damaged."""
+        """Return the object's id and content, or None if the object is missing or damaged."""
         try:
             object_id, _, size, content = self._git.get_object_data(name)
         except (ValueError, OSError):

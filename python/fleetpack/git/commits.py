@@ -17,13 +17,15 @@ SCRATCH_REF = "refs/outgoing"
 
 @dataclass(frozen=True)
 class Change:
+    """The files to write in one commit, and the commit's message."""
+
     files: Mapping[str, bytes | None]
     """New contents by path; `None` deletes a file. Other files stay as they are."""
     message: str
 
 
 def effective(change: Change, tree: GitTree) -> Change | None:
-    """The part of `change` that alters `tree`."""
+    """Return the part of `change` that alters `tree`, or None if nothing would change."""
     existing = {entry.path for entry in tree.entries()}
     files = {
         path: content
@@ -36,6 +38,7 @@ def effective(change: Change, tree: GitTree) -> Change | None:
 
 
 def commit(clone: Clone, parent: str | None, change: Change) -> str:
+    """Make a commit in the clone, on top of `parent`, and return its id."""
     stream = [
         f"reset {SCRATCH_REF}\ncommit {SCRATCH_REF}\n".encode(),
         f"committer {_identity()} {int(time.time())} +0000\n".encode(),
@@ -51,7 +54,7 @@ def commit(clone: Clone, parent: str | None, change: Change) -> str:
 
 
 def _check_room(written: set[str], kept: set[str]) -> None:
-    """Git would silently replace a file with a folder of its name, and a folder with a file."""
+    """Raise if a file would replace a folder, or a folder a file. Git would do so silently."""
     files = written | kept
     folders = {folder for path in files for folder in _folders_above(path)}
     for path in sorted(written):

@@ -35,7 +35,7 @@ class Access:
 
 @dataclass(frozen=True)
 class Credentials:
-    """Where none applies, the user's own credential helpers and SSH set-up do."""
+    """What fleetpack was given for Git. Without any, the user's own helpers and SSH apply."""
 
     token: Token | None = None
     username: str | None = None
@@ -57,6 +57,7 @@ class Credentials:
 
     @contextmanager
     def access(self, url: RepositoryUrl) -> Iterator[Access]:
+        """Yield what one Git command needs in order to authenticate at `url`."""
         if url.scheme in ("https", "http"):
             yield self._over_http(url)
         elif url.scheme == "ssh" and (self.ssh_key or self.known_hosts):
@@ -99,7 +100,10 @@ class Credentials:
 
 @contextmanager
 def _usable_key(path: Path | None) -> Iterator[Path | None]:
-    """Keys in Secrets are often readable by others, or lack the last newline; ssh refuses both."""
+    """Yield the key's path, or that of a tidy copy if ssh would refuse the file.
+
+    A key in a Secret is often readable by others, or lacks its last newline.
+    """
     if path is None:
         yield None
         return

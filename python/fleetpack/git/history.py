@@ -29,6 +29,7 @@ class MergeConflict:
 
 
 def merge(clone: Clone, base: str, head: str) -> Merged | MergeConflict:
+    """Return the files that merging `head` into `base` would give, or the paths in conflict."""
     merge_base = _merge_base(clone, base, head)
     command = ("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", base, head)
     result = clone.attempt(*command)
@@ -95,6 +96,7 @@ def _merge_base(clone: Clone, base: str, head: str) -> str:
 
 
 def _deepening(clone: Clone, *commits: str) -> Iterator[None]:
+    """Yield once with the commits present, and again after each deeper fetch of their history."""
     clone.require(*commits)
     yield
     for depth in DEPTHS:

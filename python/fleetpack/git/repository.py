@@ -41,7 +41,7 @@ _OBJECT_ID = re.compile(r"[0-9a-f]{40}")
 
 
 class Repository:
-    """Nothing is contacted or created until it is needed. Threads may share one."""
+    """A remote repository. Nothing is contacted until it is needed. Threads may share it."""
 
     def __init__(
         self,
@@ -74,9 +74,10 @@ class Repository:
         raise self._not_found("default branch")
 
     def tip(self, branch: str | None = None, *, timeout: float | None = None) -> str | None:
-        """The branch's commit, without fetching it; `None` if there is no such branch.
+        """Return the branch's commit without fetching it, or None if there is no such branch.
 
-        With `timeout`, it asks once, waits for no other thread, and takes no longer than that.
+        With `timeout`, the host is asked once, no other thread is waited for, and the call takes no
+        longer than that.
         """
         ref = _branch_ref(branch) if branch else "HEAD"
         if timeout is None:
@@ -99,28 +100,29 @@ class Repository:
         return self._clone.healing(lambda: self._clone.fetch(_checked_ref(ref))[0])
 
     def tree(self, commit: str) -> FileTree:
+        """Return the files of a commit."""
         _check_commits(commit)
         return self._tree(commit)
 
     def merge(self, base: str, head: str) -> Merged | MergeConflict:
-        """What merging commit `head` into commit `base` would give."""
+        """Return what merging commit `head` into commit `base` would give."""
         _check_commits(base, head)
         return self._clone.healing(lambda: history.merge(self._clone, base, head))
 
     def last_change_outside(self, commit: str, *folders: str) -> str | None:
-        """The newest commit, from `commit` back, that changed a file outside `folders`."""
+        """Return the newest commit, from `commit` back, that changed a file outside `folders`."""
         _check_commits(commit)
         return self._clone.healing(
             partial(history.last_change_outside, self._clone, commit, folders)
         )
 
     def commits_since(self, before: str, after: str) -> list[str]:
-        """The branch's own commits that follow `before`, from `after` back; only the latest few."""
+        """Return the latest few of the branch's own commits after `before`, newest first."""
         _check_commits(before, after)
         return self._clone.healing(partial(history.commits_since, self._clone, before, after))
 
     def was_rewritten(self, before: str, after: str) -> bool:
-        """Whether a branch that went from `before` to `after` dropped commits on the way."""
+        """Return whether a branch that went from `before` to `after` dropped commits on the way."""
         _check_commits(before, after)
         return self._find_ancestor(after, [before]) is None
 

@@ -14,7 +14,7 @@ TYPES: dict[str, Literal["symlink", "submodule"]] = {"120000": "symlink", "16000
 
 
 class GitTree:
-    """A `FileTree`. `restore` brings its objects back, should the clone have lost them."""
+    """A `FileTree` of one commit. `restore` fetches its objects again if the clone loses them."""
 
     def __init__(self, clone: Clone, object_id: str, restore: Callable[[], object]) -> None:
         self._clone = clone
@@ -66,7 +66,7 @@ class GitTree:
 
 
 def is_plain_path(path: str) -> bool:
-    """Whether `path` stays inside a checkout, and out of its `.git`."""
+    """Return whether `path` stays inside a checkout, and out of its `.git`."""
     return "\0" not in path and {"", ".", "..", ".git"}.isdisjoint(path.lower().split("/"))
 
 

@@ -32,6 +32,7 @@ class Found:
 
 
 def why_unreadable(item: Item) -> str | None:
+    """Say why a file can't be read, with the remedy, or return None if it can."""
     if item.type == "symlink":
         return "is a symbolic link, and links are not followed: commit the file itself"
     if item.type == "submodule":
@@ -44,6 +45,7 @@ def why_unreadable(item: Item) -> str | None:
 
 
 def discover(repository: Repository, start: str, collector: Collector) -> Found:
+    """Walk the folder `start`, and return its files, kustomizations and Helm charts."""
     walk = _Walk(repository, collector)
     pending = [(start, walk.inherited_rules(start))]
     while pending:
@@ -61,7 +63,10 @@ class _Walk:
         self._repository, self._collector = repository, collector
 
     def inherited_rules(self, start: str) -> list[_Rule]:
-        """Those of the folders above. Naming a folder overrides a file that ignores all of it."""
+        """Return the ignore rules of the folders above `start`.
+
+        A rule that ignores all of `start` is left out, since the user has named that folder.
+        """
         rules, folder = [], ""
         for name in filter(None, start.split("/")) if self._repository.bounded else ():
             rules += self._rules(folder, self._repository.find(join(folder, IGNORE_FILE)))
@@ -69,7 +74,7 @@ class _Walk:
         return [rule for rule in rules if not rule(start + "/")]
 
     def visit(self, folder: str, rules: list[_Rule], named: bool) -> list[tuple[str, list[_Rule]]]:
-        """Notes the folder's files, and returns the folders to visit next."""
+        """Note the folder's files, and return the folders to visit next."""
         children, skipped = self._repository.children(folder), self._collector.skipped
         rules = rules + self._rules(folder, children.get(IGNORE_FILE))
         if any(
@@ -161,7 +166,7 @@ def _is_hidden(name: str) -> bool:
 
 
 def _ignored(path: str, rules: list[_Rule]) -> bool:
-    """As in Git, the nearest file that has a say decides."""
+    """Return whether a path is ignored. As in Git, the nearest file that has a say decides."""
     verdicts = (rule(path) for rule in reversed(rules))
     return next((verdict for verdict in verdicts if verdict is not None), False)
 
@@ -174,6 +179,9 @@ def _matters(name: str, item: Item) -> bool:
 
 
 def _report_files(folder: str, children: Mapping[str, Item]) -> tuple[str, ...]:
-    """Our own report. Manifests beside it are read: `clusters/<name>/` is Flux's layout too."""
+    """Return the names in this folder that belong to our own report, and are no manifests.
+
+    Manifests beside a report are read, since `clusters/<name>/` is Flux's layout too.
+    """
     is_report = posixpath.basename(posixpath.dirname(folder)) == "clusters"
     return ("report.json", "status") if is_report and "report.json" in children else ()

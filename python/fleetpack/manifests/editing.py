@@ -28,7 +28,10 @@ class Edit(NamedTuple):
 
 
 def edited_text(document: Document, edits: Sequence[Edit]) -> str | None:
-    """None if these fields alone can't be changed, as where an anchor shares one."""
+    """Return the document's text with the edits made, or None if other fields would change too.
+
+    That happens where an anchor shares an edited field.
+    """
     wanted = json.loads(json.dumps(document.value))
     for edit in edits:
         _apply(wanted, edit, lambda _, new: new)
@@ -40,7 +43,7 @@ def edited_text(document: Document, edits: Sequence[Edit]) -> str | None:
 
 
 def _attempts(document: Document, edits: Sequence[Edit], wanted: Any) -> Iterator[str]:
-    """From the least change to the most."""
+    """Yield edited texts to try, from the one that changes least to the one that changes most."""
     if document.is_json:
         indent = re.search(r"\n([ \t]+)", document.text)
         lead = document.text[: len(document.text) - len(document.text.lstrip())]
@@ -64,8 +67,11 @@ def _attempts(document: Document, edits: Sequence[Edit], wanted: Any) -> Iterato
 
 
 def _carried_over(original: str, before: str, after: str) -> str:
-    """Puts back the lines that ruamel only respelt (`~`, spaces in braces), and the comments
-    that it dropped along with the field above them."""
+    """Return `after` with the original's spelling and comments put back.
+
+    ruamel respells some lines (`~`, spaces in braces), and drops a comment along with the field
+    above it.
+    """
     own, old, new = (text.splitlines() for text in (original, before, after))
     own = own if len(own) == len(old) else old
     dropped = Counter(old) - Counter(new)
@@ -94,7 +100,7 @@ def _apply(tree: Any, edit: Edit, update: Callable[[Any, Any], Any]) -> None:
 
 
 def _updated(old: Any, new: Any) -> Any:
-    """`new`, built from the parts of `old` where possible, since those carry the comments."""
+    """Return `new`, built from the parts of `old` where possible, since those carry comments."""
     if isinstance(old, dict) and isinstance(new, dict):
         for key in [key for key in old if key not in new]:
             del old[key]
@@ -128,7 +134,7 @@ def _quoted(value: Any) -> Any:
 
 
 def _indentation(text: str) -> tuple[int, int]:
-    """How far mappings, and the dashes of lists, are indented."""
+    """Return how far the text indents its mappings, and the dashes of its lists."""
     steps = [(len(match[2]), bool(match[3])) for match in _NESTED.finditer(text)]
     mapping = next((width for width, dash in steps if width and not dash), 2)
     return mapping, next((width for width, dash in steps if dash), mapping)

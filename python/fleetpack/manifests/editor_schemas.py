@@ -97,7 +97,7 @@ def _text(shape: Shape) -> Json:
 
 
 def _closed(schema: Json) -> Json:
-    """The API server drops unknown fields, but an editor should mark them."""
+    """Forbid unknown fields in a schema. The API server drops them, but an editor should object."""
     closed = {key: value for key, value in schema.items() if not key.startswith("x-kubernetes-")}
     for key in ("items", "additionalProperties"):
         if isinstance(closed.get(key), dict):

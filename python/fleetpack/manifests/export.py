@@ -69,7 +69,10 @@ class Export:
 
 
 def plan_export(directory: Path, snapshot: Snapshot) -> Export:
-    """Raises if the folder has errors, since then nobody knows which objects it holds."""
+    """Work out the files that an export would write, without writing any.
+
+    Raises if the folder has errors, since then nobody knows which objects it holds.
+    """
     entries: dict[Ref, Entry] = {}
     if directory.exists():
         if not directory.is_dir():
@@ -187,7 +190,7 @@ class _Exporter:
 
 
 def _secret_notes(kind: Kind[Any], live: Object, entry: Entry | None) -> Iterator[tuple[str, bool]]:
-    """What to tell about each secret field, and whether a pass would take it from the cluster."""
+    """Yield a note for each secret field, and whether a pass would remove it from the cluster."""
     for path, digest in secrets_of(kind, live):
         name = format_path(path)
         written = lookup(entry.value, *map(str, path)) if entry else None
@@ -205,7 +208,7 @@ def _secret_notes(kind: Kind[Any], live: Object, entry: Entry | None) -> Iterato
 
 
 def _why_invalid(document: Json) -> str | None:
-    """One invalid manifest would stop every pass."""
+    """Say why an object's manifest would be invalid, which would stop every pass."""
     collector = Collector()
     collector.add(Entry(document, Document("", "", 1)))
     errors = collector.finish().errors

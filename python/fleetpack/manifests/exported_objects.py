@@ -31,7 +31,10 @@ _MAPS = ("labels", "annotations")
 
 
 def manifest_of(kind: Kind[Any], live: Object, version: str) -> Json:
-    """Without secret fields, and without bookkeeping unless a pass would then remove it."""
+    """Return a live object's manifest, without its secret fields and other tools' bookkeeping.
+
+    Bookkeeping stays where a pass would otherwise remove it from the cluster.
+    """
     metadata: Json = {"name": live.metadata.name}
     if kind.resource.namespaced:
         metadata["namespace"] = live.metadata.namespace
@@ -56,7 +59,7 @@ def manifest_of(kind: Kind[Any], live: Object, version: str) -> Json:
 
 
 def secrets_of(kind: Kind[Any], live: Object) -> Iterator[tuple[FieldPath, str]]:
-    """The secret fields that are set, each with its digest."""
+    """Yield the secret fields that are set, each with its digest."""
     for dotted in kind.secret_fields:
         keys = dotted.split(".")
         if (value := lookup({"spec": live.spec}, *keys)) is not None:
@@ -66,7 +69,7 @@ def secrets_of(kind: Kind[Any], live: Object) -> Iterator[tuple[FieldPath, str]]
 def edits_for(
     kind: Kind[Any], written: Json, live: Object, installed: Definition | None
 ) -> list[Edit]:
-    """What makes a manifest agree with the cluster. Defaults need not be spelt out for that."""
+    """Return the edits that make a manifest agree with the cluster. Defaults aren't spelt out."""
     wanted = manifest_of(kind, live, written["apiVersion"].rpartition("/")[2])
     schema = child_schema(installed.schema if installed else own_schema(kind), "spec") or ANYTHING
 
@@ -89,7 +92,7 @@ def edits_for(
 
 
 def _edit(path: FieldPath, wanted: Json, value: Any) -> Edit:
-    """A mapping that the cluster lacks goes whole, and one that it has empty is written so."""
+    """Return the edit for one difference. A mapping that the cluster lacks is removed whole."""
     keys = [str(step) for step in path]
     if path[0] != "spec":
         return Edit(path, value)

@@ -32,6 +32,8 @@ _NAMESPACED = {kind.resource.kind.lower() for kind in MANAGED.values() if kind.r
 
 @dataclass(frozen=True)
 class FluxPath:
+    """The folder that one of Flux's Kustomization objects applies."""
+
     file: str  # that holds the Kustomization object
     folder: str
     spec: Json
@@ -39,7 +41,7 @@ class FluxPath:
 
     @property
     def is_ours(self) -> bool:
-        """Whether the path is one in this repository, as far as can be told without Flux."""
+        """Return whether the path is in this repository, as far as can be told without Flux."""
         source = mapping_at(self.spec, "sourceRef")
         is_below = is_within(self.folder, posixpath.dirname(self.file))
         return source.get("kind") == "GitRepository" and (
@@ -47,7 +49,10 @@ class FluxPath:
         )
 
     def why_unsafe(self, ours: Iterable[str]) -> str:
-        """`ours` are the texts in the folder that hold our kinds. Empty if it is safe."""
+        """Say why Flux might get other objects from the folder than we would, or return "".
+
+        `ours` are the texts in the folder that hold our kinds.
+        """
         if doubt := self.passed_down():
             return doubt
         for text in ours:
@@ -58,7 +63,7 @@ class FluxPath:
         return ""
 
     def passed_down(self) -> str:
-        """What makes all that is in the folder unsafe, the Kustomization objects in it too."""
+        """Say what makes everything in the folder unsafe, its own Kustomization objects too."""
         if not self.is_ours:
             return "its sourceRef may be another repository"
         for field in _CHANGES_THE_RESULT:
@@ -73,7 +78,7 @@ class FluxPath:
 
 
 def flux_paths(file: str, text: str, root: str, doubt: str = "") -> Iterator[FluxPath]:
-    """`root` is the folder that `spec.path` counts from."""
+    """Yield the folders that the file's Kustomization objects name, counted from `root`."""
     for document in parse_documents(file, text) if GROUP in text and _DECLARED.search(text) else ():
         value = document.value
         if text_at(value, "apiVersion").startswith(GROUP) and value.get("kind") == "Kustomization":
@@ -83,7 +88,7 @@ def flux_paths(file: str, text: str, root: str, doubt: str = "") -> Iterator[Flu
 
 
 def redirects(patch: Any) -> bool:
-    """Whether a patch could change where a Kustomization object leads, or what it does there."""
+    """Return whether a patch could change where a Kustomization leads, or what it does there."""
     text = patch if isinstance(patch, str) else text_at(patch, "patch")
     whole = text + msgspec.json.encode(patch).decode()
     is_aimed = "Kustomization" in whole or _has_open_target(patch)
@@ -96,6 +101,6 @@ def _may_change_ours(patch: Any) -> bool:
 
 
 def _has_open_target(patch: Any) -> bool:
-    """A target without a kind, or with a pattern for one."""
+    """Return whether a patch's target names no kind, or has a pattern for the kind."""
     target = mapping_at(patch, "target")
     return bool(target) and not text_at(target, "kind").isalnum()

@@ -86,7 +86,7 @@ class Build:
 
     @property
     def used(self) -> set[str]:
-        """A Component's resources count only through the kustomizations that use it."""
+        """Return the paths that the build reads. A Component's resources count for its users."""
         files = self.files.keys() - self.resources if self.is_component else self.files.keys()
         return {*files, *self.kustomizations}
 
@@ -104,6 +104,7 @@ class Build:
 
 
 def trace(repository: Repository, folder: str) -> Build:
+    """Return the folder's kustomization with every file that it needs, or with its faults."""
     tracer = _Tracer(repository, Build(folder))
     try:
         tracer.folder(folder, "resource", ())
@@ -124,7 +125,7 @@ class _Tracer:
         self.build.problems.append(Problem(file=self._repository.show(path), message=message))
 
     def folder(self, folder: str, role: Role, above: tuple[str, ...]) -> _Fault | None:
-        """Follows the folder's kustomization, or says why a reference to it is wrong."""
+        """Follow the folder's kustomization, or return why a reference to the folder is wrong."""
         if folder in above:
             return _Fault("this makes the kustomizations include each other")
         if len(above) >= limits.NESTING:
@@ -257,7 +258,7 @@ def _as_utf8(data: bytes) -> bytes:
 def _references(
     value: Any, role: Role, path: FieldPath, named: bool = True
 ) -> Iterator[_Reference]:
-    """Texts in a list that is `named` as holding paths, and those under keys such as `path`."""
+    """Yield each text that may name a file: in a list `named` for that, or under `path`."""
     if isinstance(value, str) and named and value.strip():
         # A generator's file may be given as `key=path`.
         keyed = any(str(step).casefold() == "files" for step in path[-2:])

@@ -56,7 +56,7 @@ _CAUSES = re.compile(
 def load_kustomized(
     repository: Repository, builds: Sequence[Build], collector: Collector
 ) -> set[str]:
-    """Loads each folder that no other includes. Returns the files that they account for."""
+    """Load each kustomization that no other includes, and return the files that they cover."""
     # A Component counts only through the kustomizations that use it.
     users = [build for build in builds if not build.is_component]
     included = {path for build in users for path in build.kustomizations if path != build.file}
@@ -77,7 +77,7 @@ def load_kustomized(
 
 
 def _parts_with_our_kinds(build: Build) -> set[str]:
-    """The kustomizations that name such a file, or hold such a patch, and those above them."""
+    """Return the kustomizations whose files or patches hold our kinds, and those above them."""
     files = {path for path, data in build.files.items() if worth_parsing(decode(data))}
     above = defaultdict(list)
     pending = []
@@ -96,9 +96,10 @@ def _parts_with_our_kinds(build: Build) -> set[str]:
 
 
 def _leave_out_gaps(build: Build, ours: set[str], collector: Collector) -> list[Problem]:
-    """Empties the bases that can't be built and hold none of ours. Returns the gaps that are left.
+    """Empty the bases that can't be built and hold none of our kinds, and return the other gaps.
 
-    A base changes only its own objects, which a Component or a transformer doesn't.
+    That is safe because a base changes only its own objects. A Component or a transformer may
+    change any object.
     """
     left: list[Problem] = []
     kept: dict[str, Json] = {}
@@ -131,7 +132,10 @@ def _parts_below(build: Build, top: str) -> list[Part]:
 
 
 def _skip(repository: Repository, build: Build, collector: Collector) -> None:
-    """It may only seem to hold none of our kinds, and prune would then delete them."""
+    """Skip a kustomization without our kinds, but note whatever in it can't be read.
+
+    An unreadable part may hide our objects, and a prune would then delete them.
+    """
     collector.skipped["kustomizations of other kinds"] += 1
     collector.tolerate(gap for part in build.parts.values() for gap in part.gaps)
     scratch = Collector()
@@ -174,7 +178,7 @@ def _load(repository: Repository, build: Build, collector: Collector) -> None:
 def _sources(
     repository: Repository, build: Build, path: str, collector: Collector
 ) -> dict[str, list[Entry]]:
-    """A file's objects by name. Faults are told here, where their lines are known."""
+    """Return a file's objects by name, and report its faults while their lines are known."""
     text = decode(build.files[path])
     found = defaultdict(list)
     if worth_parsing(text):
@@ -186,7 +190,10 @@ def _sources(
 
 
 def _source(value: Json, by_name: dict[str, list[Entry]]) -> Entry | None:
-    """An overlay may have added a prefix and a suffix, so the longest part of the name wins."""
+    """Return the written object from which kustomize built `value`, if it can be told.
+
+    An overlay may have added a prefix and a suffix, so the longest part of the name wins.
+    """
     name = str(lookup(value, "metadata", "name"))[:253]
     for length in range(len(name), 0, -1) if by_name else ():
         for start in range(len(name) - length + 1):
@@ -251,7 +258,10 @@ def _run(build: Build, bounded: bool) -> str:
 
 
 def _environment(scratch: str) -> dict[str, str]:
-    """No tokens, no kubeconfig, and no way for Git to fetch. Version managers need their shims."""
+    """Return an environment with no tokens, no kubeconfig, and no way for Git to fetch.
+
+    PATH and HOME stay, since version managers need them for their shims.
+    """
     kept = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
     return {**kept, "GIT_ALLOW_PROTOCOL": "none", "KUBECONFIG": str(Path(scratch, "none"))}
 

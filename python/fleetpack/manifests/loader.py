@@ -21,7 +21,7 @@ STDIN = Path("-")
 
 
 def load_tree(tree: FileTree, path: str = ".") -> Desired:
-    """The manifests under `path`, a folder or a file. Problems name files from the tree's root."""
+    """Load the manifests in a folder or file of `tree`. Problems name files from its root."""
     with _collecting() as collector:
         if (start := normalise(path.lstrip("/"))) is None:
             collector.error(path, "this path leaves the repository")
@@ -32,7 +32,7 @@ def load_tree(tree: FileTree, path: str = ".") -> Desired:
 
 
 def load_paths(paths: Sequence[Path]) -> Desired:
-    """The manifests in files and folders on disk. A file that is named twice is read once."""
+    """Load the manifests in files and folders on disk. A file that is named twice is read once."""
     return collect_paths(paths).finish()
 
 
@@ -78,7 +78,7 @@ def _collecting() -> Iterator[Collector]:
 def _load(
     repository: Repository, start: str, collector: Collector, done: set[str]
 ) -> dict[str, Unread]:
-    """Returns the files that it left out."""
+    """Load everything under `start` that is not `done`, and return the files that were left out."""
     found, (folder, name) = _find(repository, start, collector), posixpath.split(start)
     wanted = survey(repository, folder if name in KUSTOMIZATION_FILES else start, found, collector)
     if builds := [build for build in wanted.builds.values() if build.folder not in done]:
@@ -118,7 +118,7 @@ def _find(repository: Repository, start: str, collector: Collector) -> Found:
 
 
 def _load_stream(path: Path, collector: Collector) -> None:
-    """Such as the output of `helm template`."""
+    """Load manifests from standard input or a pipe, such as the output of `helm template`."""
     name = "<stdin>" if path == STDIN else str(path)
     with nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as stream:
         data = stream.read(limits.FILE_BYTES + 1)

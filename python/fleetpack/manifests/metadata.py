@@ -47,7 +47,7 @@ _ANNOTATION_BYTES = 256 * 1024
 
 
 def describe(value: Any) -> str:
-    """A value's type, in the words of someone who writes YAML."""
+    """Name a value's type, in the words of someone who writes YAML."""
     if value is None:
         return "empty"
     names = {bool: "a boolean", str: "text", list: "a list", dict: "a mapping"}
@@ -98,7 +98,7 @@ def check_metadata(metadata: Any, resource: Resource, spelling: Spelling) -> Ite
 
 
 def clean_metadata(metadata: Any, resource: Resource) -> Json:
-    """What is applied. Whatever `check_metadata` finds wrong is left out."""
+    """Return the metadata to apply. Whatever `check_metadata` finds wrong is left out."""
     metadata = metadata if isinstance(metadata, dict) else {}
     name, namespace = metadata.get("name"), metadata.get("namespace")
     cleaned: Json = {"name": name if isinstance(name, str) else ""}

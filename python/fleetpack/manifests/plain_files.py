@@ -31,7 +31,7 @@ _MOST_BRACKETS = 2000
 
 
 def is_stand_in(data: bytes) -> bool:
-    """Whether Git holds something else in place of the file's content."""
+    """Return whether the file is encrypted or a Git LFS pointer, so that its content is hidden."""
     text = decode(data)
     return text.startswith(_LFS_POINTER) or _is_encrypted(data, text)
 
@@ -43,6 +43,7 @@ def _is_encrypted(data: bytes, text: str) -> bool:
 
 
 def read_file(file: str, data: bytes, collector: Collector) -> None:
+    """Add a file's objects to the collector, with those of its faults that may concern us."""
     text = decode(data)
     is_json = file.lower().endswith(".json")
     is_pointer = text.startswith(_LFS_POINTER)
@@ -58,7 +59,7 @@ def read_file(file: str, data: bytes, collector: Collector) -> None:
 
 
 def _is_settled(text: str) -> bool:
-    """Whether someone else's YAML has no fault to tell of. This builds no values, so is quick."""
+    """Return whether another tool's YAML has no fault to report. This builds no values."""
     if len(text) > limits.MIB:
         return True
     if text.count("[") + text.count("{") <= _MOST_BRACKETS:

@@ -30,7 +30,7 @@ _VERSION = re.compile(r"(v\d+((alpha|beta)\d*)?)?", re.IGNORECASE)
 
 
 def worth_parsing(text: str) -> bool:
-    """False only if nothing in the text can be ours or a near miss. Far quicker than parsing."""
+    """Return whether the text may hold one of our kinds, or a typo of one, without parsing it."""
     if any(telltale in text for telltale in _TELLTALES):
         return True
     kinds, api_versions = _declared(text)
@@ -38,7 +38,7 @@ def worth_parsing(text: str) -> bool:
 
 
 def may_be_ours(text: str) -> bool:
-    """For a text that doesn't parse."""
+    """Return whether a text that doesn't parse was probably meant to hold one of our kinds."""
     kinds, api_versions = _declared(text)
     if any(_resembled_kind(kind.removesuffix("list")) for kind in kinds):
         return True
@@ -47,7 +47,7 @@ def may_be_ours(text: str) -> bool:
 
 
 def holds_our_object(text: str) -> bool:
-    """For a file that is not read, which may be a template. A CRD of our kinds holds none."""
+    """Return whether an unread file, perhaps a template, declares an object of our kinds."""
     return any(
         at_root.search(text) or (kind.search(text) and api_version.search(text))
         for name, (at_root, kind, api_version) in _DECLARATIONS.items()
@@ -80,7 +80,7 @@ def names_our_kind(kind: Any) -> bool:
 
 
 def near_miss(document: Json) -> Finding | None:
-    """Why a document that isn't one of ours was probably meant to be."""
+    """Return a finding if a document that isn't one of ours was probably meant to be."""
     api_version, kind = _loosely(document, "apiVersion"), _loosely(document, "kind")
     resource, group = _resembled_kind(kind), _resembled_group(api_version)
     if not group and not (resource and ("metadata" in document or "spec" in document)):
@@ -127,7 +127,7 @@ def _loosely(document: Json, field: str) -> str:
 
 
 def _same_owner(written: str, group: str) -> bool:
-    """`kubex.ai` for `rightsizing.kubex.ai`, or this project's own domain."""
+    """Return whether a group is the same vendor's, as `kubex.ai` is, or this project's."""
     owner = group.split(".")[-2].replace("-", "")
     return any(name in written.lower().replace("-", "") for name in (owner, "fleetpack"))
 
@@ -152,12 +152,15 @@ def _resembled_group(api_version: str) -> str | None:
 
 
 def _folded(text: str) -> str:
-    """Without letter case, spaces around it, or the full-width forms of an East Asian keyboard."""
+    """Return the text in lower case, stripped, and without an East Asian keyboard's wide forms."""
     return unicodedata.normalize("NFKC", text).strip().lower()
 
 
 def _within_edits(left: str, right: str, edits: int) -> bool:
-    """An edit adds, drops or changes a letter, or swaps two."""
+    """Return whether so many edits turn one word into the other.
+
+    An edit adds, drops or changes a letter, or swaps two letters.
+    """
     if left == right:
         return True
     if edits == 0 or abs(len(left) - len(right)) > edits:

@@ -26,7 +26,7 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def normalise(path: str) -> str | None:
-    """The path from the root, which is "". None if it leaves the root."""
+    """Return the path from the root, which itself is "". Return None if it leaves the root."""
     path = posixpath.normpath(path)
     if path.startswith("/") or path.partition("/")[0] == "..":
         return None
@@ -34,7 +34,7 @@ def normalise(path: str) -> str | None:
 
 
 def _printable(path: str) -> str:
-    """A file's name need not be UTF-8, but JSON output must be."""
+    """Escape a file name that is not UTF-8, since JSON output must be."""
     return path if path.isascii() else path.encode(errors="backslashreplace").decode()
 
 
@@ -44,17 +44,17 @@ class Repository(ABC):
 
     @abstractmethod
     def children(self, folder: str) -> Mapping[str, Item]:
-        """By name, sorted. Raises OSError."""
+        """Return what is in a folder, sorted by name. Raises OSError."""
 
     @abstractmethod
     def read(self, paths: Sequence[str]) -> Iterator[tuple[str, bytes | OSError]]: ...
 
     def show(self, path: str) -> str:
-        """The path as messages give it."""
+        """Return the path as messages give it."""
         return _printable(path or ".")
 
     def find(self, path: str) -> Item | None:
-        """What is at the path, or the link or submodule that is on the way there."""
+        """Return what is at the path, or the link or submodule that is on the way there."""
         item, folder = Item("folder"), ""
         for name in filter(None, path.split("/")):
             if item.type != "folder":

@@ -28,14 +28,16 @@ _BOUNDS = {"ge": "at least", "gt": "more than", "le": "at most", "lt": "less tha
 
 
 def without_nulls(spec: Any, kind: Kind[Any]) -> Any:
-    """A null field is an absent one. In a map such as matchLabels it stays, to be refused:
-    dropping `pool:` from a selector would select every node. So it does where a required
-    mapping holds nothing else."""
+    """Return the spec without its null fields, which count as absent.
+
+    A null in a map such as matchLabels stays, to be refused: dropping `pool:` from a selector would
+    select every node. A null also stays where a required mapping holds nothing else.
+    """
     return _drop_nulls(spec, _schema(kind), kind) if _has_null(spec) else spec
 
 
 def parse_spec(spec: Any, kind: Kind[Any], spelling: Spelling) -> tuple[Any, list[Finding]]:
-    """The parsed spec, or None and why not."""
+    """Return the parsed spec, or None with the findings that say why it can't be parsed."""
     try:
         return kind.spec_model.model_validate(spec), []
     except ValidationError as failure:
@@ -58,7 +60,7 @@ def _findings(
 
 
 def _path(error: ErrorDetails, spec: Any) -> FieldPath:
-    """Pydantic's location also names union members, which are no fields."""
+    """Return the field that an error is about. Pydantic's location also names union members."""
     path: list[str | int] = []
     value, steps = spec, error["loc"]
     may_be_absent = error["type"] in ("missing", "value_error")

@@ -88,7 +88,7 @@ class _Surveyor:
         return result
 
     def _follow(self, target: FluxPath) -> dict[str, str]:
-        """Adds the folder to the survey, or returns the files that stay unread, and why."""
+        """Add the folder to the survey, or return the files that stay unread, and why."""
         folder = target.folder
         is_outside = not is_within(folder, self._start)
         if is_outside:
@@ -151,7 +151,10 @@ class _Surveyor:
 
 
 def _with_inherited_doubts(paths: Collection[FluxPath]) -> Iterator[FluxPath]:
-    """Discovery finds a Kustomization object without passing through the one that applies it."""
+    """Yield the paths, each with any doubt about the Kustomization that applies its file.
+
+    Discovery finds a Kustomization object without passing through the one that applies it.
+    """
     above = {path.folder: path for path in paths if path.is_ours and path.passed_down()}
     for path in paths:
         parents = (above[folder] for folder in _folders_above(path.file) if folder in above)

@@ -120,7 +120,7 @@ class Collector:
         self.problems.append(Problem(file=file, message=message, severity="warning"))
 
     def tolerate(self, problems: Iterable[Problem]) -> None:
-        """Faults of another tool's files: we go on, but what they hide must not be pruned."""
+        """Warn of faults in another tool's files, and keep what they hide from being pruned."""
         for problem in problems:
             self.problems.append(as_skipped(problem))
             self.unread.add(problem.file)
@@ -192,7 +192,7 @@ class Collector:
             self._manifests[ref] = Manifest(ref, body, spec, entry.location, entry.locate)
 
     def _add_related(self, entry: Entry, resource: Resource) -> None:
-        """These are another tool's to check, so one that makes no sense is passed over."""
+        """Keep another tool's object that our kinds refer to, unless it makes no sense."""
         value = entry.value
         self.skipped[OTHER_KINDS] += 1
         metadata = clean_metadata(value.get("metadata"), resource)
@@ -228,7 +228,7 @@ def _finding_problem(entry: Entry, finding: Finding, ref: Ref | None) -> Problem
 
 
 def _is_oversized(entry: Entry) -> bool:
-    """No cluster would store it, and each of its values could be an error to word and locate."""
+    """Return whether an object is too large for any cluster, and so not worth checking."""
     may_be = (
         entry.built_by or len(entry.document.text) > limits.OBJECT_VALUES // limits.ALIAS_FACTOR
     )
@@ -236,7 +236,7 @@ def _is_oversized(entry: Entry) -> bool:
 
 
 def _hides_ours(flaw: Flaw) -> bool:
-    """A missing `---` lets the next object overwrite one of ours."""
+    """Return whether a repeated key has overwritten our object, as when a `---` is missing."""
     at_root = all(step == "items" or isinstance(step, int) for step in flaw.path[:-1])
     return at_root and (
         flaw.path[-1:] == ("items",)
@@ -245,7 +245,7 @@ def _hides_ours(flaw: Flaw) -> bool:
 
 
 def _malformed_list(entry: Entry) -> Finding | None:
-    """A sound List is taken apart before it gets here."""
+    """Return a finding for a List whose objects are misplaced. A sound List never gets here."""
     element, is_list, rest = str(entry.value.get("kind")).rpartition("List")
     if not is_list or rest or (element and not names_our_kind(element)):
         return None
@@ -283,7 +283,7 @@ def _check_envelope(entry: Entry, kind: Kind[Any]) -> Iterator[Finding]:
 def _check_spec(
     entry: Entry, kind: Kind[Any], metadata: Json, findings: list[Finding]
 ) -> tuple[Json, Any]:
-    """The body to apply and its parsed spec, or None for that if `findings` now says why not."""
+    """Return the body to apply and its parsed spec. The spec is None if `findings` says why."""
     resource, api_version = kind.resource, entry.value["apiVersion"]
     body: Json = {"apiVersion": api_version, "kind": resource.kind, "metadata": metadata}
     if (written := entry.value.get("spec")) is not None:
@@ -311,7 +311,7 @@ def _duplicate(first: Entry, second: Entry) -> str:
 
 
 def _masking(entry: Entry, kind: Kind[Any]) -> Callable[[Finding], Finding]:
-    """A message about a secret field may say what is wrong, but not what is there."""
+    """Return a function that removes the values of secret fields from a finding's message."""
     secrets = [tuple(dotted.split(".")) for dotted in kind.secret_fields]
 
     def mask(finding: Finding) -> Finding:

@@ -25,7 +25,10 @@ _GITHUB_PROPERTY = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
 
 
 def check_paths(paths: Sequence[Path], *, each: bool = False) -> Desired:
-    """Overlays describe one cluster each, so they may well hold the same objects."""
+    """Load and check the paths as one cluster, or each overlay with the rest as its own.
+
+    Overlays describe one cluster each, so they may well hold the same objects.
+    """
     apart = [path for path in paths if each or _is_overlay(path)]
     if len(apart) < 2:
         return _check_together(paths)
@@ -50,7 +53,7 @@ def _check_together(paths: Sequence[Path]) -> Desired:
 
 
 def _warn_of_unknown_classes(collector: Collector) -> None:
-    """Only a warning, since the cluster may have the class."""
+    """Warn of a VirtualMachine whose class is not in Git. The cluster may still have it."""
     known = {ref.name for ref in collector.entries if ref.kind == CLASSES.kind}
     known.add(_BUILT_IN_CLASS)
     hints: dict[str, str] = {}

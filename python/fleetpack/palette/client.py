@@ -29,7 +29,7 @@ _SEARCH = {
 
 
 def list_hosts(secret_json: bytes, limits: Limits | None = None) -> HostListing:
-    """A fault of Palette's or of the Secret's becomes a failed listing, not an exception."""
+    """Return all hosts. A fault of Palette or of the Secret gives a failed listing."""
     try:
         with closing(Session(read_credentials(secret_json), limits or Limits())) as session:
             items = _complete_list(session)
@@ -50,7 +50,10 @@ def _complete_list(session: Session) -> dict[str, Json]:
 
 
 def _walk_pages(session: Session) -> dict[str, Json] | None:
-    """None if hosts may be missing: rows shift between pages when one is added or removed."""
+    """Return the hosts of all pages by UID, or None if some may be missing.
+
+    Rows shift between pages when a host is added or removed meanwhile.
+    """
     items: dict[str, Json] = {}
     totals = set()
     query: Json = {"limit": _PAGE_SIZE}

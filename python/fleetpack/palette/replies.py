@@ -32,7 +32,7 @@ _WORDS = {
 
 
 class PaletteError(Exception):
-    """Its message goes into a status, so it holds nothing that differs between two attempts."""
+    """A listing failed. The message goes into a status, so it must not vary between attempts."""
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
@@ -86,13 +86,13 @@ def _as_text(value: Any) -> str:
 
 
 def _whole_number(value: Any) -> int | None:
-    """`8`, `8.0` and `"8"` are the same count."""
+    """Read a count that may be written `8`, `8.0` or `"8"`."""
     digits = _WHOLE_NUMBER.fullmatch(_as_text(value).strip())
     return int(digits[1]) if digits else None
 
 
 def _word(document: Json, *keys: str) -> str:
-    """As the API spells it: the console shows `Healthy` and `In Use`."""
+    """Return a state as the API spells it. The console shows `Healthy` and `In Use`."""
     word = re.sub(r"[\s_-]+", "-", text_at(document, *keys).strip().lower())
     return "in-use" if word == "inuse" else word
 
@@ -118,7 +118,7 @@ def _nic(nic: Json) -> HostNic:
 
 
 def read_hosts_file(path: str | Path) -> HostListing:
-    """A saved reply of Palette's search, or a JSON array of all its pages."""
+    """Read a saved reply of Palette's search, or a JSON array of all its pages."""
     document = read_data_file(path)
     try:
         pages = [read_page(reply) for reply in (document if type(document) is list else [document])]
@@ -134,7 +134,10 @@ def read_hosts_file(path: str | Path) -> HostListing:
 
 
 def _misfits(item: Json) -> Iterator[tuple[str, str]]:
-    """People edit saved replies, and what they mistype must not silently count as absent."""
+    """Yield each field of the wrong shape, with what it must be.
+
+    People edit saved replies, and what they mistype must not silently count as absent.
+    """
     for dotted, (shape, wanted) in _SHAPES.items():
         if not isinstance(lookup(item, *dotted.split(".")), shape | None):
             yield dotted, wanted

@@ -40,7 +40,7 @@ def _invalid(problem: str) -> PaletteError:
 
 
 def read_credentials(secret_json: bytes) -> Credentials:
-    """Raises PaletteError, which never quotes the Secret."""
+    """Read the Secret's JSON. Raises PaletteError, which never quotes the Secret."""
     try:
         document = json.loads(secret_json)
     except (ValueError, RecursionError):
@@ -82,7 +82,7 @@ def _base_url(text: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """Times are in seconds."""
+    """The bounds on one listing. Times are in seconds."""
 
     request_timeout: float = 30
     total_timeout: float = 120
@@ -93,7 +93,7 @@ class Limits:
 
 
 class _Pace:
-    """One for the process, since Palette counts requests by source address and not by key."""
+    """Spaces out all requests of the process, since Palette counts them by source address."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

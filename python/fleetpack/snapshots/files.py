@@ -41,7 +41,7 @@ SNAPSHOT_FORMAT = 1
 
 
 class _Block(Record, frozen=True, kw_only=True):
-    """What a list of objects cannot say."""
+    """What our snapshot adds to a List, since the objects alone cannot say it."""
 
     format: int
     time: Annotated[datetime, msgspec.Meta(tz=True)]
@@ -153,7 +153,7 @@ class _Reader:
             self._documents(text)
 
     def _json_list(self, content: bytes | str) -> bool:
-        """The quick way, which decodes only what planning reads. False if it is no such list."""
+        """Read one JSON List, decoding only what planning reads. Return False for anything else."""
         try:
             listing = msgspec.json.decode(content, type=_List)
         except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
@@ -236,7 +236,7 @@ class _Reader:
             self._refuse_near_miss(meant, api_version, kind, where)
 
     def _refuse_near_miss(self, meant: Resource, api_version: str, kind: str, where: str) -> None:
-        """Passing over a mistyped Pod would make its node look emptier than it is."""
+        """Raise for a mistyped kind. Skipping a mistyped Pod would make its node look emptier."""
         if _letters(api_version.rpartition("/")[0]) in ("", _letters(meant.group)):
             raise UsageError(
                 f'{self._file}: {where}: unknown kind "{kind}" in "{api_version}"; '
@@ -293,7 +293,7 @@ def _letters(text: str) -> str:
 
 
 def encode_snapshot(snapshot: Snapshot) -> bytes:
-    """A List as kubectl prints it, one object a line, with no more than planning reads."""
+    """Return the snapshot as a List, one object a line, with no more than planning reads."""
     captured = [need for need in needs() if snapshot.captured(need.resource)]
     block = _Block(
         format=SNAPSHOT_FORMAT,

@@ -25,6 +25,7 @@ class CiJob:
 
 
 def detect_ci() -> CiJob | None:
+    """Return the job of GitLab CI, or of GitHub's or Gitea's Actions, that we run in, if any."""
     env = os.environ
     if env.get("GITLAB_CI") and env.get("CI_PROJECT_URL"):
         return _gitlab_job()
@@ -34,7 +35,7 @@ def detect_ci() -> CiJob | None:
 
 
 def ci_job_for(url: RepositoryUrl) -> CiJob | None:
-    """The job, if it runs on the host of `url`: its token must go nowhere else."""
+    """Return the CI job if it runs on the host of `url`. Its token must go nowhere else."""
     job = detect_ci()
     return job if job and RepositoryUrl.parse(job.repo_url).origin == url.origin else None
 

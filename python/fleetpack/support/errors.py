@@ -32,6 +32,7 @@ class NewerFormatError(FleetpackError):
 
 
 def require_format(what: str, found: int, newest: int) -> None:
+    """Raise NewerFormatError if stored data has a format that this release doesn't know."""
     if found > newest:
         raise NewerFormatError(
             f"{what} has format {found}, but this release reads formats up to {newest}: "

@@ -22,7 +22,7 @@ def _format_step(step: str | int) -> str:
 
 
 def lookup(document: Any, *keys: str) -> Any:
-    """The value under nested keys, or None if any level is missing or no mapping."""
+    """Return the value under nested keys, or None if any level is missing or no mapping."""
     for key in keys:
         if not isinstance(document, dict):
             return None
@@ -31,6 +31,7 @@ def lookup(document: Any, *keys: str) -> Any:
 
 
 def keep_only(document: Json, dotted_paths: Iterable[str]) -> Json:
+    """Return a document that has only the values at those paths."""
     kept: Json = {}
     for path in dotted_paths:
         *parents, last = path.split(".")
@@ -43,7 +44,7 @@ def keep_only(document: Json, dotted_paths: Iterable[str]) -> Json:
 
 
 def replace_at(document: Json, dotted_path: str, change: Callable[[Any], Any]) -> Json:
-    """A copy with `change` applied to one value, if it is there. A result of None removes it."""
+    """Return a copy with `change` applied to one value, if present. A result of None removes it."""
     key, _, rest = dotted_path.partition(".")
     if key not in document or (rest and not isinstance(document[key], dict)):
         return document

@@ -33,15 +33,20 @@ class FileEntry(Struct, frozen=True):
 
 
 class FileTree(Protocol):
+    """Files to read from, such as those of a Git commit."""
+
     def entries(self) -> Sequence[FileEntry]:
-        """Everything but folders, sorted by path. Links are listed, never followed."""
+        """Return everything but folders, sorted by path. Links are listed, never followed."""
 
     def read(self, paths: Sequence[str]) -> Iterator[tuple[str, bytes]]:
-        """The contents of regular files, in the order asked for."""
+        """Yield the contents of regular files, in the order asked for."""
 
 
 def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
-    """Raises UsageError. A pipe has no size to ask for, so it is read up to the limit."""
+    """Return a file's content. Raises UsageError if it is unreadable or over `limit`.
+
+    A pipe has no size to ask for, so it is read up to the limit.
+    """
     try:
         with path.open("rb") as file:
             if (size := os.fstat(file.fileno()).st_size) <= limit:
@@ -67,7 +72,7 @@ def decode(data: bytes) -> str:
 
 
 def encode_like(text: str, original: bytes) -> bytes:
-    """With the encoding, byte order mark and line ends of the file that it replaces."""
+    """Encode text with the encoding, byte order mark and line ends of the file it replaces."""
     encoding = json.detect_encoding(original)
     if "\r\n" in original.decode(encoding, "replace"):
         text = text.replace("\n", "\r\n")
@@ -77,13 +82,14 @@ def encode_like(text: str, original: bytes) -> bytes:
 
 
 def file_name(name: str, suffix: str) -> str:
-    """An object's name may have 253 characters, which leaves a file system no room for a suffix."""
+    """Return a file name for an object, shortened with a digest if the suffix wouldn't fit."""
     if len(name + suffix) <= _LONGEST_FILE_NAME:
         return name + suffix
     return f"{name[:200]}-{fingerprint(name)[:8]}{suffix}"
 
 
 def save_file(path: Path, content: bytes) -> None:
+    """Write a file whole or not at all, by swapping in a finished copy. Raises UsageError."""
     try:
         if path.exists() and not path.is_file():  # a device or a pipe can't be swapped
             path.write_bytes(content)

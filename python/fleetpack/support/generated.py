@@ -10,7 +10,7 @@ YAML_HEADER = f"# {NOTICE}\n"
 
 
 def generate(what: str, wanted: Mapping[str, str], arguments: Sequence[str] | None) -> int:
-    """`wanted` is by path within the directory that the arguments name."""
+    """Write the `wanted` files, by path, into the folder that the arguments name, or check them."""
     import argparse  # planning imports the modules that call this
 
     parser = argparse.ArgumentParser(description=f"Write {what}.")

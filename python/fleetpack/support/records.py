@@ -18,14 +18,14 @@ class _Stamp(msgspec.Struct):
 
 
 class Record(msgspec.Struct, rename="camel", frozen=True):
-    """Its JSON has camelCase keys and every field, so readers need no defaults.
+    """A value that is printed or stored. Its JSON has camelCase keys and every field.
 
     Released fields keep their names and meanings. A new field needs a default.
     """
 
 
 def read_versioned(what: str, data: bytes | str, record: type[R], newest: int) -> R:
-    """Raises NewerFormatError or DamagedRecordError, which name `what`.
+    """Decode a stored record. Raises NewerFormatError or DamagedRecordError, naming `what`.
 
     The format is read first, since a later release's record need not fit `record` at all.
     """

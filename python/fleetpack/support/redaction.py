@@ -30,7 +30,10 @@ _spellings: list[str] = []
 
 
 def register_secret(secret: str, *, rotates: bool = False) -> None:
-    """One that `rotates` is registered at each use, and forgotten long after its last."""
+    """Have `redact` mask this secret in every output.
+
+    A secret that `rotates` is registered at each use, and forgotten long after its last.
+    """
     if len(secret) < _SHORTEST_SECRET:
         return
     with _lock:
@@ -49,7 +52,7 @@ def register_secret(secret: str, *, rotates: bool = False) -> None:
 
 
 def mask(text: str, values: Iterable[str]) -> str:
-    """For values that some outputs may show, so that they can't be registered."""
+    """Mask values in one text only. Other outputs may show them, so they can't be registered."""
     for value in sorted(values, key=len, reverse=True):
         if len(value) >= _SHORTEST_SECRET:
             text = text.replace(value, MASK)
@@ -57,6 +60,7 @@ def mask(text: str, values: Iterable[str]) -> str:
 
 
 def redact(text: str) -> str:
+    """Return the text without any registered secret, and without credentials in URLs."""
     for secret in tuple(_spellings):
         text = text.replace(secret, MASK)
     return _URL_CREDENTIALS.sub(rf"\1{MASK}@", text) if "@" in text else text
@@ -67,7 +71,7 @@ def fingerprint(value: Any) -> str:
 
 
 def conceal(value: Any) -> str:
-    """Concealing twice changes nothing, so saved and live values compare alike."""
+    """Replace a value with its digest. A digest stays as it is, so saved and live values agree."""
     return str(value) if is_concealed(value) else _PREFIX + fingerprint(value)
 
 

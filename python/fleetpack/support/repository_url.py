@@ -46,14 +46,14 @@ class RepositoryUrl:
 
     @property
     def identity(self) -> str:
-        """Equal for the HTTPS and SSH spellings of one repository, such as `host/team/fleet`."""
+        """Return a name such as `host/team/fleet`, which is the same over HTTPS and SSH."""
         if self.scheme == "file":
             return self.path
         return f"{_ALIASES.get(self.host, self.host)}/{self.path.lower()}"
 
     @property
     def origin(self) -> str:
-        """Where the host serves HTTP; for an SSH address, where it most likely does."""
+        """Return where the host serves HTTP or, for an SSH address, where it most likely does."""
         if self.scheme in ("https", "http"):
             return f"{self.scheme}://{urlsplit(self.address).netloc}"
         host = _ALIASES.get(self.host, self.host)

@@ -13,7 +13,7 @@ from fleetpack.support.redaction import register_secret
 
 @dataclass(frozen=True)
 class Token:
-    """Given outright, or as a file that is read afresh for each use."""
+    """A token that is given outright, or as a file that is read afresh for each use."""
 
     value: str = field(default="", repr=False)
     file: Path | None = None
@@ -23,7 +23,7 @@ class Token:
 
     @classmethod
     def from_environment(cls, *names: str) -> Self | None:
-        """The first of `NAME_FILE` and `NAME` that is set, for each name in turn."""
+        """Return the token of the first of `NAME_FILE` and `NAME` that is set, for each name."""
         for name in names:
             if file := os.environ.get(f"{name}_FILE"):
                 return cls(file=Path(file).absolute())
@@ -32,6 +32,7 @@ class Token:
         return None
 
     def read(self) -> str:
+        """Return the token's current text, and register it for redaction. Raises UsageError."""
         source = f"the token file {self.file}" if self.file else "the token"
         value = self.value
         if self.file:

@@ -19,7 +19,7 @@ Series = Mapping[tuple[str, ...], float]  # by the values of the metric's labels
 
 
 class Store(Collector):
-    """Safe to read from another thread."""
+    """The current value of every series. The server's thread may read while a pass writes."""
 
     def __init__(self) -> None:
         self._series: dict[Metric, dict[tuple[str, ...], float]] = {m: {} for m in METRICS}
@@ -61,6 +61,7 @@ class Store(Collector):
         save_file(path, generate_latest(self.registry()))
 
     def load(self, path: Path) -> None:
+        """Take up the values in a file that an earlier run saved, so that counters go on."""
         by_name = {metric.name: metric for metric in METRICS}
         try:
             text = path.read_text() if path.is_file() else ""

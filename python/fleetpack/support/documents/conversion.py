@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 def convert_leniently(value: Any, struct: type[T]) -> T:
-    """Raises msgspec.ValidationError."""
+    """Convert a parsed document to `struct`. Raises msgspec.ValidationError."""
     model: type = struct
     return msgspec.convert(_fit(value, _type_of(model)), struct, strict=False)
 
@@ -62,7 +62,7 @@ def _text(value: Any) -> Any:
 
 
 def _zoned(text: str) -> str:
-    """Kubernetes' times are in UTC, and one without a zone couldn't be compared with them."""
+    """Put a time without a zone into UTC, so that it can be compared with Kubernetes' times."""
     try:
         time = datetime.fromisoformat(text)
     except ValueError:

@@ -39,6 +39,8 @@ _TOO_MANY_DOCUMENTS = f"holds more than the limit of {limits.ENTRIES:,} document
 
 @dataclass(slots=True)
 class Document:
+    """One document of a file: its value or its error, and the means to locate its fields."""
+
     file: str
     text: str  # this document's part of the file
     first_line: int
@@ -51,7 +53,7 @@ class Document:
     _flaws: dict[int, dict[FieldPath | None, list[Flaw]]] = field(default_factory=dict)
 
     def flaws_at(self, prefix: FieldPath) -> list[Flaw]:
-        """Those in an item of a List, and those of the Lists around it."""
+        """Return the flaws in the List item at `prefix`, and those of the Lists around it."""
         if not self.flaws:
             return []
         if (depth := len(prefix)) not in self._flaws:
@@ -68,7 +70,7 @@ class Document:
         return self._absolute(before.count("\n") + 1, len(before.rpartition("\n")[2]) + 1)
 
     def locate(self, path: FieldPath, depth: int = limits.NESTING) -> Location:
-        """The field's place, or else that of its nearest parent."""
+        """Return the field's place in the file, or else that of its nearest parent."""
         positions = self._find(depth)
         while path and path not in positions:
             path = path[:-1]
@@ -86,7 +88,7 @@ class Document:
 
     @property
     def problems(self) -> list[Problem]:
-        """Why it has no value, or else its flaws."""
+        """Return why the document has no value, or else its flaws."""
         return [self.problem(self.error)] if self.error else list(map(self.problem, self.flaws))
 
     def require_sound(self) -> None:
@@ -111,7 +113,7 @@ def parse_documents(
     most_values: int = limits.VALUES,
     may_be_cut: bool = False,
 ) -> Iterator[Document]:
-    """Every document, empty and broken ones too: a fault in one hides nothing in the next.
+    """Yield every document, empty and broken ones too, so that one fault hides no other.
 
     With `may_be_cut`, JSON that stops short is reported as that, whatever the file's name.
     """
@@ -146,7 +148,7 @@ def is_cut_short(error: ParseError | None) -> bool:
 
 
 def _split_yaml(text: str) -> Iterator[tuple[int, str]]:
-    """Each document's first line and text. kubectl, too, splits before it parses."""
+    """Yield each document's first line and text. kubectl, too, splits before it parses."""
     if "%YAML" in text:
         text = _DIRECTIVE.sub("#", text)
     line, start = 1, 0
@@ -158,7 +160,7 @@ def _split_yaml(text: str) -> Iterator[tuple[int, str]]:
 
 
 def read_data_file(path: str | Path) -> Any:
-    """The one YAML or JSON document in a file. Raises UsageError."""
+    """Return the value of the one YAML or JSON document in a file. Raises UsageError."""
     values = []
     for document in parse_documents(str(path), decode(read_bytes(Path(path)))):
         document.require_sound()
@@ -172,7 +174,7 @@ def read_data_file(path: str | Path) -> Any:
 
 
 def count_values(value: Any, most: int) -> int:
-    """Stops counting once it is past `most`."""
+    """Count the values in nested lists and mappings, but stop once there are over `most`."""
     count, pending = 0, [value]
     while pending and count <= most:
         if isinstance(parent := pending.pop(), dict | list):
@@ -186,12 +188,12 @@ def _looks_like_json(text: str) -> bool:
 
 
 def _as_yaml(json_text: str) -> str:
-    """The same layout, without the two things of JSON that libyaml refuses."""
+    """Return JSON in the same layout, without the two things that libyaml refuses in it."""
     return _SURROGATE_ESCAPE.sub("______", json_text).replace("\t", " ")
 
 
 def _json_documents(file: str, text: str, most_values: int) -> Iterator[Document]:
-    """JSON values may follow one another, as `jq` prints them."""
+    """Yield the JSON values in a text. Several may follow one another, as `jq` prints them."""
     # The decoder can't be stopped part of the way, so values are counted first, by their commas.
     if text.count(",") > most_values and _STRING.sub("", text).count(",") > most_values:
         yield Document(file, "", 1, error=LimitError(too_many_values(most_values)), is_json=True)

@@ -36,7 +36,7 @@ _INT64 = range(-(2**63), 2**63)
 
 @lru_cache(maxsize=4096)
 def resolve(text: str) -> Scalar:
-    """The value of a plain scalar. Infinity and NaN are returned, though kubectl refuses them."""
+    """Return the value of an unquoted scalar, even infinity and NaN, which kubectl refuses."""
     if text in _WORDS:
         return _WORDS[text]
     if text[0] not in _NUMBER_STARTS:
@@ -46,7 +46,7 @@ def resolve(text: str) -> Scalar:
 
 
 def json_number(number: int | float) -> int | float:
-    """As it arrives through Go's JSON: an integer if it is whole and fits 64 bits."""
+    """Return a number as Go's JSON passes it on: as an integer if whole and within 64 bits."""
     if isinstance(number, int):
         return number if number in _INT64 else float(number)
     if not number.is_integer():
@@ -60,7 +60,10 @@ def json_number(number: int | float) -> int | float:
 
 @lru_cache(maxsize=4096)
 def key_text(text: str) -> str | None:
-    """The JSON key that a plain YAML key becomes: `on` is "true". None for a null."""
+    """Return the JSON key that an unquoted YAML key becomes, such as "true" for `on`.
+
+    A key that means null gives None.
+    """
     value = resolve(text)
     if value is None or isinstance(value, str):
         return value
@@ -96,7 +99,7 @@ def _float(text: str) -> float | None:
 
 
 def _short_float(number: float) -> str:
-    """Go's shortest `%g` at single precision, which is how kubectl spells such a key."""
+    """Spell a float as kubectl spells such a key: Go's shortest `%g` at single precision."""
     single = _single(number)
     if math.isinf(single):
         return ".inf" if single > 0 else "-.inf"

@@ -35,7 +35,7 @@ _Dumper.add_representer(str, _represent_text)
 
 
 def to_yaml(documents: Iterable[object]) -> str:
-    """Documents of JSON's types, with their keys in the order given."""
+    """Write documents of JSON's types as YAML, with their keys in the order given."""
     return yaml.dump_all(
         documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=_NO_FOLDING
     )
