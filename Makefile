@@ -72,7 +72,7 @@ lint-rust: | $(VENV)/.installed
 dist: $(VENV)/.installed ## Build the sdist, and from it the abi3 wheel, into dist/
 	$(BIN)/maturin build --release --locked --sdist --out dist
 
-bench: build ## Measure speed, memory and packing; TRACE=folder adds the production fleets, KAI=folder real KAI, HAMI=program real HAMi
+bench: build ## Measure speed, memory and packing; TRACE=folder adds the production fleets, USAGE_TRACE=folder measured use, KAI=folder real KAI, HAMI=program real HAMi
 	$(BIN)/pip install --quiet ortools
 	$(BIN)/python -m benchmarks.quantities
 	$(BIN)/python -m benchmarks.validate
@@ -81,6 +81,8 @@ bench: build ## Measure speed, memory and packing; TRACE=folder adds the product
 	$(BIN)/python -m benchmarks.rooms $(if $(TRACE),"$(TRACE)")
 	$(BIN)/python -m benchmarks.real_cluster
 	$(BIN)/python -m benchmarks.watch
+	$(BIN)/python -m benchmarks.usage_week
+	$(if $(USAGE_TRACE),$(BIN)/python -m benchmarks.usage_trace "$(USAGE_TRACE)")
 	$(BIN)/python -m benchmarks.live_cluster --seeds 1 2 3
 	$(BIN)/python -m benchmarks.scan_live --seeds 1 2 3
 	$(if $(HAMI),FLEETPACK_HAMI_SCHEDULER="$(HAMI)" $(BIN)/python -m benchmarks.hami --seeds 1 2)

@@ -79,7 +79,7 @@ class Review(Record, frozen=True, kw_only=True):
     base_branch: str
     verdict: Verdict
     message: str = ""
-    snapshot_time: datetime | None = None  # None if the cluster wasn't looked at
+    snapshot_time: datetime | None = None  # None without a snapshot, or for kubectl's undated dump
     conflicts: tuple[str, ...] = ()  # files
     difference: Difference = Difference()
 

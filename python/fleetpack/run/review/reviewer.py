@@ -77,7 +77,7 @@ class Reviewer:
         refused = any(problem.severity == "error" for problem in difference.problems)
         return review(
             verdict="refused" if refused else "passed",
-            snapshot_time=snapshot.time,
+            snapshot_time=snapshot.time if snapshot.dated else None,
             difference=difference,
         )
 
