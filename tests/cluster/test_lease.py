@@ -1,4 +1,4 @@
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -66,3 +66,22 @@ def test_a_lost_reply_does_not_lock_a_run_out_of_its_own_lease(cluster, proxy):
 def test_a_missing_namespace_says_to_install(cluster):
     with pytest.raises(FleetpackError, match="install --crds-only"), Lease(cluster, "absent"):
         pass
+
+
+def wrong_clock(patch, minutes):
+    class Wrong(datetime):
+        @classmethod
+        def now(cls, zone):
+            return datetime.now(zone) + timedelta(minutes=minutes)
+
+    for module in ("lease", "transport"):
+        patch.setattr(f"fleetpack.cluster.{module}.datetime", Wrong)
+
+
+def test_machines_whose_clocks_disagree_still_take_turns(sandbox, cluster, monkeypatch):
+    wrong_clock(monkeypatch, -10)
+    with Lease(cluster, "fleetpack", timedelta(minutes=2)) as behind:
+        wrong_clock(monkeypatch, +10)
+        ahead = Lease(connect(Connection(sandbox.kubeconfig)), "fleetpack")
+        with pytest.raises(LeaseHeldError, match=behind.identity), ahead:
+            pass

@@ -1,7 +1,9 @@
 """The Lease that lets one run at a time write.
 
-Others judge it by its renewTime. Its holder trusts only its own monotonic clock, and stops writing
-well before anyone else may take over. A hung run stops renewing, so it can't block the next.
+Others judge it by its renewTime, which is written and read on the API server's clock, so that the
+machines that run fleetpack need not agree on the time. Its holder trusts only its own monotonic
+clock, and stops writing well before anyone else may take over. A hung run stops renewing, so it
+can't block the next.
 """
 
 import logging
@@ -34,7 +36,7 @@ LEASE_NAME = "fleetpack"
 DEFAULT_DURATION = timedelta(seconds=25)
 _LAST_PASS = PREFIX + "last-pass"
 _LAST_PASS_FORMAT = 1
-_TRUSTED_SHARE = 0.8  # of the duration; the rest allows for clock skew and requests in flight
+_TRUSTED_SHARE = 0.8  # of the duration; the rest allows for requests in flight
 _RENEWALS_PER_DURATION = 6
 _STALL_LIMIT = timedelta(minutes=5)
 
@@ -60,11 +62,13 @@ class StoredLease(Wire):
 
     metadata: Metadata
     spec: _Spec = msgspec.field(default_factory=_Spec)
+    read_at: datetime | None = None  # on the server's clock; `read_lease` fills it in
 
     @property
     def holder(self) -> str | None:
-        """None if it is free or has expired."""
-        return self.spec.holder_identity or None if datetime.now(UTC) < self.expiry else None
+        """Return who held the Lease when it was read, or None if it was free or had expired."""
+        has_expired = self.read_at is not None and self.read_at >= self.expiry
+        return None if has_expired else self.spec.holder_identity or None
 
     @property
     def expiry(self) -> datetime:
@@ -86,7 +90,9 @@ class StoredLease(Wire):
 
 
 def read_lease(cluster: Cluster, namespace: str) -> StoredLease | None:
-    return cluster.get(Target(LEASES, LEASE_NAME, namespace), StoredLease)
+    if stored := cluster.get(Target(LEASES, LEASE_NAME, namespace), StoredLease):
+        stored.read_at = cluster.transport.server_time()
+    return stored
 
 
 class Lease:
@@ -201,7 +207,7 @@ class Lease:
         spec = {
             "holderIdentity": holder,
             "leaseDurationSeconds": self._seconds,
-            "renewTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+            "renewTime": cluster.transport.server_time().strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
         }
         body = {"metadata": metadata, "spec": spec}
         if stored:

@@ -5,8 +5,10 @@ import ssl
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
 from urllib.parse import urlencode, urlsplit
 
 import tenacity
@@ -55,10 +57,15 @@ class Transport:
         self._lock = threading.Lock()
         self._credentials = load_credentials()
         self._clients: dict[str, http.HttpClient] = {}  # one, by the certificate that it presents
+        self._ahead = timedelta(0)  # how far the server's clock is known to be ahead of ours
 
     @property
     def server(self) -> str:
         return self._credentials.server
+
+    def server_time(self) -> datetime:
+        """Return the time on the API server's clock, as its last answer showed it."""
+        return datetime.now(UTC) + self._ahead
 
     def send(self, request: Request, before_attempt: Callable[[], None] | None = None) -> bytes:
         """Send `request`, and return the body of its answer. Raises ClusterError.
@@ -109,15 +116,28 @@ class Transport:
         timeout = request.timeout or self._timeout
         query = f"?{urlencode(request.query)}" if request.query else ""
         url = self.server.rstrip("/") + request.path + query
+        sent = datetime.now(UTC)
         try:
             with self._client().stream(
                 request.method, url, self._headers(request), request.body, timeout=timeout
             ) as response:
+                self._note_time(response.headers.get("Date", ""), sent)
                 if response.status >= 300:
                     raise _refusal(request, response)
                 yield response
         except http.HttpError as error:
             raise _no_answer(f"cannot {request.action}: {self.server}", error, timeout) from error
+
+    def _note_time(self, date: str, sent: datetime) -> None:
+        """Correct our clock by the least that makes it agree with an answer's Date header.
+
+        The header is in whole seconds, and was written at some moment while we waited. So a slow
+        answer is not taken for a wrong clock.
+        """
+        with suppress(ValueError, TypeError):  # no such header, or one without a time zone
+            stamped = parsedate_to_datetime(date)
+            least, most = stamped - datetime.now(UTC), stamped + timedelta(seconds=1) - sent
+            self._ahead = min(max(self._ahead, least), most)
 
     def _headers(self, request: Request) -> HTTPHeaderDict:
         headers = HTTPHeaderDict(self._credentials.impersonation)
