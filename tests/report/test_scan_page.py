@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from decimal import Decimal
 
 import msgspec
@@ -205,4 +206,10 @@ def test_the_drawings_the_tables_and_the_json_agree(browser, tmp_path, seed):
     freed = browser.each(".after .freed", NAME)
     assert set(freed) == set(browser.each(".now .moving", NAME)) == {m["source"] for m in moves}
     assert f"{sum(len(now[name]) for name in freed)}\nto free, no downtime" in browser.each(".tile")
+    arriving = Counter()
+    for move in moves:
+        arriving[move["predicted"] or move["to"]] += move["gpuMilli"]
+    assert not arriving.keys() & freed
+    for name in now.keys() - freed:
+        assert sum(after[name]) - sum(now[name]) == pytest.approx(arriving[name], abs=10), name
     assert re.search(rf"moves {len(moves)} pods", browser.each(".lead")[0])

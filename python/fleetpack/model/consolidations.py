@@ -33,7 +33,8 @@ class Move(Record, frozen=True):
     source: str = ""  # the node that it leaves
     cards: tuple[int, ...] = ()  # of `to`
     method: Method = "evict"
-    # The rest is known only for the moves of the next pass.
+    # The rest is known only for the moves of the next pass. A later move is `predicted` only if
+    # the next pass's landings take its room, and then on the node that still has room for it.
     steered: bool = False  # an anchor draws the replacement to `to`
     predicted: str | None = None  # where its scheduler will put the replacement
     turn: int = 0  # its place in the order of all the pass's moves

@@ -7,6 +7,7 @@ from decimal import Decimal
 from fleetpack.model.consolidations import Consolidation, Impact
 from fleetpack.model.history import Pause
 from fleetpack.support.wording import counted, listed
+from fleetpack.workloads.base import WorkloadRef
 
 
 def money(amount: Decimal) -> str:
@@ -64,8 +65,8 @@ def in_use(pools: Sequence[Consolidation]) -> str:
 
 def workload_name(workload: str) -> str:
     """Return `namespace/name` for a workload's key, which is `namespace/Kind/name`."""
-    namespace, _, rest = workload.partition("/")
-    return f"{namespace}/{rest.rpartition('/')[2]}" if rest else workload
+    ref = WorkloadRef.parse(workload)
+    return f"{ref.namespace}/{ref.name}" if ref.name else workload
 
 
 def moment(time: datetime) -> str:

@@ -11,6 +11,7 @@ from fleetpack.report import phrases
 from fleetpack.report.document import Span, Text, printable
 from fleetpack.report.plain_reasons import in_plain_words
 from fleetpack.report.pools import is_blocked
+from fleetpack.workloads.base import WorkloadRef
 
 # What the search looks at: for each kind of name, the names that a node or a move has.
 SearchKeys = dict[str, list[str]]
@@ -143,7 +144,9 @@ def _search_keys(nodes: Iterable[str], pods: Sequence[Resident | Move]) -> Searc
         "node": {name for node in nodes for name in (node, node.partition(".")[0])},
         "namespace": {pod.pod.partition("/")[0] for pod in pods},
         "workload": {
-            name for w in workloads for name in (w, phrases.workload_name(w), w.rpartition("/")[2])
+            name
+            for w in workloads
+            for name in (w, phrases.workload_name(w), WorkloadRef.parse(w).name)
         },
         "pod": {pod.pod for pod in pods},
     }

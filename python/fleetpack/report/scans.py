@@ -63,8 +63,8 @@ def lead(scan: Scan, *, with_capacity: bool = False) -> Iterator[Block]:
         sentences = [
             _cost(scan),
             _none_to_free(scan, "other ") if owned.empty_nodes and not freed.nodes else "",
-            _gain_of_downtime(scan),
             _empty_nodes(owned) if freed.nodes else "",
+            _gain_of_downtime(scan),
             _capacity(owned) if with_capacity else "",
         ]
         yield Paragraph(" ".join(filter(None, sentences)))

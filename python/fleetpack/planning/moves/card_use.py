@@ -19,16 +19,22 @@ Role = Literal["drain", "later", "kept", "empty"]
 
 
 class CardUse:
-    """The cards of every node after the `drains` and `room_moves`. `infos` has their pods."""
+    """The cards of every node after the `drains` and `room_moves`.
+
+    `infos` has their pods, and `landed_cards` is that of the `Order`.
+    """
 
     def __init__(
         self,
         packing: Packing,
         infos: Mapping[str, PodInfo],
-        drains: Iterable[Drain],
+        drains: Sequence[Drain],
         room_moves: Iterable[Move],
+        landed_cards: Mapping[str, int],
     ) -> None:
         self._packing, self._fleet, self._infos = packing, packing.fleet, infos
+        self._landed_cards = landed_cards
+        self._emptied = {drain.node for drain in drains if not drain.partial}
         arrivals, sources = defaultdict(list), {}
         for drain in drains:
             sources[self._fleet.index[drain.node]] = self._left_by(drain)
@@ -69,14 +75,27 @@ class CardUse:
             return
         for move in drain.moves:
             if move.to:
-                yield self._fleet.index[move.to], self._infos[move.pod], _mask(move.cards)
+                node, cards = self._place(move, move.to)
+                yield node, self._infos[move.pod], cards
+
+    def _place(self, move: Move, planned: str) -> tuple[int, int]:
+        """Return the node and the cards where a replacement ends up.
+
+        That is where its scheduler will put it. If a later drain empties that node, the pod moves
+        again, and the room that the packer kept for it is the best guess.
+        """
+        expected = move.predicted or planned
+        if move.pod in self._landed_cards and expected not in self._emptied:
+            return self._fleet.index[expected], self._landed_cards[move.pod]
+        return self._fleet.index[planned], _mask(move.cards)
 
     def _add(self, move: Move) -> None:
         """Add the effect of one more move, on nodes that other moves may have changed already."""
         nodes, index, info = self._fleet.nodes, self._fleet.index, self._infos[move.pod]
         alone = {index[move.source]: nodes[index[move.source]].cards_without([info])}
         if move.to and move.cards:
-            alone[index[move.to]] = nodes[index[move.to]].cards_after([(info, _mask(move.cards))])
+            target, cards = self._place(move, move.to)
+            alone[target] = nodes[target].cards_after([(info, cards)])
         for node, after in alone.items():
             before = nodes[node].cards
             so_far = self._free.get(node, before)

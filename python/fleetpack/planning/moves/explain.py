@@ -129,7 +129,8 @@ class Explainer:
 
     @cached_property
     def _card_use(self) -> CardUse:
-        return CardUse(self.packing, self._infos, self.drains.values(), self._room_moves())
+        drains, landed_cards = list(self.drains.values()), self._order.landed_cards
+        return CardUse(self.packing, self._infos, drains, self._room_moves(), landed_cards)
 
     def _room_moves(self, policy: str | None = None) -> list[Move]:
         """Return the moves that make room in the next pass, for one policy or for all."""

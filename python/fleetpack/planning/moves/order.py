@@ -47,6 +47,8 @@ class Order:
     refused: dict[MoveGroup, Obstacle] = field(default_factory=dict)
     postponed: Collection[MoveGroup] = ()  # those of `waiting` that no order could have started
     moves: dict[str, Move] = field(default_factory=dict)  # by pod: those that were rehearsed
+    # By pod: its cards on the node where it is expected. Empty if every pod lands as planned.
+    landed_cards: dict[str, int] = field(default_factory=dict)
     guessed: set[str] = field(default_factory=set)  # pods whose scheduler samples the nodes
     could_start_more: set[str] = field(default_factory=set)  # policies, by their `max-nodes`
     max_evictions: int | None = None
@@ -263,6 +265,16 @@ class _Search:
                 predicted=None if landing.node is None else names[landing.node],
                 turn=turn,
             )
+        landed_cards = {}
+        if any(move.expected_on != move.to for move in moves.values()):
+            landed_cards = {packed[each.pod].pod: each.cards for each in rehearsal.landings}
+            # Those pods may take room that was packed for later drains, which then need other room.
+            for promise in rehearsal.core.promises() or ():
+                move = moves.get(promise.pod, packed[promise.pod])
+                if move.to and move.pod not in landed_cards:
+                    landed_cards[move.pod] = promise.cards
+                    if names[promise.node] != move.to:
+                        moves[promise.pod] = replace(move, predicted=names[promise.node])
         later, unworkable = rehearsal.in_workable_order(self._left_for_later())
         refused = {g: self._obstacles[g] for g in self._groups if self._is_refused(g)}
         return Order(
@@ -271,6 +283,7 @@ class _Search:
             refused=refused | dict.fromkeys(unworkable, _NEVER_WORKABLE),
             postponed=self._postponed.keys(),
             moves={move.pod: move for move in moves.values()},
+            landed_cards=landed_cards,
             guessed={packed[each.pod].pod for each in rehearsal.landings if each.sampled},
             could_start_more={g.policy for g in self._startable if not allowance.is_spent(g.rules)},
             max_evictions=self._max_evictions,

@@ -39,8 +39,8 @@ class Stays:
         self._senders: dict[int, dict[str, None]] = defaultdict(dict)  # by receiving node
         for drain in drains.values():
             for move in drain.moves:
-                if move.to:
-                    self._senders[index[move.to]][drain.node] = None
+                if move.expected_on:
+                    self._senders[index[move.expected_on]][drain.node] = None
         self._awaited = self._awaited_pods()
         self._receivers = {
             step.node
