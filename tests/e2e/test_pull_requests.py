@@ -63,4 +63,4 @@ def test_a_pull_request_is_reviewed_merged_applied_and_told(cluster, gitea, prox
     assert "Emptied idle (1 GPU, 1 eviction, 1 service down)" in told["body"]
     folder = project.call("GET", "/contents/clusters/default?ref=fleetpack-reports")
     names = {entry["name"] for entry in folder}
-    assert names == {"README.md", "report.json", "status", "pools", "moves", "ledger"}
+    assert names == {"README.md", "report.json", "status", "pools", "moves", "meter", "ledger"}
