@@ -15,6 +15,8 @@ SyncResult = Literal["created", "updated", "deleted", "pending", "conflict", "fa
 
 
 class Synced(Record, frozen=True):
+    """What applying one object came to."""
+
     object: Ref
     result: SyncResult
     message: str = ""
@@ -22,6 +24,8 @@ class Synced(Record, frozen=True):
 
 
 class Outcome(Record, frozen=True, kw_only=True):
+    """All that one pass did and found. Its report, its output and its exit code come from this."""
+
     cluster: str
     cluster_uid: str = ""  # tells two clusters apart that were given the same name
     source: Source
@@ -43,7 +47,10 @@ class Outcome(Record, frozen=True, kw_only=True):
 
 
 class ReviewMemory(Record, frozen=True):
-    """Saves asking the Git host again. Losing it repeats work, but never a comment."""
+    """What passes remember about pull requests, to save asking the Git host again.
+
+    Losing this repeats some work, but never a comment.
+    """
 
     told: str = ""  # the last commit whose merged pull requests know what happened
     reviewed: dict[int, str] = {}  # by pull request: a digest of what it was reviewed against
@@ -64,6 +71,8 @@ class LastPass(Record, frozen=True, kw_only=True):
 
 
 class ClusterStatus(Record, frozen=True, kw_only=True):
+    """What `status` finds in the cluster."""
+
     format: int = 1
     time: datetime
     namespace: str

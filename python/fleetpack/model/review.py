@@ -45,6 +45,8 @@ class Harm(Record, frozen=True, order=True):
 
 
 class PoolChange(Record, frozen=True, kw_only=True):
+    """How one pool's plan differs with the pull request merged."""
+
     policy: str
     merged: Consolidation | None  # None if the policy is removed or turned off
     emptied: tuple[Drain, ...] = ()  # only after the merge
@@ -55,6 +57,8 @@ class PoolChange(Record, frozen=True, kw_only=True):
 
 
 class Difference(Record, frozen=True, kw_only=True):
+    """All that the merged result does and the base branch doesn't, or the other way round."""
+
     harms: tuple[Harm, ...] = ()  # those that only the merged result does
     inherited_harms: tuple[Harm, ...] = ()  # the base branch does them too
     objects: tuple[ObjectChange, ...] = ()
@@ -71,6 +75,8 @@ class Difference(Record, frozen=True, kw_only=True):
 
 
 class Review(Record, frozen=True, kw_only=True):
+    """The verdict on one pull request, for one cluster."""
+
     format: int = REVIEW_FORMAT
     cluster: str
     pull_request: int

@@ -33,7 +33,10 @@ def cautions(base: Plan, merged: PassPlan, edited: Container[Ref]) -> Iterator[P
 
 
 def _selector_faults(policy: str, merged: Plan, edited: Container[str]) -> Iterator[str]:
-    """An overlap of two edited policies is told once, at the second."""
+    """Yield what is odd about a policy's selector: it matches no node, or another's nodes.
+
+    An overlap of two edited policies is told once, at the second.
+    """
     if not any(pool.nodes for pool in merged.consolidations if pool.policy == policy):
         yield "it matches no node, so this policy does nothing"
     for first, second, nodes in overlaps(merged.consolidations):

@@ -1,4 +1,4 @@
-"""The base branch's plan against the merged result's, on one snapshot."""
+"""Compares the base branch's plan with that of a pull request's merged result, on one snapshot."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -39,7 +39,10 @@ _ASSUMED_UID = "assumed"
 
 
 def offline_difference(base: Desired, merged: Desired) -> Difference:
-    """What the manifests alone tell. While any is invalid, nothing at all would be applied."""
+    """Return what the manifests alone tell, without a cluster.
+
+    While any manifest is invalid nothing at all would be applied, so then no object changes.
+    """
     objects = () if merged.errors else tuple(_object_changes(base, merged))
     found = _with_problems(Difference(objects=objects), base.problems, merged.problems)
     if not merged.errors:
@@ -51,7 +54,7 @@ def offline_difference(base: Desired, merged: Desired) -> Difference:
 
 
 def same_manifests(base: Desired, merged: Desired) -> bool:
-    """Files, lines and formatting don't count."""
+    """Say whether both hold the same objects, in whatever files, order and formatting."""
 
     def essence(desired: Desired) -> object:
         related = {
@@ -65,7 +68,7 @@ def same_manifests(base: Desired, merged: Desired) -> bool:
 
 
 class Baseline:
-    """The base branch on one snapshot. It is planned once, however many proposals there are."""
+    """The base branch on one snapshot. It is planned once, however many pull requests there are."""
 
     def __init__(self, base: Desired, snapshot: Snapshot, settings: PlanSettings) -> None:
         self._base = base
@@ -76,6 +79,7 @@ class Baseline:
         self.snapshot = _with_base_applied(snapshot, base)
 
     def compare(self, merged: Desired, hosts: Mapping[Ref, HostListing] = {}) -> Difference:
+        """Plan the merged result, and return how that differs from the base branch's plan."""
         # Hosts are listed by object, so a plan that has some can't be shared between proposals.
         before = self._plan(self._base, hosts).plan if hosts else self._shared_plan
         pass_plan = self._plan(merged, hosts)
@@ -141,9 +145,10 @@ class Baseline:
 
 
 def _with_base_applied(snapshot: Snapshot, base: Desired) -> Snapshot:
-    """The checks of changes and deletions need the objects, and need them to be ours.
+    """Return the snapshot as if fleetpack had applied the base branch.
 
-    A `kubectl get` dump has no inventory and may lack whole kinds; the base branch stands in.
+    The checks of changes and deletions need the objects, and need them to be in our inventory. A
+    `kubectl get` dump has no inventory and may lack whole kinds, so the base branch stands in.
     """
     items = dict(snapshot.items)
     inventory = snapshot.inventory or Inventory(source=Source("", ""))
@@ -236,7 +241,10 @@ def _has_same_plan(base: Consolidation, merged: Consolidation) -> bool:
 def _with_problems(
     difference: Difference, base: Iterable[Problem], merged: Sequence[Problem]
 ) -> Difference:
-    """An old problem is the proposal's own if it edits that object and leaves the problem."""
+    """Sort the merged result's problems into the pull request's own and the inherited ones.
+
+    An old problem counts as the pull request's own if it edits that object and leaves the problem.
+    """
     known = {_identity(problem): problem for problem in base}
     edited = {str(change.object) for change in difference.objects}
     new: list[Problem] = []

@@ -1,4 +1,4 @@
-"""What a pass changes on the report branch, if anything."""
+"""Works out which files of the report branch a pass has to change, if any."""
 
 import re
 from collections.abc import Callable, Container, Iterable
@@ -41,6 +41,7 @@ _CLUSTER_NAME = re.compile(r"[A-Za-z0-9]([\w.-]{0,98}[A-Za-z0-9])?", re.ASCII)
 
 
 def report_folder(cluster: str) -> str:
+    """Return the cluster's folder on the branch. Raises UsageError for a name that can't be one."""
     if not _CLUSTER_NAME.fullmatch(cluster):
         raise UsageError(
             f"{cluster!r} can't name a cluster: use up to 100 letters, digits, '.', '_' and '-', "
@@ -50,22 +51,24 @@ def report_folder(cluster: str) -> str:
 
 
 def report_paths(cluster: str) -> list[str]:
-    """The files and folders that a report writes."""
+    """Return the files and folders that a cluster's report writes."""
     names = (_README, _REPORT, "status", "pools", "ledger", "meter", "moves")
     return [*(report_folder(cluster) + name for name in names), FOLDER_PAGE, CHART]
 
 
 def cluster_names(tree: FileTree) -> list[str]:
+    """Return the names of the clusters that have a report or a ledger on the branch."""
     found = (_REPORTED.fullmatch(entry.path) for entry in tree.entries())
     return sorted({match[1] for match in found if match and _CLUSTER_NAME.fullmatch(match[1])})
 
 
 def read_ledger(tree: FileTree, cluster: str) -> Ledger:
+    """Return all of one cluster's ledger, with its meter."""
     return _Folder(tree, cluster).ledger()
 
 
 class _Folder:
-    """One cluster's part of the branch."""
+    """One cluster's folder on the branch. Paths are relative to that folder."""
 
     def __init__(self, tree: FileTree, cluster: str) -> None:
         self._tree = tree
@@ -188,7 +191,10 @@ def report_change(
 
 
 def _front_page_path(tree: FileTree, shared: bool) -> str | None:
-    """A page that we have begun is kept up, so that clusters never write two."""
+    """Return where the page across clusters goes, or None if people's files are in its way.
+
+    A page that one cluster has begun is kept up by all, so that there are never two.
+    """
     paths = (FOLDER_PAGE,) if shared else (ROOT_PAGE, FOLDER_PAGE)
     entries = tree.entries()
     free = []
@@ -217,7 +223,10 @@ def _if_sound(ledger: Ledger) -> Ledger | None:
 
 
 def _require_no_other_readme(folder: _Folder) -> None:
-    """On the source branch, `clusters/<name>/` may be a folder that people keep."""
+    """Refuse to overwrite a README that a person wrote.
+
+    If reports go to the branch of the manifests, people may keep files in `clusters/<name>/` too.
+    """
     page = folder.read([_README]).get(_README)
     if page is not None and SIGNATURE.encode() not in page:
         raise UsageError(
@@ -229,6 +238,7 @@ def _require_no_other_readme(folder: _Folder) -> None:
 def _is_news(
     outcome: Outcome, last: Header, prints: Fingerprints, interval: timedelta, folder: _Folder
 ) -> bool:
+    """Say whether the pass calls for a commit. An idle pass reads only the report's header."""
     if last.cluster_uid != outcome.cluster_uid:
         return True
     if replace(prints, usage="") != replace(last.fingerprints, usage=""):
@@ -277,7 +287,10 @@ def _bring_up_to_date(ledger: Ledger, outcome: Outcome, previous: Report | None)
 
 
 def _pools_now(outcome: Outcome) -> Pools | None:
-    """A policy that rests between its runs may still list a Node that has gone."""
+    """Return each policy's nodes as the pass left them, or None if it could not plan.
+
+    Nodes that have gone are left out, as a policy that rests between its runs may still list them.
+    """
     plan = outcome.settled or outcome.plan
     return _members(plan.consolidations, outcome.node_names) if plan else None
 
@@ -290,7 +303,10 @@ def _members(pools: Iterable[Consolidation], present: Container[str] | None = No
 
 
 def _nodes_in_use(outcome: Outcome) -> set[str]:
-    """Leaves out this pass's drains: their evicted pods may still be shutting down."""
+    """Return the nodes whose GPUs have work.
+
+    The nodes that this pass drained are left out, as their evicted pods may still be stopping.
+    """
     pools = outcome.settled.consolidations if outcome.settled else ()
     nodes = (node for pool in pools for node in pool.nodes)
     # A DaemonSet may hold a GPU on a node that is empty all the same.

@@ -1,4 +1,4 @@
-"""What `status` prints."""
+"""Writes what `status` prints: how the last pass went, and what is under way."""
 
 from collections.abc import Iterator
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""The one comment that a cluster keeps on a pull request."""
+"""Writes the one comment that a cluster keeps on a pull request, before and after the merge."""
 
 import re
 from collections.abc import Iterator
@@ -26,6 +26,7 @@ _APPLIED = "applied"
 
 
 def review_comment(review: Review, report_url: str = "") -> str:
+    """Return the review as Markdown that is short enough for every Git host."""
     command = f"fleetpack review --pr {review.pull_request} --dry-run -o json"
     rest = ("To get everything, run ", code(command), " with this cluster's other options.")
     body = to_markdown_within(list(review_document(review)), LARGEST_REVIEW, rows=50, rest=rest)
@@ -34,7 +35,7 @@ def review_comment(review: Review, report_url: str = "") -> str:
 
 
 def stamp_of(comment: str) -> str:
-    """Two comments with one stamp say the same."""
+    """Return the comment's stamp. Two comments with the same stamp say the same."""
     found = _STAMP.search(comment)
     if found is None:
         return ""
@@ -43,11 +44,12 @@ def stamp_of(comment: str) -> str:
 
 
 def tells_of_merge(comment: str) -> bool:
+    """Say whether the comment already tells what the merge did."""
     return stamp_of(comment) == _APPLIED
 
 
 def merged_comment(outcome: Outcome, earlier: str = "", report_url: str = "") -> str:
-    """What the pass after the merge did, with the review of `earlier` folded beneath it."""
+    """Return a comment on what the pass after the merge did, with the `earlier` review below."""
     blocks = list(_merge_note(outcome, report_url))
     rest = ("Everything is in the cluster's ", code("report.json"), " on the report branch.")
     comment = _stamp(_APPLIED) + to_markdown_within(blocks, _LARGEST_MERGE_NOTE, rows=20, rest=rest)

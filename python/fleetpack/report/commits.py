@@ -1,4 +1,4 @@
-"""The report's commit messages, whose subjects say what happened."""
+"""Writes the report's commit messages, whose subjects say what happened."""
 
 from collections.abc import Iterator, Sequence
 
@@ -14,7 +14,11 @@ _LONGEST_SUBJECT = 72
 
 
 def commit_message(report: Report, previous: Report | None, news: News) -> str:
-    """Only names and counts appear, never messages: hosts act on `@name` and `fixes #1`."""
+    """Return the message for a commit of `report`.
+
+    Only names and counts appear in it, never the text of an error, because Git hosts act on words
+    such as `@name` and `fixes #1`.
+    """
     events = [*passes.deeds(report.synced, news.drains), *_changes(report, previous, news)]
     events = [_inert(event) for event in events or [_quiet_change(report, previous)]]
     subject = f"{report.cluster}: {events[0]}"

@@ -1,4 +1,4 @@
-"""A report as blocks of plain text, which the terminal and Markdown writers lay out.
+"""The blocks of plain text of which every report is made, and which the writers lay out.
 
 No block holds markup, so the writers are the only place where users' text has to be made safe.
 """
@@ -22,6 +22,8 @@ _LONGEST_TEXT = 1000
 
 @dataclass(frozen=True, slots=True)
 class Span:
+    """A piece of text in one style."""
+
     text: str
     style: Style = "plain"
     link: str = ""  # never taken from a manifest
@@ -44,14 +46,14 @@ class Paragraph:
 
 @dataclass(frozen=True, slots=True)
 class Bullets:
-    """Writers may leave out the last items, so the most important come first."""
+    """A list. A writer may leave out the last items, so put the most important first."""
 
     items: Sequence[Text]
 
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    """Writers may leave out the last rows, so the most important come first."""
+    """A table. A writer may leave out the last rows, so put the most important first."""
 
     headings: Sequence[str]
     rows: Sequence[Sequence[Text]]
@@ -93,17 +95,19 @@ def code(text: object) -> Span:
 
 
 def spans(text: Text) -> list[Span]:
-    """The pieces of a text, each on one line, of bounded length and free of secrets."""
+    """Return the pieces of a text, each made `printable`."""
     pieces = text if isinstance(text, tuple) else (text,)
     styled = (Span(piece) if isinstance(piece, str) else piece for piece in pieces)
     return [Span(printable(span.text), span.style, span.link) for span in styled if span.text]
 
 
 def printable(text: str, most: int = _LONGEST_TEXT) -> str:
+    """Return the text on one line of at most `most` characters, without secrets or controls."""
     # Redacting comes first: a secret that has been cut or altered is no longer recognised.
     line = _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", _BREAKS.sub(" ", redact(text)))
     return line if len(line) <= most else line[: most - 1] + "…"
 
 
 def left_out(total: int, shown: int) -> str:
+    """Return the line that ends a shortened list, or nothing if the list is whole."""
     return f"… and {total - shown:,} more" if total > shown else ""

@@ -17,6 +17,8 @@ from fleetpack.support.redaction import fingerprint
 
 
 class Fingerprints(Record, frozen=True):
+    """A digest of each part of a report, to compare a pass with the last one published."""
+
     # A change in any of these is published at once.
     faults: str = ""
     pause: str = ""
@@ -29,6 +31,7 @@ class Fingerprints(Record, frozen=True):
 
 
 def fingerprints(outcome: Outcome, previous: Fingerprints) -> Fingerprints:
+    """Return the pass's digests. Those that need a plan stay as they were if it has none."""
     applied = [item for item in outcome.synced if item.result in APPLIED]
     specs, states, usage = previous.specs, previous.states, previous.usage
     if plan := outcome.settled or outcome.plan:
@@ -81,7 +84,7 @@ def _conditions(item: ObjectPlan) -> list[Any]:
 
 
 def public_status(item: ObjectPlan) -> Json:
-    """Without private values, and without heartbeats, which would be stale at once."""
+    """Return an object's status without private values and heartbeats, which go stale at once."""
     if not item.status:
         return {}
     kind = kind_named(item.kind)

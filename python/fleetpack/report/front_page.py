@@ -40,19 +40,24 @@ _STAMP = re.compile(rb"<!-- fleetpack-front-page format=(\d{1,9}) -->")
 
 @dataclass(frozen=True)
 class ClusterReport:
-    """None stands for a part that can't be read, which must not stop other clusters' reports."""
+    """What could be read of one cluster's folder.
+
+    A part that can't be read is None, because one cluster's fault must not stop the others'
+    reports.
+    """
 
     summary: Summary | None
     ledger: Ledger | None
 
 
 def is_ours(page: bytes) -> bool:
-    """Neither a person's page, nor that of a later release."""
+    """Say whether we may rewrite the page: neither a person nor a later release wrote it."""
     stamp = _STAMP.match(page)
     return stamp is not None and int(stamp[1]) <= FRONT_PAGE_FORMAT
 
 
 def front_page(path: str, clusters: Mapping[str, ClusterReport]) -> dict[str, bytes]:
+    """Return the page at `path`, and its chart once something has been saved."""
     time = max(report.summary.time for report in clusters.values() if report.summary)
     ledgers = {name: report.ledger for name, report in clusters.items() if report.ledger}
     saved = [stretch for ledger in ledgers.values() for stretch in stretches(ledger)]

@@ -1,4 +1,4 @@
-"""Words for the harm that merging a pull request would do. A review opens with them."""
+"""Puts into words the harm that merging a pull request would do. A review opens with that."""
 
 from collections.abc import Iterator, Sequence
 

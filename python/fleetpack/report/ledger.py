@@ -62,11 +62,12 @@ Pools = Mapping[str, Collection[str]]  # by policy: its nodes
 
 
 def ledger_path(drain: DrainOutcome) -> str:
+    """Return the file that has the drain's row, which is that of the month in which it began."""
     return f"ledger/{drain.started.astimezone(UTC):%Y-%m}.csv"
 
 
 def amount(row: Row, column: str) -> Decimal:
-    """Zero for a cell that holds no number."""
+    """Return the number in a cell, or zero if the cell holds none."""
     try:
         number = Decimal(row.get(column, ""))
     except InvalidOperation:
@@ -75,7 +76,10 @@ def amount(row: Row, column: str) -> Decimal:
 
 
 def time_in(row: Row, column: str) -> datetime | None:
-    """None for an empty cell. Any other without a time would falsify a sum, and is refused."""
+    """Return the time in a cell, or None if the cell is empty.
+
+    Any other text is refused, because a guess would falsify the sums.
+    """
     if not (text := row.get(column, "")):
         return None
     try:
@@ -91,7 +95,10 @@ def time_in(row: Row, column: str) -> datetime | None:
 
 
 def is_emptied(row: Row) -> bool:
-    """Making room, and evacuating part of a node, end as `drained` too."""
+    """Say whether the row's drain emptied its node.
+
+    Its result is not enough: making room and evacuating part of a node end as `drained` too.
+    """
     whole = stored_goal(row.get("goal")).needs_whole_node or amount(row, "gpus_achieved") > 0
     return row.get("result") == "drained" and whole
 
@@ -126,7 +133,7 @@ class Ledger:
         self._changed: set[str] = set()
 
     def rows(self) -> Iterator[Row]:
-        """Oldest first."""
+        """Yield every row, the oldest first."""
         return (row for _, row in self._filed())
 
     def record(self, drain: DrainOutcome) -> bool:
@@ -150,7 +157,10 @@ class Ledger:
         return True
 
     def has_sound_times(self) -> bool:
-        """A spreadsheet may have rewritten them. That stops no report, only its sums."""
+        """Say whether every time can be read. A spreadsheet may have rewritten them.
+
+        Times that can't be read stop no report. They only leave its sums out.
+        """
         try:
             for row, column in product(self.rows(), _TIMES):
                 time_in(row, column)
@@ -159,6 +169,7 @@ class Ledger:
         return True
 
     def awaiting_removal(self) -> tuple[str, ...]:
+        """Return the UIDs of the emptied Nodes that have been neither removed nor used again."""
         return tuple(sorted({row["node_uid"] for _, row in self._awaiting()}))
 
     def settle(self, present: frozenset[str] | None, reused: set[str], time: datetime) -> None:

@@ -1,4 +1,4 @@
-"""Blocks as Markdown for GitHub, GitLab and Gitea, in which users' text stays text."""
+"""Writes a document as Markdown for GitHub, GitLab and Gitea, in which users' text stays text."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -34,15 +34,17 @@ _ROW_LIMITS = (50, 20, 10, 5, 2)
 
 
 def to_markdown(blocks: Iterable[Block], *, rows: int = 100) -> str:
+    """Return the blocks as Markdown, with at most `rows` rows in each table and list."""
     return "\n\n".join(_block(block, rows) for block in blocks) + "\n"
 
 
 def to_markdown_within(
     blocks: Sequence[Block], size: int, *, rows: int = 100, rest: tuple[str | Span, ...] = ()
 ) -> str:
-    """At most `size` bytes: tables get shorter first, and then the last blocks go.
+    """Return the blocks as Markdown of at most `size` bytes.
 
-    Whenever anything is left out, the last line gives `rest`: how to get all of it.
+    Tables get shorter first, and then the last blocks go. If anything is left out, the last line
+    gives `rest`, which tells the reader how to get all of it.
     """
     whole = to_markdown(blocks, rows=rows)
     if len(whole.encode()) <= size and whole == to_markdown(blocks, rows=rows + 1):

@@ -1,4 +1,4 @@
-"""The sections about manifests and objects. They know no kind by name."""
+"""Writes the sections about manifests and objects. This module knows no kind by name."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -39,6 +39,7 @@ _ACTION_STYLES: dict[str, Style] = {  # in order of importance
 
 
 def problem_sections(problems: Sequence[Problem], level: int = 2) -> Iterator[Block]:
+    """Yield a section of the errors, and then a section of the warnings."""
     styles: dict[str, Style] = {"error": "bad", "warning": "warn"}
     for severity, style in styles.items():
         if found := [problem for problem in problems if problem.severity == severity]:
@@ -55,6 +56,7 @@ def problem_line(problem: Problem) -> Text:
 
 
 def brake_section(brake: PruneBrake | None, level: int = 2) -> Iterator[Block]:
+    """Yield the section that asks for approval of many deletions, if they need it."""
     if brake:
         yield Heading(Span("Deletions need approval", "warn"), level)
         token = () if brake.token in brake.message else (" Approval token: ", code(brake.token))
@@ -62,7 +64,7 @@ def brake_section(brake: PruneBrake | None, level: int = 2) -> Iterator[Block]:
 
 
 def action_section(objects: Sequence[ObjectPlan]) -> Iterator[Block]:
-    """Many new objects fold away: they have no changes to read."""
+    """Yield what a pass would do to each object. Many plain creations are folded away."""
     plain = [item for item in objects if item.action == "create" and not item.message]
     folded = {item.ref for item in plain} if len(plain) > _MOST_CREATIONS_UNFOLDED else set()
     rows: list[list[Text]] = [
@@ -85,7 +87,11 @@ def action_section(objects: Sequence[ObjectPlan]) -> Iterator[Block]:
 def kind_sections(
     objects: Sequence[ObjectPlan], *, linked: bool = False, brief: bool = False
 ) -> Iterator[Block]:
-    """`linked` makes each name a link to its status file in the report. `brief` folds tables."""
+    """Yield a section for each kind, with a row for each object.
+
+    `linked` makes each name a link to its status file on the report branch. `brief` has a terminal
+    leave the rows out.
+    """
     by_kind: dict[str, list[ObjectPlan]] = defaultdict(list)
     for item in objects:
         if item.summary or item.notes or item.status:
@@ -103,6 +109,7 @@ def kind_sections(
 
 
 def status_path(item: ObjectPlan) -> str:
+    """Return the path of the object's status file, within its cluster's folder."""
     name = file_name(item.name, ".yaml")
     return "/".join(filter(None, ("status", item.kind.lower(), item.namespace, name)))
 
@@ -120,7 +127,7 @@ def _summary_table(items: Sequence[ObjectPlan], linked: bool) -> Table:
 
 
 def _overview(items: Sequence[ObjectPlan]) -> Iterator[Block]:
-    """Counts for the columns that hold a few words, such as a phase."""
+    """Yield a count of the objects by each column that holds a few words, such as a phase."""
     lines: list[Text] = []
     for heading in items[0].summary:
         counts = Counter(filter(None, (item.summary.get(heading) for item in items)))
@@ -132,7 +139,7 @@ def _overview(items: Sequence[ObjectPlan]) -> Iterator[Block]:
 
 
 def _notes(items: Iterable[ObjectPlan]) -> list[Text]:
-    """A note that many objects share is said once."""
+    """Return the objects' notes. A note that many objects share is given once."""
     names: dict[str, list[str]] = defaultdict(list)
     for item in items:
         for note in (*item.notes, *_other_writer(item)):
@@ -158,7 +165,10 @@ def _name(item: ObjectPlan) -> str:
 def change_details(
     message: str, changes: Iterable[FieldChange], *, new: bool = False
 ) -> list[Text]:
-    """A cell for the message and for each field, and at least one. A `new` object had no values."""
+    """Return a cell for the message and one for each changed field, and at least one in all.
+
+    The fields of a `new` object show only their new values.
+    """
     details: list[Text] = [message] if message else []
     for change in changes:
         for field, before, after in _narrowed(change.field, change.before, change.after):
@@ -169,7 +179,7 @@ def change_details(
 
 
 def change_table(heading: str, rows: Sequence[Sequence[Text]]) -> Table:
-    """Rows of what happens, to which object, and a detail."""
+    """Return a table of rows that hold what happens, to which object, and a detail."""
     if not any(detail for _, _, detail in rows):
         return Table([heading, "Object"], [row[:2] for row in rows])
     shown = [
@@ -180,7 +190,10 @@ def change_table(heading: str, rows: Sequence[Sequence[Text]]) -> Table:
 
 
 def _narrowed(field: str, before: Any, after: Any) -> Iterator[tuple[str, Any, Any]]:
-    """The API replaces a list whole, but a reader wants the item that differs."""
+    """Yield the innermost fields that differ, with their values before and after.
+
+    The API replaces a list whole, but a reader wants to see the item that differs.
+    """
     if isinstance(before, dict) and isinstance(after, dict):
         for key in sorted(before.keys() | after.keys()):
             if before.get(key) != after.get(key):

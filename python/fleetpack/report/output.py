@@ -1,4 +1,4 @@
-"""A command's result as text, Markdown or JSON."""
+"""Writes a command's result as text, Markdown or JSON."""
 
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -14,7 +14,10 @@ Output = Literal["text", "json", "markdown"]
 def render(
     value: object, blocks: Iterable[Block], output: Output, *, color: bool = False, width: int = 100
 ) -> str:
-    """JSON is made of `value`, the others of `blocks`. A generator spares JSON the layout."""
+    """Return `value` as JSON, or `blocks` as text or Markdown.
+
+    Pass the blocks as a generator, and JSON output costs no layout.
+    """
     if output == "json":
         return to_json(value)
     if output == "markdown":
@@ -27,6 +30,7 @@ def render(
 
 
 def to_json(value: object) -> str:
+    """Return the value as indented JSON, with every known secret masked."""
     text = _encode(value)
     # One search of the whole text is far quicker than a visit to every string.
     unescaped = text.replace('\\"', '"').replace("\\n", "\n").replace("\\\\", "\\")

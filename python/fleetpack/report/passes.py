@@ -1,4 +1,4 @@
-"""The sections about what a pass did, and the same in one line."""
+"""Writes the sections about what a pass did, and the same in one sentence."""
 
 import math
 from collections import Counter
@@ -46,7 +46,7 @@ _DRAIN_STYLES: dict[str, Style] = {
 
 
 def all_problems(outcome: Outcome) -> tuple[Problem, ...]:
-    """Those that remain: what only held before the pass applied Git is over."""
+    """Return the problems that remain after the pass, without those that applying Git ended."""
     plan = outcome.settled or outcome.plan
     return tuple(dict.fromkeys((*outcome.problems, *(plan.problems if plan else ()))))
 
@@ -54,6 +54,7 @@ def all_problems(outcome: Outcome) -> tuple[Problem, ...]:
 def failures(
     problems: Sequence[Problem], synced: Sequence[Synced], errors: Sequence[str]
 ) -> list[str]:
+    """Return a phrase for each sort of failure, such as "2 conflicts". A good pass has none."""
     invalid = sum(problem.severity == "error" for problem in problems)
     results = Counter(item.result for item in synced)
     counts = {
@@ -68,7 +69,11 @@ def failures(
 def deeds(
     synced: Sequence[Synced], drains: Sequence[DrainOutcome], ended_earlier: Container[str] = ()
 ) -> list[str]:
-    """Clauses such as `emptied gpu-3 (2 GPUs, 3 evictions)` and `created 4 objects`."""
+    """Return clauses such as "emptied gpu-3 (2 GPUs, 3 evictions)" and "created 4 objects".
+
+    `ended_earlier` has the ids of the drains that earlier passes ended, which this pass only
+    followed up.
+    """
     done = []
     earlier = [drain for drain in drains if drain.id in ended_earlier]
     drains = [drain for drain in drains if drain.id not in ended_earlier]
@@ -108,7 +113,7 @@ def _size(drains: Sequence[DrainOutcome]) -> str:
 
 
 def summarize(outcome: Outcome) -> str:
-    """One sentence on what the pass did."""
+    """Return one sentence on what the pass did."""
     done = deeds(outcome.synced, outcome.drains, outcome.ended_earlier)
     if waiting := sum(item.result == "pending" for item in outcome.synced):
         done.append(f"left {counted(waiting, 'object')} to be applied")
@@ -132,6 +137,7 @@ def unrecovered(stranded: Sequence[Stranded]) -> str:
 
 
 def stranded_section(stranded: Sequence[Stranded], level: int = 2) -> Iterator[Block]:
+    """Yield the replacements that have no node or have failed. They stop all evictions."""
     if not stranded:
         return
     yield Heading(Span(f"{unrecovered(stranded)}, so nothing is evicted", "bad"), level)
@@ -200,7 +206,10 @@ def _landed(landing: Landing) -> Text:
 
 
 def objects_after(plan: Plan, settled: Plan) -> tuple[ObjectPlan, ...]:
-    """Each object's action in the pass, with its status after it. One that is gone has none."""
+    """Return each object with its action in the pass and its status after the pass.
+
+    An object that the pass deleted has no status.
+    """
     remaining = {item.ref: item for item in settled.objects}
     joined = []
     for item in plan.objects:

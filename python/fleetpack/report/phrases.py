@@ -1,4 +1,4 @@
-"""Amounts and times in words."""
+"""Puts amounts, times and a plan's effects into the words that all outputs share."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -15,7 +15,7 @@ def money(amount: Decimal) -> str:
 
 
 def about(amount: Decimal) -> str:
-    """Three digits are all that an estimate deserves."""
+    """Return an estimate of money, rounded to the three digits that an estimate deserves."""
     return f"about {money(Decimal(f'{amount:.3g}'))}"
 
 
@@ -30,6 +30,7 @@ def only_priced(priced: int, nodes: int) -> str:
 
 
 def gpu_amount(milli: int) -> str:
+    """Return thousandths of a GPU as a number of GPUs, such as "2.25"."""
     digits = 0 if milli >= 100_000 else 2
     text = f"{Decimal(milli) / 1000:,.{digits}f}"
     return text.rstrip("0").rstrip(".") if digits else text
@@ -78,11 +79,12 @@ def short_commit(commit: str) -> str:
 
 
 def sentence(text: str) -> str:
+    """Return the text with a capital letter and a full stop."""
     return text[:1].upper() + text[1:] + ("" if text.endswith((".", "?", "…")) else ".")
 
 
 def clauses(parts: Sequence[str]) -> str:
-    """`a, b and c`, of the parts that aren't empty."""
+    """Join the parts that aren't empty, as in "a, b and c"."""
     return listed([part for part in parts if part], most=len(parts))
 
 
@@ -92,6 +94,7 @@ def nodes_and_gpus(impact: Impact) -> str:
 
 
 def savings(impact: Impact) -> str:
+    """Return a phrase such as "about $72 a day", or nothing if no money is saved."""
     if not impact.savings_per_day:
         return ""
     return f"{about(impact.savings_per_day)} a day{only_priced(impact.priced_nodes, impact.nodes)}"
@@ -102,7 +105,7 @@ def restarts(impact: Impact) -> str:
 
 
 def consequences(impact: Impact) -> str:
-    """`empties 6 nodes (8 GPUs) and restarts 9 pods in 3 namespaces, with no service down`."""
+    """Return a clause such as "empties 6 nodes (8 GPUs) and restarts 9 pods in 3 namespaces"."""
     effects = [
         f"empties {nodes_and_gpus(impact)}" if impact.nodes or not impact.restarts else "",
         f"saves {savings(impact)}" if impact.savings_per_day else "",
@@ -118,7 +121,10 @@ def downtime(impact: Impact) -> str:
 
 
 def duration(pools: Sequence[Consolidation]) -> str:
-    """Pools drain side by side, so the plan takes as long as the slowest."""
+    """Return a sentence on how long the plan takes, or nothing if that is unknown.
+
+    Pools drain side by side, so the plan takes as long as its slowest pool.
+    """
     estimates = [pool.estimated_seconds for pool in pools if pool.estimated_seconds]
     return f"The whole plan takes {_roughly(max(estimates))}." if estimates else ""
 

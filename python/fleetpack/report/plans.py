@@ -1,4 +1,4 @@
-"""A plan, a pass and a comparison of strategies as documents, each with its verdict first."""
+"""Writes a plan, a pass and a comparison of strategies as documents that open with a verdict."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -51,6 +51,7 @@ def _plan_verdict(plan: Plan) -> Span:
 
 
 def pace(pools: Sequence[Consolidation]) -> Iterator[str]:
+    """Yield sentences on what the next pass does, what is left for later, and how long it takes."""
     soon, later = next_impact(pools), [drain for pool in pools for drain in pool.later]
     starts = bool(soon.nodes or soon.restarts)
     if later:
@@ -79,6 +80,7 @@ def _object_totals(plan: Plan) -> str:
 
 
 def outcome_document(outcome: Outcome) -> Iterator[Block]:
+    """Yield what a pass did. An idle pass gets a single line, to keep logs short."""
     problems = passes.all_problems(outcome)
     failed = passes.failures(problems, outcome.synced, outcome.errors)
     dry = outcome.dry_run
@@ -163,7 +165,7 @@ def _row(score: StrategyScore, comparison: Comparison, priced: bool) -> list[Tex
 
 
 def outcome_fields(outcome: Outcome) -> dict[str, object]:
-    """The plan's shape, so that one reader serves `plan`, `reconcile` and report.json."""
+    """Return a pass's JSON. It has a plan's shape, so that one program can read both."""
     plan = outcome.plan or Plan(time=outcome.time)
     return {
         **msgspec.to_builtins(msgspec.structs.replace(plan, objects=(), consolidations=())),

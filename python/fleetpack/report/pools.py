@@ -1,4 +1,4 @@
-"""The sections about pools: what is emptied, who restarts, and why the other nodes stay."""
+"""Writes the sections about pools: what is emptied, who restarts, and why the other nodes stay."""
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence, Set
@@ -40,15 +40,17 @@ _HOLDS_SHOWN = 5
 
 
 def is_blocked(kept: Kept) -> bool:
+    """Say whether the node stays for a reason that somebody might want to remove."""
     return kept.reason not in _AT_REST
 
 
 def by_importance(pools: Iterable[Consolidation]) -> list[Consolidation]:
+    """Return the pools with those that free the most first, and then the largest."""
     return sorted(pools, key=lambda pool: (-pool.gpus_freed, -pool.gpus, pool.policy))
 
 
 def shared_warnings(pools: Sequence[Consolidation]) -> list[str]:
-    """Those of several pools, which are about the snapshot and are better said once."""
+    """Return the warnings that several pools have, so that they can be given once."""
     counts = Counter(warning for pool in pools for warning in pool.warnings)
     return [warning for warning, count in counts.items() if count > 1]
 
@@ -79,7 +81,10 @@ def _overview_row(pool: Consolidation) -> list[Text]:
 def pool_sections(
     pools: Sequence[Consolidation], holds: Sequence[BlockerGroup] = ()
 ) -> Iterator[Block]:
-    """What moves and why the rest stays come before the pictures, which grow with the pools."""
+    """Yield all that `plan` says of its pools.
+
+    With several pools the pictures come last, so that they don't push the moves off the screen.
+    """
     if len(pools) == 1:
         yield from _pictured(pools[0])
     yield from pools_overview(pools)
@@ -102,6 +107,7 @@ def pool_sections(
 
 
 def holds_section(holds: Sequence[BlockerGroup]) -> Iterator[Block]:
+    """Yield the blockers of all pools, each with what lifting it would free and its remedy."""
     if holds:
         yield Heading("What holds the rest")
         rows = [[h.title, counted(len(h.nodes), "node"), _gain(h), h.remedy] for h in holds]
@@ -129,7 +135,10 @@ def pool_heading(pool: Consolidation) -> Heading:
 def pool_state(
     pool: Consolidation, said: Container[str] = (), *, quiet: bool = False
 ) -> Iterator[Block]:
-    """`quiet` leaves out the policy's own reason and message."""
+    """Yield the policy's reason, the pool's use, and the warnings that were not `said` before.
+
+    `quiet` leaves out the policy's reason and message.
+    """
     reason = (Span(pool.reason, "strong"), _ended(f": {pool.message}" if pool.message else ""), " ")
     if not quiet or pool.gpus:
         yield Paragraph((*(() if quiet else reason), capacity(pool) if pool.gpus else ""))
@@ -179,6 +188,10 @@ def capacity(pool: Consolidation) -> str:
 def drain_details(
     drains: Sequence[Drain], soon: Set[str], new: Container[str] = (), names: Mapping[str, str] = {}
 ) -> Folded:
+    """Return a folded table of the drains. `soon` names the nodes of the next pass.
+
+    `new` names the nodes to mark as new, and `names` has shorter names for nodes.
+    """
     priced = any(drain.cost_per_hour for drain in drains)
     rows: list[list[Text]] = []
     for drain in sorted(drains, key=lambda drain: drain.node not in soon):
@@ -200,7 +213,7 @@ def restart_details(drains: Sequence[Drain], soon: Set[str]) -> Iterator[Block]:
 
 
 def move_table(drains: Iterable[Drain], soon: Set[str], names: Mapping[str, str] = {}) -> Table:
-    """Pods that will not come back are first, then services that go down, then the earliest."""
+    """Return a table of the moves, with those that do harm first, and then the earliest."""
     moves = [(drain.node, move) for drain in drains for move in drain.moves]
     moves.sort(key=lambda m: (m[1].to is not None, not m[1].causes_downtime, m[0] not in soon))
     rows = [[*move_cells(move, node, names), _when(node in soon)] for node, move in moves]
@@ -217,13 +230,15 @@ def kept_details(kept: Sequence[Kept]) -> Iterator[Block]:
 
 
 def reasons_tally(kept: Iterable[Kept]) -> str:
+    """Return a count of the nodes by why they stay, such as "NoRoom (3) and Empty (1)"."""
     return _tally((node.reason for node in kept), last=_AT_REST)
 
 
 def kept_table(kept: Iterable[Kept], names: Mapping[str, str] = {}) -> Table:
-    """Each reason gets a row before any gets a second, since a writer may leave out the last.
+    """Return a table of the nodes that stay, with their reasons.
 
-    Blocked nodes come first, and each has a row of its own, since someone can act on those.
+    Each reason gets a row before any gets a second, since a writer may leave out the last rows.
+    Blocked nodes come first, each in a row of its own, since somebody can act on those.
     """
     by_reason: dict[str, list[Kept]] = defaultdict(list)
     for node in kept:

@@ -1,4 +1,4 @@
-"""A cluster's page on the report branch."""
+"""Writes a cluster's page on the report branch."""
 
 from collections.abc import Container, Iterable, Iterator
 from itertools import islice
@@ -38,6 +38,7 @@ def picture_path(policy: str) -> str:
 
 
 def has_picture(pool: Consolidation) -> bool:
+    """Say whether the pool has a GPU to draw."""
     return any(node.before for node in pool.nodes)
 
 

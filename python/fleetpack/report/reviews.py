@@ -1,4 +1,4 @@
-"""A review as a document, most important first."""
+"""Writes a review as a document, with the most important things first."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -60,6 +60,7 @@ def review_document(review: Review) -> Iterator[Block]:
 
 
 def provenance(review: Review, report_url: str = "") -> Paragraph:
+    """Return the line that says which commits were reviewed, and against which snapshot."""
     head, base = (code(phrases.short_commit(commit)) for commit in (review.head, review.base))
     seen = f", cluster as of {phrases.moment(review.snapshot_time)}" if review.snapshot_time else ""
     link = (" ", Span("Cluster report", link=report_url)) if report_url else ()
@@ -105,7 +106,7 @@ def _totals(difference: Difference) -> Iterator[Block]:
 
 
 def _blockers(kept: Sequence[Kept]) -> list[Text]:
-    """What keeps the change from emptying more, the commonest first."""
+    """Return a line for each reason that keeps the change from emptying more nodes."""
     by_reason: dict[str, list[Kept]] = defaultdict(list)
     for node in filter(pools.is_blocked, kept):
         by_reason[node.reason].append(node)
@@ -149,7 +150,7 @@ def _objects(changes: Sequence[ObjectChange]) -> Iterator[Block]:
 
 
 def _notes(statuses: Sequence[StatusChange]) -> Iterator[Block]:
-    """The kinds' own words on the change, such as which VMs it puts in violation."""
+    """Yield each kind's own words on the change, such as which VMs it puts in violation."""
     objects_by_note: dict[tuple[str, str], list[str]] = defaultdict(list)
     for label in ("New", "No longer"):
         for status in statuses:

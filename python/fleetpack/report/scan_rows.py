@@ -22,6 +22,8 @@ _BROKEN = "It is broken: it has GPUs, but offers none to pods."
 
 @dataclass(frozen=True)
 class MoveRow:
+    """One move, as the page's table shows it."""
+
     pod: str
     gpus: str
     source: str
@@ -33,6 +35,8 @@ class MoveRow:
 
 @dataclass(frozen=True)
 class NodeRow:
+    """One node, as the page's table and the node's pop-up show it."""
+
     name: str
     pool: str
     use: str
@@ -138,7 +142,10 @@ def _use(node: NodeUsage) -> str:
 
 
 def _search_keys(nodes: Iterable[str], pods: Sequence[Resident | Move]) -> SearchKeys:
-    """A workload is found as `name`, as `namespace/name` and by its key."""
+    """Return the names by which the search finds these nodes and pods.
+
+    A workload is found as `name`, as `namespace/name` and as `namespace/Kind/name`.
+    """
     workloads = {pod.workload for pod in pods}
     names = {
         "node": {name for node in nodes for name in (node, node.partition(".")[0])},

@@ -1,4 +1,4 @@
-"""One YAML file for each object's status."""
+"""Writes one YAML file for each object's status, for the report branch."""
 
 from collections.abc import Collection, Sequence
 
@@ -16,7 +16,7 @@ STATUS_FORMAT = 1
 def status_files(
     objects: Sequence[ObjectPlan], previous: Sequence[ObjectPlan], existing: Collection[str]
 ) -> dict[str, bytes | None]:
-    """The files to write, and None for those to remove."""
+    """Return the files whose status has changed, and None for each file that must be removed."""
     wanted = {status_path(item): item for item in objects if item.status}
     written = {status_path(item): item.status for item in previous}
     # On the source branch the folder may hold users' files too.

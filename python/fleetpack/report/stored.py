@@ -1,4 +1,4 @@
-"""report.json: the plan's shape, and what the pass made of it."""
+"""Defines report.json, which has the shape of a plan and says what the pass made of that plan."""
 
 from contextlib import suppress
 from datetime import datetime
@@ -24,7 +24,7 @@ _T = TypeVar("_T")
 
 
 class Header(Record, frozen=True, kw_only=True):
-    """All that an idle pass decodes."""
+    """The part of the report that tells whether a pass has news. An idle pass decodes no more."""
 
     format: int = REPORT_FORMAT
     time: datetime
@@ -37,7 +37,7 @@ class Header(Record, frozen=True, kw_only=True):
 
 
 class Summary(Header, frozen=True, kw_only=True):
-    """All but the objects, which are most of the file."""
+    """The report without its objects, which are most of the file."""
 
     cluster: str
     source: Source
@@ -63,7 +63,10 @@ class Report(Summary, frozen=True, kw_only=True):
 
 
 def decode(content: bytes | None, path: str, shape: type[_T]) -> _T | None:
-    """None for a missing or damaged file, which can be made anew. A newer one is refused."""
+    """Return the report in the given shape, or None if the file is missing or damaged.
+
+    Such a file can be made anew. A report from a later release is refused instead.
+    """
     if content is None:
         return None
     with suppress(DamagedRecordError):
@@ -72,6 +75,7 @@ def decode(content: bytes | None, path: str, shape: type[_T]) -> _T | None:
 
 
 def new_report(outcome: Outcome, previous: Report | None, header: Header) -> Report:
+    """Return the pass's report. If the pass could not plan, the last plan is carried over."""
     report = Report(
         **msgspec.structs.asdict(header),
         cluster=outcome.cluster,
@@ -108,7 +112,11 @@ def new_report(outcome: Outcome, previous: Report | None, header: Header) -> Rep
 
 
 def _with_steady_times(item: ObjectPlan, earlier: ObjectPlan | None) -> ObjectPlan:
-    """A status that we don't write is stamped anew by each plan, which would rewrite its file."""
+    """Return the object with the last report's time on each condition that has not changed.
+
+    Every plan puts new times on a status that another controller writes, which would rewrite the
+    status file in every commit.
+    """
     if not (item.status_writer and earlier and item.status.get("conditions")):
         return item
 
@@ -128,5 +136,5 @@ def _at_rest(item: ObjectPlan) -> ObjectPlan:
 
 
 def _postponed(pool: Consolidation) -> Consolidation:
-    """`drains` are those of this pass, and a pass without manifests starts none."""
+    """Return the pool with every drain left for later: a pass without manifests starts none."""
     return msgspec.structs.replace(pool, drains=(), later=(*pool.drains, *pool.later))

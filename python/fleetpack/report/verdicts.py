@@ -1,4 +1,4 @@
-"""A review in one sentence, for the top of the comment and for the commit status."""
+"""Sums a review up in one sentence, for the top of the comment and for the commit's status."""
 
 from collections.abc import Iterator
 
@@ -45,7 +45,7 @@ def verdict(review: Review) -> str:
 
 
 def _unfinished(difference: Difference) -> int:
-    """The evacuations that the change itself leaves incomplete."""
+    """Count the evacuations that the change itself leaves incomplete."""
     return sum(
         k.reason == Reason.EVACUATION_INCOMPLETE for pool in difference.pools for k in pool.kept
     )
@@ -93,6 +93,7 @@ def _more(change: int, noun: str) -> str:
 
 
 def warnings(review: Review) -> int:
+    """Count what the reviewer should look at although the change can be applied."""
     difference = review.difference
     found = sum(problem.severity == "warning" for problem in difference.problems)
     return found + (difference.prune_brake is not None) + bool(_unfinished(difference))

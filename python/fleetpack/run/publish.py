@@ -56,7 +56,10 @@ def publish(
     lease: Lease,
     layouts: Callable[[], Layouts] | None = None,
 ) -> Outcome:
-    """The outcome, with any failure to publish added. Drains stay on record until they are out."""
+    """Commit the report, and return the outcome with any failure to do so added.
+
+    A drain's outcome leaves the cluster's history only once the report has it.
+    """
 
     def render(current: FileTree) -> Change | None:
         change = report_change(
@@ -93,7 +96,7 @@ def publish(
 
 
 def errors_of(outcome: Outcome) -> list[str]:
-    """Everything that makes the pass a failure."""
+    """Return everything that makes the pass a failure."""
     return [
         *(str(problem) for problem in all_problems(outcome) if problem.severity == "error"),
         *(f"{s.object}: {s.message}" for s in outcome.synced if s.result in ("conflict", "failed")),
@@ -108,6 +111,7 @@ def exit_code(outcome: Outcome) -> int:
 
 
 def record_outcome(lease: Lease, outcome: Outcome) -> None:
+    """Put a summary of the pass on the Lease, from where `status` reads it."""
     errors = errors_of(outcome)
     lease.last_pass = msgspec.structs.replace(
         _last_pass(lease, errors),
@@ -118,6 +122,7 @@ def record_outcome(lease: Lease, outcome: Outcome) -> None:
 
 
 def record_failure(lease: Lease, error: FleetpackError) -> None:
+    """Put on the Lease that the pass failed before it had an outcome."""
     lease.last_pass = _last_pass(lease, [str(error)])
 
 

@@ -1,4 +1,4 @@
-"""A cluster's comment and commit status on a pull request."""
+"""Keeps a cluster's comment and commit status on a pull request up to date."""
 
 import logging
 
@@ -19,7 +19,11 @@ class StaleReviewError(FleetpackError):
 
 
 class Poster:
-    """The cluster's name is in the marker and the context, so clusters can share a repository."""
+    """Writes to pull requests for one cluster.
+
+    The cluster's name is in the comment's marker and in the status's context, so that several
+    clusters can share a repository.
+    """
 
     def __init__(self, forge: Forge, options: PassOptions) -> None:
         cluster = options.cluster_name
@@ -30,6 +34,7 @@ class Poster:
         self.report_url = forge.file_url(options.report_branch, page)
 
     def post(self, pull: PullRequest, review: Review) -> None:
+        """Post the review, or raise StaleReviewError if the pull request has changed meanwhile."""
         now = self._forge.pull_request(pull.number)
         if (now.head_sha, now.base_branch, now.state) != (pull.head_sha, pull.base_branch, "open"):
             raise StaleReviewError(
@@ -44,10 +49,17 @@ class Poster:
         self._conclude(pull, review, url)
 
     def report_failure(self, pull: PullRequest) -> None:
-        """So that a required check doesn't hang. The cause stays in our log."""
+        """Set the status to `error`, so that a required check doesn't wait for ever.
+
+        The cause stays in our log, as it may tell too much about the cluster.
+        """
         self._set_status(pull, "error", "The review failed: see fleetpack's log", "")
 
     def tell(self, pull: PullRequest, outcome: Outcome, *, unreviewed_too: bool) -> None:
+        """Tell a merged pull request what the pass did, unless it has been told already.
+
+        A pull request that has no comment of ours is told only with `unreviewed_too`.
+        """
         existing = self._forge.find_comment(pull.number, self._marker)
         if tells_of_merge(existing.body) if existing else not unreviewed_too:
             return

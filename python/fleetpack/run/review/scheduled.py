@@ -43,11 +43,12 @@ class PullRequests:
     errors: list[str] = field(default_factory=list)
 
     def attend(self, base: Revision, snapshot: Snapshot, memory: ReviewMemory) -> ReviewMemory:
+        """Tell the merged pull requests and review the open ones. Return what to remember."""
         told = self.tell_merged(memory.told)
         return ReviewMemory(told, self.review_open_pull_requests(base, snapshot, memory.reviewed))
 
     def tell_merged(self, told: str) -> str:
-        """Tell those merged since commit `told`, and return the commit that is told by now."""
+        """Tell the pull requests merged since the commit `told`, and return the last one told."""
         commit = self.outcome.commit
         if commit == told or not self.may_go_on():
             return told
@@ -63,7 +64,7 @@ class PullRequests:
     def review_open_pull_requests(
         self, base: Revision, snapshot: Snapshot, reviewed: dict[int, str]
     ) -> dict[int, str]:
-        """Review those that aren't in `reviewed` as they now are, and return its next value."""
+        """Review each pull request that is new or has changed, and return the next `reviewed`."""
         try:
             pulls = self.settings.forge.open_pull_requests()
         except FleetpackError as error:
@@ -125,7 +126,10 @@ class PullRequests:
         return not pull.from_fork or isinstance(failure, (StaleReviewError, *_OUTAGES))
 
     def _key(self, pull: PullRequest) -> str:
-        """The cluster never stands still, so its changes count once per --report-interval."""
+        """Return a digest of all that a review depends on. A new digest calls for a new review.
+
+        The cluster never stands still, so its changes count only once for each --report-interval.
+        """
         interval = max(self.options.report_interval.total_seconds(), 1e-6)
         period = self.outcome.time.timestamp() // interval
         inputs = [pull.head_sha, pull.base_branch, self.outcome.commit, self.settings.allow_forks]

@@ -1,4 +1,4 @@
-"""The review of one pull request, as a CI job runs it."""
+"""Reviews one pull request, as a CI job does."""
 
 import logging
 from collections.abc import Callable
@@ -41,7 +41,10 @@ def review_pull_request(
     dry_run: bool = False,
     rendered: Rendered | None = None,
 ) -> Review:
-    """`show` gets the review and the report's URL before posting, which may fail."""
+    """Review the pull request and, unless this is a dry run, post the result.
+
+    `show` gets the review and the report's URL first, so that a failure to post loses nothing.
+    """
     pull = settings.forge.pull_request(number)
     poster = Poster(settings.forge, options)
     posts = pull.state == "open" and not dry_run
@@ -78,7 +81,10 @@ def exit_code(review: Review) -> int:
 
 
 def _checked(snapshot: Snapshot, source: Source) -> Snapshot:
-    """The repository's URL isn't compared: a cluster may follow a mirror."""
+    """Return the snapshot, unless its cluster follows another branch or path than `source`.
+
+    The repository's URL isn't compared, because a cluster may follow a mirror.
+    """
     followed = snapshot.inventory.source if snapshot.inventory else source
     if (followed.branch, followed.path) != (source.branch, source.path):
         raise UsageError(
