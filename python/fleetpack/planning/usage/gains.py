@@ -60,6 +60,9 @@ def with_usage(
     resized = [each for each in judged if each.size and can_be_tried(each)]
     idle = [each for each in judged if each.row.verdict == "idle"]
     resizing = trials.gain(resized)
+    everything = trials.gain([*resized, *idle]) if idle else resizing
+    if everything.gpus > resizing.gpus:
+        everything = trials.with_fewest(idle, everything, besides=resized)
     rows = tuple(each.row for each in judged)
     measured = [row for row in rows if row.used_milli is not None]
     nameless = measurements.cards and histories and not any(h.cards or h.shared for h in histories)
@@ -70,7 +73,7 @@ def with_usage(
         measured_milli=sum(row.requested_milli for row in measured),
         used_milli=sum(row.used_milli or 0 for row in measured),
         resizing=trials.with_fewest(resized, resizing),
-        stopping_idle=_beyond(trials.gain([*resized, *idle]), resizing, idle) if idle else Gain(),
+        stopping_idle=_beyond(everything, resizing, idle),
         namespaces=tuple(sorted(_by_namespace(rows), key=lambda total: -total.returned_milli)),
         warnings=(*measurements.warnings, *([_NO_POD_LABELS] if nameless else [])),
     )
@@ -109,16 +112,20 @@ class _Trials:
         names = tuple(each.row.workload for each in followed if gaining & self._policies_of(each))
         return Gain(workloads=names, nodes=nodes, gpus=gpus, savings_per_day=24 * hourly)
 
-    def with_fewest(self, ranked: Sequence[Judged], whole: Gain) -> Gain:
+    def with_fewest(
+        self, ranked: Sequence[Judged], whole: Gain, besides: Sequence[Judged] = ()
+    ) -> Gain:
         """Return the gain of the fewest top-ranked workloads that free as much as all of them do.
 
-        The search halves the list, so it takes a few plans however long the list is.
+        `whole` is that of all of them. The advice for `besides` is followed in every plan. The
+        search halves the list, so it takes a few plans however long the list is.
         """
-        useful = [each for each in ranked if each.row.workload in whole.workloads]
+        gaining = set(whole.workloads)
+        useful = [each for each in ranked if each.row.workload in gaining]
         gains = {len(useful): whole}
 
         def is_enough(count: int) -> bool:
-            gains[count] = self.gain(useful[:count])
+            gains[count] = self.gain([*besides, *useful[:count]])
             return gains[count].gpus >= whole.gpus
 
         return gains[bisect_left(range(len(useful)), True, key=is_enough)]

@@ -75,7 +75,7 @@ def judge(
     )
     if peak <= _IDLE_ACTIVITY:
         reason = f"it was never more than {row.peak_percent}% busy in {row.hours_measured:,} hours"
-        advice = "Ask its owner to stop it, or to scale it to zero."
+        advice = "Ask its owner to stop it."
         idle = replace(row, verdict="idle", reason=reason, advice=advice)
         return Judged(history, replace(idle, returned_milli=row.requested_milli))
     need = Need(_cards_at_work(history), max(memory, 1) * (1 + margin), peak)
