@@ -17,7 +17,7 @@ pytestmark = pytest.mark.servers
 A100 = {"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-80GB", "nvidia.com/gpu.memory": "81920"}
 HASH = "7d9f8b6c5d"
 TOKEN = "token-for-prometheus"
-ODD = 'a"b\\c}<i>'
+ODD = 'a"b\\c}<blink>'
 
 
 def in_pool(name, document):
@@ -173,9 +173,10 @@ def test_each_exporters_series_give_the_right_verdict_and_request(scan, url):
 def test_every_output_shows_the_whole_way_and_keeps_names_as_text(scan, url, output):
     shown = " ".join(scan(url, "-o", output).stdout.split())
 
-    assert "Of 30 GPUs owned, 15.2 are requested" in shown
+    assert "Of 30 GPUs owned, 15 are requested" in shown
     assert "gpu-fraction" in shown
-    assert "<i>" not in shown or output != "html"
+    assert "blink" in shown
+    assert ("}<blink>" in shown) == (output != "html")  # Markdown has it in a code span
 
 
 def test_a_history_shorter_than_the_period_is_said_and_nothing_is_idle(scan, url):

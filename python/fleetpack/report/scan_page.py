@@ -19,6 +19,7 @@ from fleetpack.report.document import Paragraph, Span
 from fleetpack.report.html import fill_template
 from fleetpack.report.plain_reasons import tally_in_plain_words
 from fleetpack.report.pool_layout import LEGEND, Panel, lay_out
+from fleetpack.report.usage import rough
 from fleetpack.support.wording import counted
 
 _SIZES = {"most": 1500, "many": 400}  # by the GPUs of the whole cluster, so pools share one scale
@@ -120,12 +121,12 @@ def _usage_tiles(scan: Scan) -> Iterator[list[_Tile]]:
     summary = scan.usage_summary
     if summary is None or not summary.measured_milli:
         return
-    measured = phrases.gpu_amount(summary.measured_milli)
+    measured = rough(summary.measured_milli)
     partly = f", of {measured} measured" * (summary.measured_milli < summary.requested_milli)
     tiles = [
         _Tile(f"{scan.capacity.gpus:,}", "GPUs owned"),
-        _Tile(phrases.gpu_amount(summary.requested_milli), "requested"),
-        _Tile(phrases.gpu_amount(summary.used_milli), f"used on average{partly}"),
+        _Tile(rough(summary.requested_milli), "requested"),
+        _Tile(rough(summary.used_milli), f"used on average{partly}"),
         _Tile(f"+{summary.resizing.gpus:,}", "more to free by resizing", "gain"),
     ]
     if summary.stopping_idle.gpus:

@@ -17,16 +17,16 @@ def usage_lead(scan: Scan) -> Iterator[Block]:
     summary = scan.usage_summary
     if summary is None or not summary.requested_milli:
         return
-    requested = phrases.gpu_amount(summary.requested_milli)
+    requested = rough(summary.requested_milli)
     whole_way = f"Of {counted(scan.capacity.gpus, 'GPU')} owned, {requested} are requested"
     if not summary.measured_milli:
         yield Paragraph(f"{whole_way}. How much of that is used is unknown.")
         return
-    whole_way += f", and {phrases.gpu_amount(summary.used_milli)} are used"
+    whole_way += f", and {rough(summary.used_milli)} are used"
     unknown = summary.requested_milli - summary.measured_milli
     sentences = [
-        f" on average over the last {period(summary)}.",
-        f"That leaves out {phrases.gpu_amount(unknown)} whose use is unknown." if unknown else "",
+        f" on average over the last {_period(summary)}.",
+        f"That leaves out {rough(unknown)} whose use is unknown." if unknown else "",
         _gain("Resizing", "workload", summary.resizing),
         _gain("Stopping", "idle workload", summary.stopping_idle),
     ]
@@ -59,7 +59,12 @@ def usage_sections(scan: Scan, *, detailed: bool) -> Iterator[Block]:
         yield Table(["Workload", "Verdict", "Why"], rows)
 
 
-def period(summary: UsageSummary) -> str:
+def rough(milli: int) -> str:
+    """Return an amount of GPUs for a headline: whole from ten on, and else to a tenth."""
+    return f"{milli / 1000:,.0f}" if milli >= 10_000 else f"{round(milli / 1000, 1):g}"
+
+
+def _period(summary: UsageSummary) -> str:
     days, hours = divmod(summary.hours, 24)
     return counted(summary.hours, "hour") if hours or days == 1 else counted(days, "day")
 
