@@ -18,6 +18,7 @@ from fleetpack.model.rules import Strategy
 from fleetpack.support.records import Record
 
 Method = Literal["evict", "surge"]
+Gathered = Literal["node", "zone"]
 GoalName = Literal["consolidate", "evacuate", "make-room", "replace"]
 
 
@@ -33,6 +34,7 @@ class Move(Record, frozen=True):
     source: str = ""  # the node that it leaves
     cards: tuple[int, ...] = ()  # of `to`
     method: Method = "evict"
+    gathered: Gathered | None = None  # if all of several replicas were on one node or in one zone
     # The rest is known only for the moves of the next pass. A later move is `predicted` only if
     # the next pass's landings take its room, and then on the node that still has room for it.
     steered: bool = False  # an anchor draws the replacement to `to`

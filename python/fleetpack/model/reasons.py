@@ -83,6 +83,7 @@ class Reason(StrEnum):
     WOULD_LAND_UNMODELLED = "WouldLandUnmodelled", "keep the pod off that node"
     WOULD_LAND_ON_RESERVED = "WouldLandOnReserved", "let the policy steer"
     WORSE_NODE = "WorseNode", "keep the pod off such nodes, or let the policy steer"
+    WOULD_GATHER = "WouldGather", "accept downtime, or leave room on another node"
     WOULD_WAIT = "WouldWait"
     OUT_OF_TURN = "OutOfTurn"
     # A drain of the plan is left to a later pass.

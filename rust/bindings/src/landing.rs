@@ -87,6 +87,7 @@ struct Scene {
 #[derive(FromPyObject)]
 struct ReplayPod {
     shape: usize,
+    spread_shape: Option<usize>,
     profile: usize,
     home: Option<usize>,
     cards: u64,
@@ -214,6 +215,9 @@ impl Replay {
             Ok(landings) => return Route::Made(landings.into_iter().map(from_landing).collect()),
             Err(Objection::Nowhere(pod, misfits)) => ("nowhere", pod, None, convert(misfits)),
             Err(Objection::Astray(pod, node)) => ("astray", pod, Some(node), Vec::new()),
+            Err(Objection::Gathers(pod, node, rule)) => {
+                ("gathers", pod, Some(node), vec![(rule, 1).into()])
+            }
             Err(Objection::Waits(pod, node)) => ("waits", pod, Some(node), Vec::new()),
             Err(Objection::Overbooks(pod, node)) => ("overbooks", pod, Some(node), Vec::new()),
         };
@@ -259,8 +263,9 @@ impl Replay {
         self.with(|replay| replay.by_cards(&pods))
     }
 
-    fn follow(&mut self, pods: Vec<usize>) -> bool {
-        self.with(|replay| replay.follow(&pods))
+    #[pyo3(signature = (pods, *, spread_only = false))]
+    fn follow(&mut self, pods: Vec<usize>, spread_only: bool) -> bool {
+        self.with(|replay| replay.follow(&pods, spread_only))
     }
 }
 
@@ -301,6 +306,7 @@ fn to_pod(given: ReplayPod) -> PyResult<scene::ReplayPod> {
     };
     Ok(scene::ReplayPod {
         shape: given.shape,
+        spread_shape: given.spread_shape,
         profile: given.profile,
         home: given.home.map(|node| (node, Cards(given.cards))),
         manner,

@@ -122,6 +122,14 @@ enum AnyRule {
         lead: u32,
         min_domains: usize,
     },
+    AtMost {
+        counter: usize,
+        most: u32,
+    },
+    NoFuller {
+        counter: usize,
+        home: u32,
+    },
 }
 
 #[derive(FromPyObject)]
@@ -255,6 +263,8 @@ impl From<AnyRule> for Rule {
     fn from(rule: AnyRule) -> Self {
         match rule {
             AnyRule::Avoid { avoided } => Self::Avoid(avoided),
+            AnyRule::AtMost { counter, most } => Self::AtMost { counter, most },
+            AnyRule::NoFuller { counter, home } => Self::NoFuller { counter, home },
             AnyRule::Join {
                 counters,
                 may_be_first,

@@ -243,6 +243,13 @@ impl<'p> Fleet<'p> {
                 min_domains,
             } => here(*counter)
                 .is_some_and(|count| count <= self.least(*counter, *min_domains) + *lead as usize),
+            Rule::AtMost { counter, most } => {
+                here(*counter).is_some_and(|count| count <= *most as usize)
+            }
+            Rule::NoFuller { counter, home } => {
+                let left_behind = self.domains(*counter).filter(|d| d == home).count();
+                here(*counter).is_some_and(|count| count <= left_behind)
+            }
         }
     }
 

@@ -36,15 +36,34 @@ pub enum Rule {
         lead: u32,
         min_domains: usize,
     },
+    /// The node has a domain, and that has at most `most` counted pods before this one comes.
+    /// With `most` two below a workload's replicas, this keeps the workload in two domains.
+    AtMost { counter: CounterId, most: u32 },
+    /// The node has a domain, and that has no more counted pods than the domain `home` has once
+    /// the pod has left it. Such a move makes a spread no less even.
+    NoFuller { counter: CounterId, home: u32 },
 }
 
 impl Rule {
     #[must_use]
     pub fn counters(&self) -> &[CounterId] {
         match self {
-            Self::Avoid(counter) | Self::Spread { counter, .. } => std::slice::from_ref(counter),
+            Self::Avoid(counter)
+            | Self::Spread { counter, .. }
+            | Self::AtMost { counter, .. }
+            | Self::NoFuller { counter, .. } => std::slice::from_ref(counter),
             Self::Join { counters, .. } => counters,
         }
+    }
+
+    /// Whether the rule only ever keeps a pod away from counted pods, and so is met by any domain
+    /// that has none.
+    #[must_use]
+    pub fn only_repels(&self) -> bool {
+        matches!(
+            self,
+            Self::Avoid(_) | Self::AtMost { .. } | Self::NoFuller { .. }
+        )
     }
 }
 
@@ -151,6 +170,10 @@ impl Tallies {
                     tally.least
                 };
                 here(counter).is_some_and(|count| count - least <= lead)
+            }
+            Rule::AtMost { counter, most } => here(counter).is_some_and(|count| count <= most),
+            Rule::NoFuller { counter, home } => {
+                here(counter).is_some_and(|count| count <= self.0[counter].count(home))
             }
         }
     }

@@ -34,7 +34,7 @@ _UNTRIED = Obstacle(Reason.OUT_OF_ORDER, "Other drains go first.")
 _RECEIVES = Obstacle(Reason.OUT_OF_ORDER, "A pod of this pass lands here first.")
 _NEVER_WORKABLE = Obstacle(
     Reason.WOULD_NOT_LAND,
-    "its pods' affinity or spread would hold only after the drain of a node that stays",
+    "its pods' affinity or spread would not hold, given where the other drains leave their pods",
 )
 
 

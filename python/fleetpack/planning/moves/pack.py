@@ -5,17 +5,19 @@ wait for a node, and for those that somebody else will soon have to move. Its an
 rust/packing/src/check.rs, which shares no logic with the search.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from functools import cached_property
+
+from msgspec.structs import replace
 
 from fleetpack import _core
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.fleet.footprints import PodInfo
 from fleetpack.fleet.node_sets import members
 from fleetpack.fleet.queues import Queues
-from fleetpack.model.consolidations import Drain, Obstacle
+from fleetpack.model.consolidations import Drain, Move, Obstacle
 from fleetpack.model.pods import Pod
 from fleetpack.planning.moves.candidates import Candidates, Pool
 from fleetpack.planning.moves.costs import node_costs
@@ -23,7 +25,9 @@ from fleetpack.planning.moves.groups import MoveGroup
 from fleetpack.rules.destinations import as_good_as_source
 from fleetpack.rules.fit import problem
 from fleetpack.rules.fit.encoding import Encoding
+from fleetpack.rules.fit.spread import Mover
 from fleetpack.rules.goals import GOALS, Goal
+from fleetpack.rules.inspection import Inspection
 from fleetpack.rules.rule_sets import rule_set
 from fleetpack.rules.waiting import PendingPods, pending_pod_infos
 from fleetpack.support.errors import FleetpackError
@@ -50,7 +54,8 @@ class Packing:
         unplaced = [*(info for info, _ in making_way), *waiting]
         self.pending = [*unplaced, *due_to_move]
         placed = {id(info): info for info in (*self.movers, *due_to_move)}
-        self.encoding = encode(self.fleet, list(placed.values()), unplaced)
+        ours = (Mover(pod, source.rules) for source in sources for pod in source.inspection.pods)
+        self.encoding = encode(self.fleet, list(placed.values()), unplaced, ours)
 
         with reporting_bugs():
             solution = _core.solve(self._pose(making_way, waiting, due_to_move), effort=effort)
@@ -113,7 +118,7 @@ class Packing:
         # A plan under `gpu-only` names the places that the vendor's rule assumes, real or not.
         targets |= {step.pod: names[step.node] for step in packed.assumed}
         moves = tuple(
-            source.inspection.move(self.movers[pod], target, cards.get(pod, 0))
+            make_move(self.encoding, source.inspection, self.movers[pod], target, cards.get(pod, 0))
             for pod, target in targets.items()
         )
         name, goal = names[node], source.goal.name
@@ -199,6 +204,7 @@ class Packing:
             if source.checks_fit:
                 nodes &= as_good_as_source(self.fleet, info, source.rules, source.goal)
             shape = encoding.shape(info, encoding.node_set(nodes), equal=source.checks_fit)
+            shape = encoding.with_spread(shape, info.pod)
             outage = source.inspection.takes_service_down(info.pod)
             yield problem.Pod(shape, node, info.cards if has_cards else 0, gpu.fraction, outage)
 
@@ -225,16 +231,26 @@ def reporting_bugs() -> Iterator[None]:
         ) from error
 
 
-def encode(fleet: Fleet, movers: Sequence[PodInfo], pending: Sequence[PodInfo]) -> Encoding:
+def make_move(
+    encoding: Encoding, inspection: Inspection, info: PodInfo, target: str | None, cards: int
+) -> Move:
+    """Return a pod's move to the `cards` of `target`, with all that its drain needs to know."""
+    move, gathered = inspection.move(info, target, cards), encoding.spread.gathered(info.pod)
+    return replace(move, gathered=gathered) if gathered else move
+
+
+def encode(
+    fleet: Fleet, movers: Sequence[PodInfo], pending: Sequence[PodInfo], ours: Iterable[Mover]
+) -> Encoding:
     """Start the encoding of a problem in which `movers` may move and `pending` pods need a node.
 
-    No pod's affinity may rely on a pod that may not be there afterwards: a pending pod, a
-    terminating pod, or a pod that nothing brings back.
+    `ours` are the movers that the plan itself would move. No pod's affinity may rely on a pod that
+    may not be there afterwards: a pending pod, a terminating pod, or one that nothing brings back.
     """
     unplaced = {id(info.pod) for info in pending}
     unreliable = {id(info.pod) for info in movers if not comes_back(info.pod)} | unplaced
     unreliable.update(id(pod) for pod in fleet.snapshot.pods if pod.terminating)
-    return Encoding(fleet, [*movers, *pending], unreliable, unplaced)
+    return Encoding(fleet, [*movers, *pending], unreliable, unplaced, moved_by_us=ours)
 
 
 def pods_to_place(fleet: Fleet, queues: Queues) -> PendingPods:

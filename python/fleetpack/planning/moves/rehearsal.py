@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from itertools import groupby
 
+from fleetpack import _core
 from fleetpack._core import Landing
 from fleetpack.fleet.node_sets import members
 from fleetpack.gpus.amounts import CARD
@@ -132,11 +133,23 @@ class Rehearsal:
             return list(groups), []
         workable: list[MoveGroup] = []
         left = list(groups)
-        while followed := [group for group in left if self._as_packed.follow(self.pods[group])]:
+        while followed := [group for group in left if self._follow(self._as_packed, group)]:
             workable += followed
             gone = set(followed)
             left = [group for group in left if group not in gone]
         return workable, left
+
+    def _follow(self, as_packed: _core.Replay, group: MoveGroup) -> bool:
+        """Move a later group's pods to the packer's places, if the rules between pods allow it.
+
+        The pods of the next pass may land elsewhere than the packer meant. The group must not
+        gather a workload whichever of the two places those pods are counted in.
+        """
+        pods, mark = self.pods[group], self.core.mark()
+        if self.core.follow(pods, spread_only=True) and as_packed.follow(pods):
+            return True
+        self.core.undo(mark)
+        return False
 
     def _move(
         self, group: MoveGroup, pods: Sequence[int], is_first: bool, most_harm: Harm | None

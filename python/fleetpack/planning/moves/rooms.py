@@ -19,9 +19,11 @@ from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.planning.moves.candidates import Destinations, movable_part
 from fleetpack.planning.moves.groups import MoveGroup
-from fleetpack.planning.moves.pack import encode, pods_to_place, reporting_bugs
+from fleetpack.planning.moves.pack import encode, make_move, pods_to_place, reporting_bugs
 from fleetpack.rules.destinations import as_good_as_source
 from fleetpack.rules.fit import problem
+from fleetpack.rules.fit.encoding import Encoding
+from fleetpack.rules.fit.spread import Mover
 from fleetpack.rules.goals import MAKE_ROOM
 from fleetpack.rules.inspection import Inspection, Inspector, exclusion
 from fleetpack.rules.waiting import Gang, Supply, waiting_gangs
@@ -92,15 +94,16 @@ class _Search:
         if not self._gangs:
             return found
         self._inspect(refused)
+        encoding, posed = self._pose()
         with reporting_bugs():
-            answers = _core.make_room(self._pose())
+            answers = _core.make_room(posed)
         by_pod = {self._waiters[answer.arrivals[0].pod].pod.key: answer for answer in answers}
         for gang, able in self._gangs:
             answer = by_pod.get(gang.members[0].pod.key)
             if answer is None:
                 found.waiting[able[0].policy] += self._why_no_moves(gang, able[0])
             elif answer.moves:  # or else it fits as things are, and waits for something else
-                rules, rooms = self._pools[answer.pool], tuple(self._rooms(gang, answer))
+                rules, rooms = self._pools[answer.pool], tuple(self._rooms(gang, answer, encoding))
                 if rules.make_room:
                     if len(nodes := {self._fleet.index[room.node] for room in rooms}) == 1:
                         rules = self._owners[nodes.pop()]  # a gang minds every overlapping policy
@@ -123,13 +126,18 @@ class _Search:
                     self._inspections[index], self._owners[index] = found, rules.on(node.node)
                     self._movers += (info for info in found.pod_infos if comes_back(info.pod))
 
-    def _pose(self) -> problem.Problem:
+    def _pose(self) -> tuple[Encoding, problem.Problem]:
         """Return the problem for Rust. The gangs' members come first among its pending pods."""
         fleet, destinations = self._fleet, self._destinations
         waiting = {info.pod.key for info in self._waiters}
         others = pods_to_place(fleet, self._inspector.queues).pod_infos
         pending = [*self._waiters, *(info for info in others if info.pod.key not in waiting)]
-        encoding = encode(fleet, self._movers, pending)
+        ours = (
+            Mover(pod, MAKE_ROOM.rules(self._owners[node]))
+            for node, inspection in self._inspections.items()
+            for pod in inspection.pods
+        )
+        encoding = encode(fleet, self._movers, pending, ours)
         pods = []
         for info in self._movers:
             node = fleet.index[info.pod.spec.node_name]
@@ -137,6 +145,7 @@ class _Search:
             nodes = destinations.of_pool(MAKE_ROOM, rules, gpu=has_gpu)
             nodes &= as_good_as_source(fleet, info, rules, MAKE_ROOM)
             shape = encoding.shape(info, encoding.node_set(nodes), equal=True)
+            shape = encoding.with_spread(shape, info.pod)
             outage = self._inspections[node].takes_service_down(info.pod)
             pods.append(problem.Pod(shape, node, info.cards, outage=outage))
         goals, first = problem.Goals(acting=[rules.make_room for rules in self._pools]), 0
@@ -148,15 +157,16 @@ class _Search:
         posed = encoding.finish()
         posed.pods, posed.pending, posed.goals = pods, shapes, goals
         posed.pools = [problem.Pool("first-fit", nodes, anywhere) for nodes in self._candidates]
-        return posed
+        return encoding, posed
 
-    def _rooms(self, gang: Gang, answer: _core.Room) -> Iterator[Room]:
+    def _rooms(self, gang: Gang, answer: _core.Room, encoding: Encoding) -> Iterator[Room]:
         """Yield a room for each member. Members that share a node leave its moves to the first."""
         names, moves = self._fleet.names, defaultdict(list)
         for step in answer.moves:
             info = self._movers[step.pod]
             node = self._fleet.index[info.pod.spec.node_name]
-            moves[node].append(self._inspections[node].move(info, names[step.node], step.cards))
+            move = make_move(encoding, self._inspections[node], info, names[step.node], step.cards)
+            moves[node].append(move)
         for arrival in answer.arrivals:
             info = self._waiters[arrival.pod]
             own: Sequence[Move] = moves.pop(arrival.node, ())

@@ -18,6 +18,7 @@ from fleetpack.planning.moves.groups import MoveGroup
 from fleetpack.planning.moves.pack import Packing
 from fleetpack.rules.destinations import as_good_as_source, worse_nodes
 from fleetpack.rules.fit.single import has_room
+from fleetpack.rules.fit.spread import would_gather
 from fleetpack.support.wording import counted, listed
 
 _NOTHING_TO_FREE = (Reason.EMPTY, Reason.NO_GPUS)
@@ -99,6 +100,10 @@ class Stays:
                 "of them"
             )
             return Obstacle(Reason.NO_ROOM, message, pod.key)
+        # Rust tries these rules last, so each node that they rule out has room for the pod.
+        for misfit in misfits:
+            if harm := self._packing.encoding.broken_promise(misfit, pod):
+                return would_gather(f"pod {pod.key} has room only where it would {harm}", pod)
         causes = Counter[str]()
         for misfit in misfits:
             causes[self._packing.encoding.describe(misfit, pod)] += misfit.nodes

@@ -1,6 +1,6 @@
-"""Numbers the shapes, resources and node sets of a packing problem."""
+"""Builds a packing problem, by numbering its shapes, resources and sets of nodes."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 
 from msgspec.msgpack import encode
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from fleetpack.gpus.kai import mode_limits
 from fleetpack.model.pods import Pod
 from fleetpack.rules.fit import problem
 from fleetpack.rules.fit.pod_rules import Neighbours
+from fleetpack.rules.fit.spread import Mover, SpreadRules
 
 _LEAST_ROOM = -(2**60)  # an overdrawn node takes nothing either way, and this fits 64 bits
 # Numbered like a resource once a pod asks for it, since every node must then tell its cards' modes.
@@ -30,10 +31,14 @@ _SHORTAGES = {
 
 
 class Encoding:
-    """`movers` are all the pods that will be given a shape. See `Neighbours` for the rest.
+    """A problem in the making. `movers` are all the pods that will be given a shape.
 
-    `resources` numbers the extra resources, and is added to. While it stays the same, so does what
-    `node` gives for an Occupancy, which lets a drain keep that from one eviction to the next.
+    `Neighbours` explains `unreliable` and `unplaced`. The pods of `moved_by_us` also get the rules
+    that keep their workloads spread.
+
+    `resources` numbers the resources other than CPU, memory and cards, and is added to. As long as
+    it stays the same, so does the encoding of an unchanged node, which lets a drain keep the
+    encoded nodes from one eviction to the next.
     """
 
     def __init__(
@@ -41,8 +46,9 @@ class Encoding:
         fleet: Fleet,
         movers: Sequence[PodInfo],
         unreliable: Collection[int] = (),
-        homeless: Collection[int] = (),
+        unplaced: Collection[int] = (),
         resources: dict[str, int] | None = None,
+        moved_by_us: Iterable[Mover] = (),
     ) -> None:
         self._fleet = fleet
         self._sets: list[int] = []
@@ -51,19 +57,21 @@ class Encoding:
         self._shapes: dict[problem.Shape, int] = {}
         self._by_number: list[problem.Shape] = []
         self._seen: dict[Hashable, int] = {}  # several pod templates may come to one shape
-        self._neighbours = Neighbours(fleet, movers, self.node_set, unreliable, homeless)
+        self._neighbours = Neighbours(fleet, movers, self.node_set, unreliable, unplaced)
+        self.spread = SpreadRules(fleet, self._neighbours, moved_by_us)
 
     def node_set(self, nodes: int) -> int:
+        """Return the number by which Rust knows a set of nodes."""
         if nodes not in self._set_ids:
             self._set_ids[nodes] = len(self._sets)
             self._sets.append(nodes)
         return self._set_ids[nodes]
 
     def shape(self, mover: PodInfo, within: int, *, equal: bool = False) -> int:
-        """The shape of a pod that may go to those nodes of `within` that suit it.
+        """Return the number of the shape of a pod that may go to the nodes that suit it.
 
-        `within` is what `node_set` gave for them. A scheduler would also give the pod a smaller
-        card, which `equal` rules out.
+        `within` is the number of a set of nodes, and the pod goes nowhere else. A scheduler would
+        also give the pod a smaller card than it has, which `equal` rules out.
         """
         fleet, pod, spec = self._fleet, mover.pod, mover.pod.spec
         footprint = mover.footprint
@@ -97,8 +105,22 @@ class Encoding:
             shape = self._seen[key] = self._number(needs)
         return shape
 
+    def with_spread(self, shape: int, pod: Pod) -> int:
+        """Return the pod's shape with the rules added, last, that keep its workload spread."""
+        if not (promises := self.spread.rules.get(id(pod))):
+            return shape
+        plain = self._by_number[shape]
+        return self._number(replace(plain, rules=(*plain.rules, *promises)))
+
+    def broken_promise(self, misfit: Misfit, pod: Pod) -> str | None:
+        """Return what a move would do to the pod's spread, if that is what the misfit is about."""
+        index = misfit.index - len(self._neighbours.rules.get(id(pod), ()))
+        if misfit.kind != "rule" or index < 0:
+            return None
+        return list(self.spread.rules[id(pod)].values())[index]
+
     def without_rules(self, shape: int) -> int:
-        """A shape that takes the same room, and that no rule between pods sees."""
+        """Return a shape that takes the same room, and that no rule between pods sees."""
         bare = replace(self._by_number[shape], rules=(), marks=())
         return self._number(bare)
 
@@ -139,7 +161,7 @@ class Encoding:
         )
 
     def finish(self, *, nodes: bool = True) -> problem.Problem:
-        """With the shapes and node sets so far, and as yet no pods or pools."""
+        """Return the problem with the shapes and node sets so far, and as yet no pods or pools."""
         return problem.Problem(
             nodes=[self.node(node) for node in self._fleet.nodes] if nodes else [],
             shapes=list(self._shapes),
@@ -149,6 +171,7 @@ class Encoding:
         )
 
     def describe(self, misfit: Misfit, pod: Pod) -> str:
+        """Return, in a few words, what keeps the pod off the nodes of a misfit."""
         name, index = misfit.kind, misfit.index
         if name == "extra":
             resource = list(self._resources)[index]
@@ -160,6 +183,7 @@ class Encoding:
         return _SHORTAGES[name]
 
     def node(self, node: Occupancy) -> problem.Node:
+        """Return a node's free room, with the resources that the shapes so far ask for."""
         room = encode_node(node, [self._left(node, name) for name in self._resources])
         if _SECOND_MODE in self._resources and node.way == "kai":
             room.limits = mode_limits(room.cards, node.allocations)

@@ -19,7 +19,7 @@ from fleetpack.model.selectors import LabelSelector
 from fleetpack.rules.fit.problem import Avoid, Counter, Join, Rule, Spread
 from fleetpack.rules.fit.terms import Term, Terms, narrowed
 
-_EACH_NODE = None  # in place of a topology key
+EACH_NODE = None  # in place of a topology key
 
 
 class Neighbours:
@@ -47,7 +47,7 @@ class Neighbours:
         self.topologies: list[list[int | None]] = []
         self._counter_ids: dict[Hashable, int] = {}
         self._topology_ids: dict[str | None, int] = {}
-        self._terms = Terms(fleet, self._movers.values())
+        self.terms = Terms(fleet, self._movers.values())
         for pod in self._movers.values():
             if pod.spec.affinity:
                 self._add_affinity(pod)
@@ -57,6 +57,10 @@ class Neighbours:
             self._add_others_anti_affinity()
             self._add_host_ports([mover for mover in movers if mover.footprint.ports])
 
+    def may_be_placed(self, pod: Pod) -> bool:
+        """Return whether the pod is one of the movers, rather than fixed where it is."""
+        return id(pod) in self._movers
+
     def _add_affinity(self, pod: Pod) -> None:
         """Add the pod's required affinity and anti-affinity to other pods."""
         for term in self._avoided_terms(pod):
@@ -65,7 +69,7 @@ class Neighbours:
         affinity = pod.spec.affinity and pod.spec.affinity.pod_affinity
         if affinity and affinity.required:
             # kube-scheduler counts only the pods that match all the terms.
-            terms = [self._terms.resolve(term, pod, if_unknown=False) for term in affinity.required]
+            terms = [self.terms.resolve(term, pod, if_unknown=False) for term in affinity.required]
             counters = (self._count_matching("join", term.topology_key, terms) for term in terms)
             join = Join(tuple(counters), self._may_be_first(pod, terms))
             self.rules[id(pod)][join] = "its pod affinity"
@@ -84,19 +88,19 @@ class Neighbours:
         return self._doubtful_peers[key] <= {id(pod)}
 
     def _matching(self, terms: Sequence[Term]) -> Iterable[Pod]:
-        pods = self._terms.matching(terms[0].selector, terms[0].namespaces)
+        pods = self.terms.matching(terms[0].selector, terms[0].namespaces)
         return (pod for pod in pods if all(term.matches(pod) for term in terms[1:]))
 
     def _add_others_anti_affinity(self) -> None:
         """Keep each mover away from the pods whose anti-affinity selects it."""
         holders: dict[bytes, tuple[Term, dict[int, Pod]]] = {}
-        for pod, alike in self._terms.opinionated():
+        for pod, alike in self.terms.opinionated():
             for term in self._avoided_terms(pod):
-                if self._terms.movers(term):
+                if self.terms.movers(term):
                     holders.setdefault(encode(term), (term, {}))[1].update(alike)
         for term, pods in holders.values():
-            if repelled := self._terms.movers(term):
-                rule = Avoid(self._count(term.topology_key, self._fleet.sets.all, pods.values()))
+            if repelled := self.terms.movers(term):
+                rule = Avoid(self.count(term.topology_key, self._fleet.sets.all, pods.values()))
                 for pod in repelled:
                     self.rules[id(pod)][rule] = "another pod's anti-affinity"
 
@@ -110,8 +114,8 @@ class Neighbours:
         if key not in self._counter_ids:
             # Here, unlike anywhere else, an empty selector counts no pod.
             counting = None if selector == LabelSelector() else selector
-            pods = (p for p in self._terms.matching(counting, [namespace]) if not p.terminating)
-            self._counter_ids[key] = self._count(constraint.topology_key, nodes, pods)
+            pods = (p for p in self.terms.matching(counting, [namespace]) if not p.terminating)
+            self._counter_ids[key] = self.count(constraint.topology_key, nodes, pods)
         itself = selector is not None and selector.matches(pod.metadata.labels)
         lead = min(max(constraint.max_skew - itself, 0), 2**31)
         rule = Spread(self._counter_ids[key], lead, max(constraint.min_domains or 1, 1))
@@ -142,7 +146,7 @@ class Neighbours:
                     users.setdefault(port, []).append(index)
         counters: dict[tuple[str, int], dict[str, int]] = defaultdict(dict)
         for port, nodes in users.items():
-            counter = self._add_counter(_EACH_NODE, self._fleet.sets.all, nodes)
+            counter = self._add_counter(EACH_NODE, self._fleet.sets.all, nodes)
             counters[port.protocol, port.number][port.address] = counter
         for mover in movers:
             for port in mover.footprint.ports:
@@ -158,10 +162,10 @@ class Neighbours:
         if key not in self._counter_ids:
             ignored = self._unreliable if purpose == "join" else ()
             pods = (pod for pod in self._matching(terms) if id(pod) not in ignored)
-            self._counter_ids[key] = self._count(topology_key, self._fleet.sets.all, pods)
+            self._counter_ids[key] = self.count(topology_key, self._fleet.sets.all, pods)
         return self._counter_ids[key]
 
-    def _count(self, topology_key: str, nodes: int, pods: Iterable[Pod]) -> int:
+    def count(self, topology_key: str | None, nodes: int, pods: Iterable[Pod]) -> int:
         """Make a counter of these pods over the set of `nodes`, and mark the movers among them."""
         homes: list[int] = []
         counter = self._add_counter(topology_key, nodes, homes)
@@ -183,4 +187,4 @@ class Neighbours:
     def _avoided_terms(self, pod: Pod) -> list[Term]:
         anti = pod.spec.affinity and pod.spec.affinity.pod_anti_affinity
         required = anti.required if anti else ()
-        return [self._terms.resolve(term, pod, if_unknown=True) for term in required]
+        return [self.terms.resolve(term, pod, if_unknown=True) for term in required]

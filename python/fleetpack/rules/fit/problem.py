@@ -51,7 +51,21 @@ class Spread(Struct, frozen=True):
     min_domains: int
 
 
-Rule: TypeAlias = Avoid | Join | Spread
+class AtMost(Struct, frozen=True):
+    """The pod may go only to a domain that has at most `most` counted pods."""
+
+    counter: int
+    most: int
+
+
+class NoFuller(Struct, frozen=True):
+    """The pod may go only to a domain with no more counted pods than it leaves in `home`."""
+
+    counter: int
+    home: int  # a domain
+
+
+Rule: TypeAlias = Avoid | Join | Spread | AtMost | NoFuller
 
 
 class Gpu(Struct, frozen=True, kw_only=True):

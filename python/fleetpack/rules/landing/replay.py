@@ -18,6 +18,7 @@ from fleetpack.model.rules import PoolRules
 from fleetpack.rules.fit.encoding import Encoding
 from fleetpack.rules.fit.problem import Pod
 from fleetpack.rules.fit.single import may_have_cards, offers_by_name
+from fleetpack.rules.fit.spread import Mover, would_gather
 from fleetpack.rules.goals import GOALS
 from fleetpack.rules.landing.hosts import Hosts
 from fleetpack.rules.landing.profiles import Profiles
@@ -74,8 +75,12 @@ class Replay:
         self.pending = range(len(moving_pods), len(self.pod_infos))
         self._terminating = hosts.terminating
         terminating = [info for _, info in self._terminating]
+        ours = (
+            Mover(moving.info.pod, GOALS[moving.goal].rules(moving.rules), moving.move.gathered)
+            for moving in moving_pods
+        )
         self._encoding = Encoding(
-            self._fleet, self.pod_infos + terminating, resources=hosts.resources
+            self._fleet, self.pod_infos + terminating, resources=hosts.resources, moved_by_us=ours
         )
         self._stray_sets: dict[tuple[GpuDemand, int, bool], int] = {}
         self._full: dict[tuple[str, int], int] = {}  # the nodes that can't attach so many more
@@ -100,6 +105,8 @@ class Replay:
         moving = self.moving_pods[route.pod]
         if route.node is None:
             return self._nowhere(moving, route.misfits)
+        if route.kind == "gathers":
+            return self._gathering(moving, route.node, route.misfits[0])
         if route.kind == "waits":
             return self._waiting(moving, route.node)
         if route.kind == "overbooks":
@@ -176,6 +183,8 @@ class Replay:
                 replay_pod.home = home
                 replay_pod.cards = moving.info.cards if fleet.nodes[home].modelled else 0
             replay_pod.manner, replay_pod.steer = _manner(moving), moving.steer
+            spread_shape = self._encoding.with_spread(replay_pod.shape, moving.info.pod)
+            replay_pod.spread_shape = None if spread_shape == replay_pod.shape else spread_shape
             replay_pod.target = fleet.index.get(moving.move.to or "")
 
     def _strays(self, info: PodInfo) -> int:
@@ -253,6 +262,12 @@ class Replay:
             when = f"beside the old pod, and {when}"
         message = f"no node would take {pod.key}" + (f" {when}: {causes}" if causes else "")
         return Obstacle(Reason.WOULD_NOT_LAND, message + _steer_advice(moving, "; "), pod.key)
+
+    def _gathering(self, moving: MovingPod, node: int, misfit: Misfit) -> Obstacle:
+        """Return the obstacle for a replacement that may land beside its fellow replicas."""
+        pod = moving.info.pod
+        may = f"{pod.spec.scheduler_name} may put {pod.key} on {self._fleet.names[node]}"
+        return would_gather(f"{may}, which would {self._encoding.broken_promise(misfit, pod)}", pod)
 
     def _waiting(self, moving: MovingPod, node: int) -> Obstacle:
         pod = moving.info.pod

@@ -57,6 +57,7 @@ class Profile(Struct, frozen=True, kw_only=True):
 
 class ReplayPod(Struct, gc=False, kw_only=True):
     shape: int
+    spread_shape: int | None = None  # with the rules that keep its workload spread, if it has any
     profile: int
     home: int | None = None  # the node that it leaves
     cards: int = 0  # those that it frees there

@@ -105,8 +105,9 @@ impl Replay<'_> {
         order
     }
 
-    /// Moves the pods to their targets as far as the rules between pods go, or changes nothing.
-    pub fn follow(&mut self, pods: &[ReplayPodId]) -> bool {
+    /// Moves the pods to their targets if the rules between pods allow it, or changes nothing.
+    /// Room is not looked at. With `spread_only`, nor are the rules that schedulers enforce.
+    pub fn follow(&mut self, pods: &[ReplayPodId], spread_only: bool) -> bool {
         let mark = self.mark();
         for &pod in pods {
             let replay_pod = self.scene.replay_pods[pod];
@@ -114,9 +115,10 @@ impl Replay<'_> {
             let Some(node) = replay_pod.target else {
                 continue;
             };
-            if replay_pod.manner != Manner::Regardless
-                && !self.state.rules_hold(replay_pod.shape, node)
-            {
+            let allowed = spread_only
+                || replay_pod.manner == Manner::Regardless
+                || self.state.rules_hold(replay_pod.shape, node);
+            if !allowed || self.keeps_spread(pod, &[node], false).is_err() {
                 self.undo(mark);
                 return false;
             }

@@ -33,6 +33,9 @@ pub enum Objection {
     Waits(ReplayPodId, NodeId),
     /// `HAMi` may give it a card of this node that has no room for it.
     Overbooks(ReplayPodId, NodeId),
+    /// It may land on this node, and so break the rule that the [`Misfit`] names of those that
+    /// keep its workload spread.
+    Gathers(ReplayPodId, NodeId, Misfit),
 }
 
 struct Search {
@@ -168,7 +171,7 @@ impl Replay<'_> {
     fn shift(&mut self, pod: ReplayPodId) -> Result<Landing, Objection> {
         let manner = self.scene.replay_pods[pod].manner;
         if matches!(manner, Manner::Surge | Manner::SurgeOrEvict) {
-            let landed = self.land(pod);
+            let landed = self.land(pod, true);
             if landed.is_ok() {
                 self.lift(pod);
             }
@@ -186,11 +189,11 @@ impl Replay<'_> {
                 ..Landing::default()
             });
         }
-        self.land(pod)
+        self.land(pod, false)
     }
 
     /// Places the replacement, or changes nothing.
-    fn land(&mut self, pod: ReplayPodId) -> Result<Landing, Objection> {
+    fn land(&mut self, pod: ReplayPodId, beside_old_pod: bool) -> Result<Landing, Objection> {
         let replay_pod = self.scene.replay_pods[pod];
         let drawn = self.aim(pod).filter(|&aim| self.draws(pod, aim));
         let (winners, sampled) = drawn.map_or_else(
@@ -230,6 +233,7 @@ impl Replay<'_> {
                 return Err(Objection::Overbooks(pod, node));
             }
         }
+        self.keeps_spread(pod, &winners, beside_old_pod)?;
         let waits;
         (landing.cards, waits) = self.cards_on_winner(pod, node);
         if waits && careful {
@@ -237,6 +241,32 @@ impl Replay<'_> {
         }
         self.place(pod, node, landing.cards);
         Ok(landing)
+    }
+
+    /// Objects if the replacement would gather its workload on any of the nodes. The old pod is
+    /// about to go, so it does not count even while it is still there.
+    pub(super) fn keeps_spread(
+        &mut self,
+        pod: ReplayPodId,
+        nodes: &[NodeId],
+        beside_old_pod: bool,
+    ) -> Result<(), Objection> {
+        let replay_pod = self.scene.replay_pods[pod];
+        let Some(spread_shape) = replay_pod.spread_shape else {
+            return Ok(());
+        };
+        let (mark, shapes) = (self.mark(), &self.scene.problem.shapes);
+        if beside_old_pod {
+            self.lift(pod);
+        }
+        let rules = shapes[spread_shape].rules.iter().enumerate();
+        let mut promises = rules.skip(shapes[replay_pod.shape].rules.len());
+        let objection = promises.find_map(|(index, rule)| {
+            let node = nodes.iter().find(|&&n| !self.state.rule_holds(rule, n))?;
+            Some(Objection::Gathers(pod, *node, Misfit::Rule(index)))
+        });
+        self.undo(mark);
+        objection.map_or(Ok(()), Err)
     }
 
     /// Whether an anchor on the node, which takes a pod slot, is sure to bring the pod there.

@@ -137,6 +137,8 @@ pub enum Manner {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ReplayPod {
     pub shape: ShapeId,
+    /// The same shape with the rules that keep its workload spread, which no scheduler knows.
+    pub spread_shape: Option<ShapeId>,
     pub profile: usize,
     pub home: Option<(NodeId, Cards)>,
     pub manner: Manner,

@@ -26,7 +26,7 @@ pub fn sparse_counters(task: &Task<'_>, coarse: &[bool]) -> Vec<bool> {
     });
     let mut sparse: Vec<bool> = sparse.collect();
     let rules = problem.shapes.iter().flat_map(|shape| &shape.rules);
-    let others = rules.filter(|rule| !matches!(rule, Rule::Avoid(_)));
+    let others = rules.filter(|rule| !rule.only_repels());
     for &counter in others.flat_map(Rule::counters) {
         sparse[counter] = false;
     }
@@ -68,11 +68,10 @@ fn is_apart(state: &mut State<'_>, step: Move) -> bool {
     let problem = state.problem();
     let shape = problem.pods[step.pod].shape;
     let rules = &problem.shapes[shape].rules;
-    let avoided = |rule: &&Rule| matches!(rule, Rule::Avoid(_));
     state.unplace(shape, step.to, step.cards);
     let apart = rules
         .iter()
-        .filter(avoided)
+        .filter(|rule| rule.only_repels())
         .all(|rule| state.rule_holds(rule, step.to));
     state.place(shape, step.to, step.cards);
     apart

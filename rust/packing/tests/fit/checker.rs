@@ -197,6 +197,24 @@ fn rejects_broken_rules() {
 }
 
 #[test]
+fn rejects_a_move_that_gathers_replicas() {
+    let two_domains = Rule::AtMost {
+        counter: 0,
+        most: 1,
+    };
+    let no_worse = Rule::NoFuller {
+        counter: 0,
+        home: 2,
+    };
+    for (rule, members) in [(two_domains, vec![1, 1]), (no_worse, vec![1, 1, 2])] {
+        let found = fault(|problem, _| {
+            (problem.shapes[0].rules, problem.counters[0].members) = (vec![rule], members);
+        });
+        assert_eq!(found, "breaks a rule between pods");
+    }
+}
+
+#[test]
 fn holds_gpu_only_to_the_vendors_rule() {
     let vendor = |problem: &mut Problem| problem.pools[0].strategy = Strategy::GpuOnly;
     assert_eq!(

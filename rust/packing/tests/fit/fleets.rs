@@ -137,6 +137,8 @@ fn shape() -> impl Generator<Value = Shape> {
                     lead: u32::from(rule == 4),
                     min_domains: mark,
                 }),
+                5 => Some(Rule::AtMost { counter, most: 1 }),
+                6 => Some(Rule::NoFuller { counter, home: 0 }),
                 _ => None,
             };
             Shape {
