@@ -176,7 +176,7 @@ def test_every_output_shows_the_whole_way_and_keeps_names_as_text(scan, url, out
     assert "Of 30 GPUs owned, 15 are requested" in shown
     assert "gpu-fraction" in shown
     assert "blink" in shown
-    assert ("}<blink>" in shown) == (output != "html")  # Markdown has it in a code span
+    assert ("}<blink>" in shown) == (output == "text")
 
 
 def test_a_history_shorter_than_the_period_is_said_and_nothing_is_idle(scan, url):
