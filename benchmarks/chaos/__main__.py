@@ -45,10 +45,11 @@ def main() -> None:
     with ProcessPoolExecutor(len(options.seeds)) as pool:
         verdicts = list(pool.map(partial(try_seed, options, folder), options.seeds))
 
-    print_header("Seed", "Faults", "Evictions", "Surges", "Anchors", "Violations")
+    ours = ("Anchors", "Placeholders", "Deletion costs")
+    print_header("Seed", "Faults", "Evictions", "Surges", *ours, "Violations")
     for seed, each in zip(options.seeds, verdicts, strict=True):
-        counts = (each.evictions, each.surges, each.anchors, len(each.violations))
-        print_row(seed, each.faults.total(), *counts)
+        counts = (each.evictions, each.surges, each.anchors, each.placeholders, each.deletion_costs)
+        print_row(seed, each.faults.total(), *counts, len(each.violations))
     faults = sum((each.faults for each in verdicts), Counter[str]())
     kinds = ", ".join(f"{count} {kind}" for kind, count in faults.most_common())
     print(f"\n{faults.total()} faults: {kinds}")

@@ -19,6 +19,7 @@ COMMIT_SECONDS = 15.0
 OURS = "fleetpack"
 DETACHED = "fleetpack.dev/detached"
 ANCHOR = "fleetpack.dev/anchor"
+PLACEHOLDER = "fleetpack.dev/placeholder"
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 
 
@@ -131,11 +132,17 @@ class Judge:
         self.needless_evictions: Counter[str] = Counter()
         self.surges = 0
         self.anchors: set[str] = set()
+        self.placeholders: set[str] = set()
+        self.costed: set[str] = set()  # the pods that were put in order for a scale-down
 
     def replay(self, changes: Iterable[Change]) -> None:
         for change in sorted(changes, key=lambda change: change.revision):
             labels = change.item["metadata"].get("labels", {})
-            if ANCHOR in labels:
+            if change.item["metadata"].get("annotations", {}).get(DELETION_COST, "")[:3] == "-00":
+                self.costed.add(change.item["metadata"]["uid"])
+            if PLACEHOLDER in labels:
+                self.placeholders.add(change.item["metadata"]["uid"])
+            elif ANCHOR in labels:
                 self.anchors.add(change.item["metadata"]["uid"])
             elif workload := self._workloads.get(labels.get("app", "")):
                 if change.kind == "Pod":

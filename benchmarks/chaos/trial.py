@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.chaos.judge import Change, Judge, Terms, Violation, is_evicted
 from benchmarks.chaos.runners import Runner
-from benchmarks.chaos.world import MIXED, Setting, World
+from benchmarks.chaos.world import MIXED, SMALL, Setting, World
 from fleetpack.sandbox.api import Api
 from fleetpack.sandbox.cluster import Sandbox
 from fleetpack.sandbox.kubelet import IMAGE_MISSING
@@ -43,6 +43,8 @@ class Verdict:
     evictions: int
     surges: int
     anchors: int
+    placeholders: int
+    deletion_costs: int  # the pods that got one
 
 
 class Record:
@@ -115,6 +117,10 @@ class Trial:
         watching = () if single_passes else ("--watch", "--poll-interval=1s")
         gap = LONGEST_GAP if single_passes else 0
         with ExitStack() as stack:
+            stack.enter_context(self._sandbox.booting_nodes(1))
+            stack.enter_context(
+                self._sandbox.autoscaling([SMALL], empty_seconds=30, look_seconds=1)
+            )
             runners = []
             for name in ("first",) if single_passes else ("first", "second"):
                 options = [*self._reconcile(name), *watching, "--lease-duration=8s"]
@@ -216,7 +222,8 @@ class Trial:
             if "Traceback" in log.read_text():
                 judge.violations.append(Violation("crash", f"{log} has a traceback"))
         evictions = sum(map(len, judge.evictions.values()))
-        return Verdict(faults, judge.violations, evictions, judge.surges, len(judge.anchors))
+        marks = map(len, (judge.anchors, judge.placeholders, judge.costed))
+        return Verdict(faults, judge.violations, evictions, judge.surges, *marks)
 
     def _reconcile(self, runner: str) -> list[str]:
         cache = f"--cache-dir={self._folder / runner}"

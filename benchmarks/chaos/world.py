@@ -11,6 +11,7 @@ from itertools import count
 
 from benchmarks.chaos.judge import DETACHED, Terms
 from fleetpack.sandbox import kubelet
+from fleetpack.sandbox.autoscaler import INSTANCE_TYPE, InstanceType
 from fleetpack.sandbox.cluster import Sandbox
 from fleetpack.sandbox.errors import ApiError
 from tests.support.objects import POOL_LABEL, policy
@@ -24,6 +25,8 @@ AILMENTS = (
     {kubelet.FLAPS_EVERY: "1.5"},
     {kubelet.RESTARTS_EVERY: "1.5"},
 )
+CARD = {"nvidia.com/gpu.product": "NVIDIA-L4"}
+SMALL = InstanceType("small", 5, 5, CARD | {POOL_LABEL: "swapping"})
 PAUSE = {"kind": "ConfigMap", "metadata": {"name": "fleetpack-pause", "namespace": "fleetpack"}}
 
 
@@ -32,6 +35,11 @@ class Pool:
     name: str
     shape: dict
     options: dict[str, str]
+
+    @property
+    def swaps(self) -> bool:
+        """Such a pool has no large node to pack onto, so its last node is swapped instead."""
+        return "replace-nodes" in self.options
 
     @property
     def terms(self) -> Terms:
@@ -58,6 +66,7 @@ _ALWAYS = {"max-nodes": "100%", "cooldown": "0s"}
 _WHOLE = {"whole-gpu-nodes": "true"}
 _SHARE, _ON_KAI = {"fraction": "0.1"}, {"gpus": 1, "scheduler": "kai-scheduler"}
 _QUICK = {"min-ready": "2s"}
+_SWAPPING = {"replace-nodes": "true", "cost-per-hour": "large=16,small=5"}
 _EVICTING = {"downtime": "allow", "surge": "never"}
 
 # These policies say only which nodes to drain, and how many at once. How pods move is the default.
@@ -76,6 +85,7 @@ DEFAULTS = Setting(
 MIXED = Setting(
     (
         Pool("plain", _SHARE, _QUICK | _EVICTING | {"steer": "false", "strategy": "first-fit"}),
+        Pool("swapping", {"gpus": 1}, _WHOLE | _QUICK | _SWAPPING),
         Pool("careful", _ON_KAI, _WHOLE | _QUICK | {"parallel": "3"}),
         Pool(
             "whole",
@@ -132,6 +142,9 @@ class World:
     def build(self) -> None:
         self._repo.commit({f"{pool.name}.yaml": _policy(pool) for pool in self._pools})
         for pool in self._pools:
+            if pool.swaps:
+                self._add_batch(pool)
+                continue
             home = f"{pool.name}-home"
             self._fleet.add_node(home, gpus=64, pool=pool.name)
             self._fleet.add_pod(f"{pool.name}-resident", home, gpus=24)
@@ -190,7 +203,8 @@ class World:
     def _add_batch(self, pool: Pool) -> None:
         batch = Batch(pool, [f"{pool.name}-{next(self._serial)}" for _ in range(2)], self._steps)
         for node in batch.nodes:
-            self._fleet.add_node(node, gpus=16)
+            labels = CARD | {INSTANCE_TYPE: "large"} if pool.swaps else {}
+            self._fleet.add_node(node, gpus=16, labels=labels)
         for replicas in (1, self._random.randint(2, 4)):
             batch.apps.append(
                 self._add_workload(pool, self._random.choices(batch.nodes, k=replicas))

@@ -26,7 +26,7 @@ ARMS = {
     "karpenter": Arm(karpenter_policy="WhenEmptyOrUnderutilized"),
     "karpenter-safe": Arm(karpenter_policy="WhenEmptyOrUnderutilized", keep_only_replicas=True),
     "karpenter-balanced": Arm(karpenter_policy="Balanced"),
-    "fleetpack": Arm(options={}),
+    "fleetpack": Arm(options={"replace-nodes": "true"}),
 }
 
 

@@ -18,7 +18,11 @@ from fleetpack.cli import main
 from fleetpack.support import clock
 
 # The levers that no option turns off alone, each with a function and the answer that disarms it.
-BUILT_IN_LEVERS: dict[str, tuple[str, object]] = {}
+BUILT_IN_LEVERS: dict[str, tuple[str, object]] = {
+    "deletion-costs": ("fleetpack.drains.deletion_costs.cost_changes", []),
+    "waiting-for-growth": ("fleetpack.rules.goals.consolidate.why_pool_grows", None),
+    "young-nodes": ("fleetpack.rules.rule_sets.why_too_young", None),
+}
 
 
 class Job:

@@ -87,8 +87,19 @@ def anchor_pod(pod: Pod, node: str, namespace: str) -> Json:
         "labelSelector": {"matchLabels": _shared_labels(pod)},
     }
     preferred = [{"weight": _WEIGHT, "podAffinityTerm": term}] * _TERMS
+    anchor = pause_pod(_name(pod.metadata.uid), namespace, ANCHOR_LABEL, _LIFE_SECONDS)
+    anchor["spec"] |= {
+        "nodeName": node,
+        "affinity": {"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}},
+        "tolerations": [{"operator": "Exists"}],
+    }
+    return anchor
+
+
+def pause_pod(name: str, namespace: str, label: str, life_seconds: int) -> Json:
+    """Return a pod of ours that runs nothing, has no rights, and ends by itself."""
     container = {
-        "name": "anchor",
+        "name": label.rpartition("/")[2],
         "image": ANCHOR_IMAGE,
         "securityContext": {
             "allowPrivilegeEscalation": False,
@@ -100,18 +111,13 @@ def anchor_pod(pod: Pod, node: str, namespace: str) -> Json:
         "apiVersion": "v1",
         "kind": "Pod",
         "metadata": {
-            "name": _name(pod.metadata.uid),
+            "name": name,
             "namespace": namespace,
-            "labels": {**MANAGED_BY, ANCHOR_LABEL: "true", "sidecar.istio.io/inject": "false"},
+            "labels": {**MANAGED_BY, label: "true", "sidecar.istio.io/inject": "false"},
         },
         "spec": {
-            "nodeName": node,
-            "affinity": {
-                "podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}
-            },
             "containers": [container],
-            "tolerations": [{"operator": "Exists"}],
-            "activeDeadlineSeconds": _LIFE_SECONDS,
+            "activeDeadlineSeconds": life_seconds,
             "terminationGracePeriodSeconds": 0,
             "automountServiceAccountToken": False,
             "enableServiceLinks": False,

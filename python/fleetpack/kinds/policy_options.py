@@ -48,6 +48,10 @@ def _limit(text: str, whole: str = "pool") -> Limit:
     return limit
 
 
+def _headroom(text: str) -> Limit:
+    return Limit(0) if re.fullmatch(r"0+%?", text) else _limit(text)
+
+
 def _count(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,6}", text):
         raise ValueError(f'{text!r} is not a count like "3"')
@@ -165,4 +169,6 @@ OPTIONS: Parsers = {
     "cost-per-hour": _prices,
     "evacuate": _selector,
     "make-room": flag,
+    "headroom": _headroom,
+    "replace-nodes": flag,
 }

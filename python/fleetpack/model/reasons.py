@@ -76,6 +76,7 @@ class Reason(StrEnum):
     DESTINATION = "Destination"
     OTHER_POLICY = "OtherPolicy"
     NO_ROOM = "NoRoom", "lower the pod's requests, or loosen its constraints"
+    HEADROOM = "Headroom", "lower fleetpack.dev/headroom on the policy"
     # The scheduler's choices rule a move out.
     WOULD_NOT_LAND = "WouldNotLand", "let the policy steer"
     WOULD_OPEN_NODE = "WouldOpenNode", "let the policy steer, or remove the empty node"
@@ -113,6 +114,7 @@ class Reason(StrEnum):
     OUTSIDE_WINDOW = "OutsideWindow", "wait for the window, or widen it"
     WAITING = "Waiting"
     NEW_POLICY = "NewPolicy"
+    POOL_GROWING = "PoolGrowing"
     # A drain ends short of its goal.
     CLEANED_UP = "CleanedUp"
     CLUSTER_UNAVAILABLE = "ClusterUnavailable"

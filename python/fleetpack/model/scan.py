@@ -38,11 +38,21 @@ class Capacity(Record, frozen=True, kw_only=True):
     priced_empty_nodes: int = 0
 
 
+class CostlyNode(Record, frozen=True):
+    """A node that is empty, or whose pods fit on no other node but would on a cheaper type."""
+
+    node: str
+    cost_per_day: Decimal | None
+    savings_per_day: Decimal | None
+    cheaper_types: tuple[str, ...] = ()  # none for an empty node
+
+
 class Scan(Plan, frozen=True, kw_only=True):
     pools: tuple[ScannedPool, ...]
     capacity: Capacity
     without_downtime: Impact  # the whole plan
     with_downtime: Impact  # the whole plan, if only replicas may go down
+    costly_nodes: tuple[CostlyNode, ...] = ()
     written: tuple[str, ...] = ()  # the files of --write
     usage: tuple[WorkloadUsage, ...] = ()  # these two only with --prometheus
     usage_summary: UsageSummary | None = None

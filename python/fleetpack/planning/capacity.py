@@ -14,9 +14,12 @@ from fleetpack.gpus import dra
 from fleetpack.gpus.signs import is_accelerator, shows_gpus
 from fleetpack.model.consolidations import Consolidation
 from fleetpack.model.nodes import Node
-from fleetpack.model.scan import Capacity
+from fleetpack.model.scan import Capacity, CostlyNode
 from fleetpack.model.snapshot import Snapshot
+from fleetpack.planning.moves.swaps import without_room
+from fleetpack.planning.planner import PassPlan
 from fleetpack.planning.pools import INSTANCE_TYPE, POOL_LABELS, FoundPool
+from fleetpack.rules.swaps import cheaper_node
 
 # A cloud or a GPU operator sets these from the hardware, whether or not the driver works.
 _HARDWARE_LABELS = (
@@ -58,6 +61,18 @@ def count_capacity(
         empty_cost_per_day=24 * sum(empty_prices, Decimal(0)),
         priced_empty_nodes=len(empty_prices),
     )
+
+
+def costly_nodes(planned: PassPlan, capacity: Capacity, fleet: Fleet) -> tuple[CostlyNode, ...]:
+    """Return the empty nodes and those that `replace-nodes` would swap, the dearest first."""
+    daily = {name: 24 * price for name, price in planned.prices.items()}
+    found = [CostlyNode(name, daily.get(name), daily.get(name)) for name in capacity.empty_nodes]
+    for plan in planned.plan.consolidations:
+        for name in without_room(plan):
+            if offer := cheaper_node(fleet, fleet.index[name], planned.rules[plan.policy]):
+                saving = daily[name] - 24 * offer.price
+                found.append(CostlyNode(name, daily[name], saving, offer.swap.instance_types))
+    return tuple(sorted(found, key=lambda node: -(node.savings_per_day or 0)))
 
 
 def _broken_nodes(fleet: Fleet) -> Iterator[str]:

@@ -9,7 +9,6 @@ from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.gpus.amounts import CARD
 from fleetpack.model.capacity_types import capacity_type, instance_type
 from fleetpack.model.layouts import Layouts, PaidNode, PoolLayout, Replicas
-from fleetpack.model.names import PLACEHOLDER_LABEL
 from fleetpack.model.pods import Pod
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
@@ -52,7 +51,7 @@ def _layout(
             pod, milli = info.pod, info.piece * info.footprint.gpu.count * 1000 // CARD
             # A detached pod's replacement asks for the GPUs in its place.
             is_leaving = pod.terminating or pod.is_detached
-            if milli and not is_leaving and PLACEHOLDER_LABEL not in pod.metadata.labels:
+            if milli and not is_leaving:
                 owner = pod.metadata.controller or pod.metadata
                 groups[f"{pod.metadata.namespace}/{owner.name}", milli].append(pod)
     replicas = {

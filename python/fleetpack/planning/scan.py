@@ -19,7 +19,7 @@ from fleetpack.model.desired import Desired
 from fleetpack.model.reasons import Reason
 from fleetpack.model.scan import Resident, Scan, ScannedPool
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.planning.capacity import count_capacity
+from fleetpack.planning.capacity import costly_nodes, count_capacity
 from fleetpack.planning.moves.blocker_groups import rank_blockers
 from fleetpack.planning.moves.planner import decide
 from fleetpack.planning.planner import PassPlan, plan_pass
@@ -38,10 +38,12 @@ def scan(pools: Sequence[FoundPool], desired: Desired, fleet: Fleet, effort: flo
     plan, groups = planned.plan, _blocker_groups(planned, snapshot)
     safe = whole_impact(plan.consolidations)
     bolder = whole_impact(_with_downtime(planned, groups, fleet, effort))
+    capacity = count_capacity(plan.consolidations, pools, fleet, planned.prices)
     return Scan(
         **structs.asdict(structs.replace(plan, holds=_ranked(groups, safe, bolder))),
         pools=tuple(map(_described, pools)),
-        capacity=count_capacity(plan.consolidations, pools, fleet, planned.prices),
+        capacity=capacity,
+        costly_nodes=costly_nodes(planned, capacity, fleet),
         without_downtime=safe,
         with_downtime=bolder,
     )

@@ -15,6 +15,7 @@ from fleetpack.model.consolidations import (
 from fleetpack.model.reasons import Reason
 from fleetpack.report import phrases
 from fleetpack.report.document import Block, Heading, Paragraph, Span, Table, Text, code
+from fleetpack.rules.goals import GOALS, REPLACE
 from fleetpack.support.wording import counted, listed
 
 MOVE_HEADINGS = ("Pod", "GPUs", "From", "To", "How")
@@ -34,6 +35,7 @@ def move_cells(move: Move, source: str, names: Mapping[str, str] = {}) -> list[T
 
 def goal_sections(pools: Sequence[Consolidation], level: int = 2) -> Iterator[Block]:
     yield from _evacuations(pools, level)
+    yield from _swaps(pools, level)
     yield from _rooms(pools, level)
     yield from waiting_section(pools, level)
 
@@ -74,6 +76,18 @@ def _evacuation_facts(drains: Sequence[Drain], done: Sequence[str]) -> Iterator[
         yield f"Pods restart in {who}, with {phrases.downtime(impact)}."
     if done:
         yield f"Empty and closed: {listed(done)}."
+
+
+def _swaps(pools: Sequence[Consolidation], level: int) -> Iterator[Block]:
+    rows: list[list[Text]] = []
+    for drain in all_drains(pools):
+        if GOALS[drain.goal] is REPLACE:
+            new = listed(sorted({move.to for move in drain.moves if move.to}))
+            saving = phrases.savings(impact_of([drain]))
+            rows.append([code(drain.node), new, counted(len(drain.moves), "pod"), saving])
+    if rows:
+        yield Heading("Swaps for cheaper nodes", level)
+        yield Table(["Node", "Replaced by", "Moves", "Saves"], rows)
 
 
 def _rooms(pools: Sequence[Consolidation], level: int) -> Iterator[Block]:

@@ -153,7 +153,7 @@ def _at_present_prices(nodes: dict[str, PaidNode], real: PoolLayout) -> dict[str
 
 
 def _price(pool: PoolLayout) -> Decimal:
-    return sum((node.price or 0 for node in pool.nodes.values()), Decimal(0))
+    return sum((node.price or Decimal(0) for node in pool.nodes.values()), Decimal(0))
 
 
 def _unpriced_gpus(pool: PoolLayout) -> int:

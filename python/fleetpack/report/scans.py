@@ -1,10 +1,11 @@
 """Says what a scan found, in one screen. The page in scan_page.py is made of the same parts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
 from fleetpack.model.consolidations import Consolidation, all_drains, next_drains, whole_impact
-from fleetpack.model.scan import Capacity, Scan, ScannedPool
+from fleetpack.model.names import PREFIX
+from fleetpack.model.scan import Capacity, CostlyNode, Scan, ScannedPool
 from fleetpack.report import goals, objects, phrases, pools
 from fleetpack.report.document import Block, Folded, Heading, Paragraph, Span, Table, Text, code
 from fleetpack.report.node_names import short_names
@@ -12,6 +13,7 @@ from fleetpack.report.usage import usage_lead, usage_sections
 from fleetpack.support.wording import counted, listed
 
 _MOST_SERVICES_NAMED = 5
+_MOST_COSTLY_NODES = 10
 
 
 def scan_document(scan: Scan, *, detailed: bool = False) -> Iterator[Block]:
@@ -80,12 +82,34 @@ def lead(scan: Scan, *, with_capacity: bool = False) -> Iterator[Block]:
 def findings(scan: Scan, *, detailed: bool) -> Iterator[Block]:
     """Yield the sections that every output has after its pools."""
     yield from goals.waiting_section(scan.consolidations, most=3)
+    yield from _costly_nodes(scan.costly_nodes, None if detailed else _MOST_COSTLY_NODES)
     yield from pools.holds_section(scan.holds)
     yield from usage_sections(scan, detailed=detailed)
     down = scan.with_downtime.workloads_down
     if detailed and len(down) > _MOST_SERVICES_NAMED and _downtime_frees_more(scan):
         yield Heading(f"Services that would go down, if downtime were allowed ({len(down):,})")
         yield Table(["Workload"], [[code(workload)] for workload in down])
+
+
+def _costly_nodes(nodes: Sequence[CostlyNode], most: int | None) -> Iterator[Block]:
+    if not nodes:
+        return
+    rows: list[list[Text]] = [
+        [
+            code(node.node),
+            "" if node.cost_per_day is None else phrases.about(node.cost_per_day),
+            f"swap for {' or '.join(node.cheaper_types)}"
+            if node.cheaper_types
+            else "remove: empty",
+            "" if node.savings_per_day is None else phrases.about(node.savings_per_day),
+        ]
+        for node in nodes[:most]
+    ]
+    yield Heading(f"Nodes that are empty or too large ({len(nodes):,})")
+    yield Table(["Node", "Costs a day", "What would help", "Saves a day"], rows)
+    if any(node.cheaper_types for node in nodes):
+        option = code(f'{PREFIX}replace-nodes: "true"')
+        yield Paragraph(("With ", option, ", fleetpack has the autoscaler make the swaps."))
 
 
 def capacity_parts(owned: Capacity) -> list[str]:

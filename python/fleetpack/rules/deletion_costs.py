@@ -151,7 +151,7 @@ def _removal_order(pods: Sequence[Pod], pools: _Pools) -> list[Pod]:
     left = sorted(placed, key=lambda pod: (pools.rank(pod.spec.node_name), _cost(pod)))
     keys = _spread_keys(left[0])
     if keys:
-        order = []
+        order: list[Pod] = []
         crowds = {key: Counter(pools.domain(pod, key) for pod in left) for key in keys}
         while left and len(order) <= MOST_RANKED:
             pod = max(left, key=lambda pod: [crowds[key][pools.domain(pod, key)] for key in keys])

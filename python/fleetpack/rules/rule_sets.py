@@ -14,6 +14,7 @@ from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.gpus.amounts import CARD
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.names import GPU_RESOURCE, PREFIX
+from fleetpack.model.nodes import Node
 from fleetpack.model.pods import Pod
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
@@ -53,6 +54,9 @@ class RuleSet:
             yield from self._why_idle_node_stays(idle, rules)
         else:
             yield Obstacle(Reason.EMPTY, "no workload uses its GPUs")
+            return
+        if self.checks_fit and node.gpus and (young := why_too_young(node.node, rules, now)):
+            yield young
 
     def candidate_pods(self, rules: PoolRules) -> str:
         """Return, for a message, the kind of pods that make a node a candidate."""
@@ -120,6 +124,18 @@ def with_full_rules(rules: PoolRules) -> PoolRules:
 def workload_pods(node: Occupancy) -> list[Pod]:
     """Return the pods that a drain would have to move off the node, with a GPU or without."""
     return [info.pod for info in node.pod_infos if not (info.pod.terminating or info.pod.is_static)]
+
+
+def why_too_young(node: Node, policy: PoolRules, now: datetime) -> Obstacle | None:
+    """Return an obstacle if the node became Ready less than `cooldown` ago.
+
+    The autoscaler bought it for a demand that is likely to be still rising.
+    """
+    since, cooldown = node.ready_since, policy.on(node).cooldown
+    if since is None or not cooldown or now >= since + cooldown:
+        return None
+    message = f"it has only just become Ready, and stays until {timestamp(since + cooldown)}"
+    return Obstacle(Reason.COOLDOWN, message, cause="a young node")
 
 
 def _why_terminating_pod_keeps(node: Occupancy, now: datetime) -> Obstacle | None:

@@ -17,7 +17,7 @@ from fleetpack.cluster.client import Cluster
 from fleetpack.cluster.errors import ConflictError, UnavailableError
 from fleetpack.cluster.history import active_pause, set_pause
 from fleetpack.cluster.lease import Lease, LeaseHeldError, read_lease
-from fleetpack.drains import deletion_costs, surge, waits
+from fleetpack.drains import deletion_costs, placeholders, surge, waits
 from fleetpack.drains.anchors import Anchors
 from fleetpack.drains.drainer import Drainer
 from fleetpack.drains.journal import owner_of
@@ -137,6 +137,8 @@ def _remove_marks(cluster: Cluster, namespace: str, *, surges_too: bool) -> Flee
     removals += (partial(surge.unmark, cluster, pod) for pod in surge.kept_replacements(snapshot))
     costly = filter(has_our_cost, snapshot.pods)
     removals += (partial(deletion_costs.remove, cluster, pod) for pod in costly)
+    waiting = placeholders.placeholders_in(snapshot, namespace)
+    removals += (partial(placeholders.remove, cluster, pod) for pod in waiting)
     failure = None
     for remove in removals:
         try:
@@ -155,6 +157,10 @@ def _leftovers(snapshot: Snapshot, namespace: str) -> list[str]:
         *(f"the taint and journal of node {n.name}" for n in _our_nodes(snapshot, namespace)),
         *(f"the surge of pod {pod.key}" for pod in detached),
         *(f"the anchor pod {pod.key}" for pod in anchors if not pod.terminating),
+        *(
+            f"the placeholder pod {pod.key}"
+            for pod in placeholders.placeholders_in(snapshot, namespace)
+        ),
         *(f"the deletion cost of pod {pod.key}" for pod in costly),
     ]
 

@@ -15,6 +15,7 @@ from fleetpack.cluster.capture import capture
 from fleetpack.cluster.client import Cluster
 from fleetpack.cluster.history import load_history, update_history
 from fleetpack.cluster.lease import Lease, LeaseLostError
+from fleetpack.drains import placeholders
 from fleetpack.drains.deletion_costs import steer_scale_downs
 from fleetpack.drains.drainer import Drainer
 from fleetpack.drains.powers import denied_powers
@@ -138,6 +139,7 @@ class Pass:
             self._drainer.overtaken = False
             if revision.desired.errors:
                 self._drainer.abandon(Reason.INVALID_MANIFESTS, "a manifest in Git is invalid")
+                placeholders.remove_all(self._cluster, self._options.namespace)
             else:
                 self._act_or_note_failure(revision)
             if not self._drainer.overtaken or self._errors or self._stop.is_set():
@@ -173,6 +175,7 @@ class Pass:
         """Open the nodes of unfinished drains, which a failed pass can't go on with."""
         try:
             self._drainer.abandon(Reason.PASS_FAILED, str(cause))
+            placeholders.remove_all(self._cluster, self._options.namespace)
         except FleetpackError as error:
             log.warning("interrupted drains are left to the next pass: %s", error)
 
@@ -207,9 +210,14 @@ class Pass:
             show = partial(self._show_draining, planner, pass_plan)
             tip = Tip(self._cluster, self._repository, options, revision)
             found = self.snapshot
+            swaps = placeholders.Placeholders(
+                self._cluster, options.namespace, options.drain.timeout
+            )
+            swapped = swaps.tend(pass_plan, found)
             drained = self._drainer.run(
                 pass_plan, self.snapshot, revision.commit, tip.says_the_same, show
             )
+            drained = drained or swapped
             if drained:
                 self.snapshot = capture(self._cluster, needs(), options.namespace)
                 pass_plan = planner.plan(self.snapshot)

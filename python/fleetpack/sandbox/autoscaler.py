@@ -22,7 +22,6 @@ from fleetpack.support import clock
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 POOL_LABELS = {"karpenter.sh/nodepool": "gpu", "karpenter.sh/capacity-type": "on-demand"}
 _REMOVING = {"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}
-_SECONDS_BETWEEN_LOOKS = 10
 _LOOK = "look"
 
 
@@ -53,7 +52,7 @@ class InstanceType:
 
 
 class Autoscaler(StandIn):
-    """Looks every ten seconds on the clock. `Machines` must run too, to boot the new nodes."""
+    """Its times are on the clock. `Machines` must run too, to boot the new nodes."""
 
     def __init__(
         self,
@@ -61,12 +60,13 @@ class Autoscaler(StandIn):
         pods: Mirror,
         nodes: Mirror,
         types: Sequence[InstanceType],
-        empty_seconds: float = 60,
+        empty_seconds: float,
+        look_seconds: float,
     ) -> None:
         super().__init__(threads=1)
         self._api, self._pods, self._nodes = api, pods, nodes
         self._types = sorted(types, key=lambda kind: kind.price)
-        self._empty_seconds = empty_seconds
+        self._empty_seconds, self._look_seconds = empty_seconds, look_seconds
         self._empty_since: dict[str, float] = {}
         self._numbers = itertools.count(1)
         self.enqueue(_LOOK)
@@ -81,7 +81,7 @@ class Autoscaler(StandIn):
         homeless = [pod for pod in waiting if not _seat(pod, nodes, residents)]
         self._start_nodes_for(homeless)
         self._remove_empty(nodes, residents)
-        self.enqueue(_LOOK, clock.real_seconds(_SECONDS_BETWEEN_LOOKS))
+        self.enqueue(_LOOK, clock.real_seconds(self._look_seconds))
 
     def _start_nodes_for(self, pods: Sequence[Json]) -> None:
         """Put the pods in as few batches as it can, and start the cheapest node for each batch."""

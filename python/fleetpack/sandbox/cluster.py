@@ -125,10 +125,11 @@ class Sandbox:
         return _running(Machines(self.api, self._pods, self._nodes, seconds))
 
     def autoscaling(
-        self, types: Sequence[InstanceType], *, empty_seconds: float = 60
+        self, types: Sequence[InstanceType], *, empty_seconds: float = 60, look_seconds: float = 10
     ) -> AbstractContextManager[None]:
         """Within the block, the stand-in autoscaler runs. Its nodes need `booting_nodes`."""
-        return _running(Autoscaler(self.api, self._pods, self._nodes, types, empty_seconds))
+        watched = (self.api, self._pods, self._nodes)
+        return _running(Autoscaler(*watched, types, empty_seconds, look_seconds))
 
     def hami(
         self, *, nodes: str = "binpack", cards: str = "spread"

@@ -14,19 +14,23 @@ from fleetpack.rules.goals.consolidate import CONSOLIDATE
 from fleetpack.rules.goals.evacuate import EVACUATE, evacuated_nodes
 from fleetpack.rules.goals.goal import Goal
 from fleetpack.rules.goals.make_room import MAKE_ROOM
+from fleetpack.rules.goals.replace import REPLACE
 
 __all__ = [
     "CONSOLIDATE",
     "EVACUATE",
     "GOALS",
     "MAKE_ROOM",
+    "REPLACE",
     "Goal",
     "evacuated_nodes",
     "stays_closed",
     "stored_goal",
 ]
 
-GOALS: dict[GoalName, Goal] = {goal.name: goal for goal in (MAKE_ROOM, EVACUATE, CONSOLIDATE)}
+GOALS: dict[GoalName, Goal] = {
+    goal.name: goal for goal in (MAKE_ROOM, EVACUATE, REPLACE, CONSOLIDATE)
+}
 
 
 def stored_goal(name: str | None) -> Goal:
