@@ -5,6 +5,7 @@ from datetime import timedelta
 from decimal import Decimal
 
 import pytest
+import yaml
 
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.model.consolidations import whole_impact
@@ -169,3 +170,16 @@ def test_plan_and_scan_name_the_swap_and_its_saving(tmp_path):
         ("idle", "192", []),
         ("large", "96", ["gpu-4"]),
     ]
+
+
+@pytest.mark.parametrize(
+    "labels", [{"karpenter.sh/nodepool": "gpu"}, {}], ids=["Karpenter", "none"]
+)
+def test_scan_writes_a_faster_pace_only_beside_an_autoscaler(tmp_path, labels):
+    items = [machine("large", 8, labels=labels), pod("lone", "large", gpus=1)]
+    (dump := tmp_path / "cluster.json").write_text(json.dumps({"kind": "List", "items": items}))
+
+    run("scan", "--snapshot", dump, "--write", tmp_path / "git")
+
+    [written] = (yaml.safe_load(path.read_text()) for path in (tmp_path / "git").iterdir())
+    assert ("fleetpack.dev/max-nodes" in written["metadata"]["annotations"]) == bool(labels)

@@ -5,6 +5,7 @@ for longer. Karpenter sees no room on a closed node and buys another, so its nod
 """
 
 import logging
+from contextlib import suppress
 from datetime import timedelta
 from functools import cached_property
 
@@ -38,7 +39,7 @@ class Autoscalers:
         node = snapshot.nodes_by_name.get(name)
         if node is None or _KARPENTER_LABEL in node.metadata.labels:
             return timedelta(0)
-        found = snapshot.grouped(PODS, _autoscaler_in, _CLUSTER_AUTOSCALER) or self._reports_status
+        found = _runs_its_pod(snapshot) or self._reports_status
         return waits.CLUSTER_AUTOSCALER_HOLD if found else timedelta(0)
 
     @cached_property
@@ -49,6 +50,20 @@ class Autoscalers:
         except ForbiddenError as error:
             log.warning("%s; emptied nodes are not held closed for cluster-autoscaler", error)
             return False
+
+
+def autoscaled_nodes(snapshot: Snapshot, cluster: Cluster | None) -> set[str]:
+    """Return the nodes of an autoscaler: Karpenter's, or all if cluster-autoscaler runs."""
+    found = _runs_its_pod(snapshot)
+    with suppress(ForbiddenError):
+        found = found or bool(
+            cluster and get_config_map(cluster, "kube-system", AUTOSCALER_STATUS) is not None
+        )
+    return {n.name for n in snapshot.nodes if found or _KARPENTER_LABEL in n.metadata.labels}
+
+
+def _runs_its_pod(snapshot: Snapshot) -> bool:
+    return bool(snapshot.grouped(PODS, _autoscaler_in, _CLUSTER_AUTOSCALER))
 
 
 def _autoscaler_in(pod: Pod) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from fleetpack.fleet.occupancy import GpuUse, Occupancy
@@ -49,6 +49,7 @@ class FoundPool:
     name: str
     selector: LabelSelector
     nodes: Sequence[Occupancy]
+    is_autoscaled: bool = False
 
     @property
     def models(self) -> list[str]:
@@ -70,7 +71,7 @@ class FoundPool:
         return sorted({price_key(node.node) for node in self.nodes} - {""})
 
 
-def find_pools(nodes: Iterable[Occupancy]) -> list[FoundPool]:
+def find_pools(nodes: Iterable[Occupancy], autoscaled: Container[str] = ()) -> list[FoundPool]:
     """Group the GPU nodes by their pool label, then by model and way of sharing."""
     nodes = list(nodes)
     by_label: dict[_Labels, list[Occupancy]] = defaultdict(list)
@@ -81,7 +82,8 @@ def find_pools(nodes: Iterable[Occupancy]) -> list[FoundPool]:
     for marks, members in sorted(groups.items()):
         name = _unused(_name(marks), taken)
         taken.add(name)
-        pools.append(FoundPool(name, _selector(marks, groups), members))
+        is_autoscaled = any(node.node.name in autoscaled for node in members)
+        pools.append(FoundPool(name, _selector(marks, groups), members, is_autoscaled))
     return pools
 
 

@@ -20,7 +20,13 @@ from fleetpack.support.fields import Json
 from fleetpack.support.wording import counted, listed
 
 _WIDTH = 100
+# What serves best beside an autoscaler, in the day of benchmarks/day.
+_PACE = {"max-nodes": "25%", "parallel": "10", "cooldown": "2m"}
 _WHY = {
+    "max-nodes": "An autoscaler removes emptied nodes, so drains must keep up as demand falls.",
+    "parallel": "So many of a pass's nodes are drained at once.",
+    "cooldown": "How long a moved workload, or a new node, is left alone.",
+    "replace-nodes": "Have the autoscaler start a cheaper node for pods that fit on no other.",
     "whole-gpu-nodes": "Nodes whose pods use whole GPUs may be emptied too.",
     "idle-gpu-nodes": "So may GPU nodes that run only pods without a GPU.",
     "sharing": "How the pool's cards are handed out. kai covers whole GPUs and KAI's fractions.",
@@ -65,6 +71,8 @@ def _options(pool: FoundPool, prices: Mapping[str, Decimal]) -> dict[str, str]:
     safe = [way for way in pool.sharing if not _is_risky(way, pool)]
     if safe and frozenset(safe) != PoolRules.sharing:
         options["sharing"] = ",".join(safe)
+    if pool.is_autoscaled:
+        options |= _PACE
     if ANY_INSTANCE_TYPE in prices:
         options["cost-per-hour"] = f"{prices[ANY_INSTANCE_TYPE]:f}"
     elif any(name.removesuffix(SPOT_SUFFIX) in pool.instance_types for name in prices):
@@ -104,8 +112,12 @@ def _suggestions(pool: FoundPool, options: Mapping[str, str]) -> Iterator[str]:
         yield from _comment(_WHY["cost-per-hour"])
         example = ",".join(f"{name}=PRICE" for name in pool.price_keys) or "PRICE"
         yield _disabled("cost-per-hour", example)
-    yield from _comment("A pass drains one node of the pool. To go faster:")
-    yield from (_disabled("max-nodes", "10%"), _disabled("parallel", "5"))
+    if pool.is_autoscaled:
+        yield from _comment(f"{_WHY['replace-nodes']} It needs a price for each type.")
+        yield _disabled("replace-nodes", "true")
+    else:
+        yield from _comment("A pass drains one node of the pool. To go faster:")
+        yield from (_disabled("max-nodes", "10%"), _disabled("parallel", "5"))
 
 
 def _riskier(pool: FoundPool, found: Plan) -> Iterator[str]:

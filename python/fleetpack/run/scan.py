@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from fleetpack.drains.autoscalers import autoscaled_nodes
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.kinds.registry import KINDS
 from fleetpack.manifests.loader import load_tree
@@ -52,7 +53,7 @@ def run_scan(
     fleet = Fleet(_read(inputs))
     if fleet.snapshot.missing_pods:
         return _without_figures(fleet, folder)
-    pools = find_pools(fleet.nodes)
+    pools = find_pools(fleet.nodes, autoscaled_nodes(fleet.snapshot, inputs.cluster))
     desired = load_tree(_Files({_file_name(pool): policy_file(pool, prices) for pool in pools}))
     # These files are not on the disk, and those that --write makes have more lines.
     problems = [structs.replace(each, file="", line=0, column=0) for each in desired.problems]
