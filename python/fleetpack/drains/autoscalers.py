@@ -56,9 +56,8 @@ def autoscaled_nodes(snapshot: Snapshot, cluster: Cluster | None) -> set[str]:
     """Return the nodes of an autoscaler: Karpenter's, or all if cluster-autoscaler runs."""
     found = _runs_its_pod(snapshot)
     with suppress(ForbiddenError):
-        found = found or bool(
-            cluster and get_config_map(cluster, "kube-system", AUTOSCALER_STATUS) is not None
-        )
+        if cluster and not found:
+            found = get_config_map(cluster, "kube-system", AUTOSCALER_STATUS) is not None
     return {n.name for n in snapshot.nodes if found or _KARPENTER_LABEL in n.metadata.labels}
 
 

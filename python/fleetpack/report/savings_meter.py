@@ -18,6 +18,7 @@ import msgspec
 from msgspec.structs import replace
 
 from fleetpack.model.layouts import Layouts, PoolLayout
+from fleetpack.report.csv_files import to_csv
 from fleetpack.report.savings_baseline import Saving, follow, saving
 from fleetpack.support.errors import require_format
 from fleetpack.support.records import DamagedRecordError, Record, read_versioned
@@ -208,8 +209,4 @@ def _parse(path: str, content: bytes) -> list[Period]:
 
 
 def _encode(periods: list[Period]) -> bytes:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, Period.__struct_fields__, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(msgspec.to_builtins(periods))
-    return text.getvalue().encode()
+    return to_csv(Period.__struct_fields__, msgspec.to_builtins(periods)).encode()

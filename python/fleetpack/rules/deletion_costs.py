@@ -13,10 +13,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from fractions import Fraction
+from functools import cache, partial
 from typing import NamedTuple
 
-from fleetpack.fleet.fleet import Fleet
-from fleetpack.fleet.occupancy import Occupancy
+from fleetpack.fleet.footprints import Footprints
+from fleetpack.fleet.occupancy import occupancy_of
 from fleetpack.model.names import DELETION_COST
 from fleetpack.model.pods import Pod
 from fleetpack.model.rules import PoolRules
@@ -54,9 +55,9 @@ def cost_changes(
     """
     steering = {rules.policy for rules in policies if _steers(rules) and rules.policy in in_force}
     pods = [pod for pod in snapshot.pods if not (pod.finished or pod.terminating)]
-    groups = _replica_sets(pods)
     pool = _Pools(snapshot, policies, steering)
-    steered = [group for group in groups.values() if steering and pool.may_steer(group)]
+    groups = _replica_sets(pods) if steering else {}
+    steered = [group for _, group in sorted(groups.items()) if pool.may_steer(group)]
     kept = {pod.metadata.uid for group in steered for pod in group}
     stale = (pod for pod in pods if pod.metadata.uid not in kept and has_our_cost(pod))
     changes = [CostChange(pod, None) for pod in stale][:MOST_WRITES]
@@ -77,7 +78,7 @@ def _steers(rules: PoolRules) -> bool:
 def _replica_sets(pods: Sequence[Pod]) -> dict[str, list[Pod]]:
     """Return the pods by their ReplicaSet. No other built-in owner reads the annotation."""
     groups = defaultdict(list)
-    for pod in sorted(pods, key=lambda pod: pod.key):
+    for pod in pods:
         owner = pod.metadata.controller
         if owner and owner.kind == "ReplicaSet":
             groups[f"{pod.metadata.namespace}/{owner.name}"].append(pod)
@@ -91,7 +92,8 @@ class _Pools:
         self, snapshot: Snapshot, policies: Collection[PoolRules], steering: Collection[str]
     ) -> None:
         self.snapshot = snapshot
-        self._fleet = Fleet(snapshot)
+        # Only the nodes that run replicas are read.
+        self._occupancy = cache(partial(occupancy_of, snapshot, footprints=Footprints()))
         self._ranks: dict[str, _Rank] = {}
         self._policies: dict[str, list[PoolRules]] = {}
         for node in snapshot.nodes if steering else ():
@@ -137,9 +139,6 @@ class _Pools:
         labels = self.snapshot.nodes_by_name[name].metadata.labels
         return name if key == _HOSTNAME else labels.get(key, "")
 
-    def _occupancy(self, name: str) -> Occupancy:
-        return self._fleet.nodes[self._fleet.index[name]]
-
 
 def _removal_order(pods: Sequence[Pod], pools: _Pools) -> list[Pod]:
     """Return the placed pods in the order in which scale-downs should take them.
@@ -148,7 +147,7 @@ def _removal_order(pods: Sequence[Pod], pools: _Pools) -> list[Pod]:
     keeps two nodes, and two zones if it has them, down to its last two replicas.
     """
     placed = (pod for pod in pods if pod.spec.node_name)
-    left = sorted(placed, key=lambda pod: (pools.rank(pod.spec.node_name), _cost(pod)))
+    left = sorted(placed, key=lambda pod: (pools.rank(pod.spec.node_name), _cost(pod), pod.key))
     keys = _spread_keys(left[0])
     if keys:
         order: list[Pod] = []
