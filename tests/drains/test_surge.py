@@ -15,6 +15,7 @@ from tests.drains.scenes import (
     rules,
     web,
 )
+from tests.gpus.scenes import vgpu_node, vgpu_pod
 from tests.support.objects import NOW, UNREADY
 
 SURGING = rules(surge="needed", downtime="never")
@@ -99,3 +100,13 @@ def test_a_surge_that_cannot_finish_runs_out_of_time_behind_a_request_without_an
     pods = (detached("a"), new(), web("b", status=UNREADY))
     action = next_step(drain, deployment(2), *pods, policy=SURGING, stalled=True, at=LATE)
     assert action.ending.reason == "WorkloadDegraded"
+
+
+@pytest.mark.parametrize(("resident", "undone"), [(8384, False), (8385, True)])
+def test_a_surge_onto_a_card_that_hami_overbooked_is_undone(resident, undone):
+    given = vgpu_pod("hami", "new", "shared", 8000)
+    replacement = new(on="shared", spec=given["spec"])
+    replacement["metadata"]["annotations"] = given["metadata"]["annotations"]
+    card = [vgpu_node("hami", "shared"), vgpu_pod("hami", "forgotten", "shared", resident)]
+    action = surge_step(DETACHED, detached("a"), replacement, *card)
+    assert action.ending.reason == "LandedAstray" if undone else isinstance(action, Evict)

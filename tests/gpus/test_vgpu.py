@@ -191,3 +191,13 @@ def test_volcanos_memory_factor_is_worked_out_from_the_model():
     assert onto("volcano", [(6144, 0)], (2048, 0), a100, a100).drains
     assert not onto("volcano", [(6145, 0)], (2048, 0), a100, a100).drains
     assert not onto("volcano", [(1, 0)], (2048, 0), a100, a100 | {"mib": 81920}).drains
+
+
+@pytest.mark.parametrize("way", ["hami", "volcano"])
+def test_a_node_with_one_failed_card_takes_no_pod_on_the_others(way):
+    target = vgpu_node(way, "target", 2)
+    ((key, text),) = target["metadata"]["annotations"].items()
+    failing = protected(annotated(target, {key: text.replace("true", "false", 1)}))
+    users = [vgpu_pod(way, "mover", "source", 100), vgpu_pod(way, "r", "target", 100, 0, [1])]
+    assert plan(vgpu_node(way, "source"), protected(target), users).drains
+    assert not plan(vgpu_node(way, "source"), failing, users).drains

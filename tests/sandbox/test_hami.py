@@ -10,8 +10,9 @@ from fleetpack.fleet.node_sets import members
 from fleetpack.fleet.occupancy import occupancy_of
 from fleetpack.model.consolidations import Move
 from fleetpack.rules.landing.hosts import Hosts
+from fleetpack.rules.landing.moving_pod import MovingPod
 from fleetpack.rules.landing.overbooking import is_on_overbooked_card
-from fleetpack.rules.landing.replay import MovingPod, Replay
+from fleetpack.rules.landing.replay import Replay
 from fleetpack.sandbox.errors import SandboxUnavailableError
 from fleetpack.sandbox.hami import CORES, GPU, MEMORY, PROGRAM_VARIABLE, chosen_program
 from tests.moves.scenes import rules

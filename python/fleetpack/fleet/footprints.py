@@ -1,4 +1,4 @@
-"""What a pod takes from its node, worked out once for each distinct pod template."""
+"""Works out what a pod takes from its node, once for each distinct pod template."""
 
 from msgspec import Struct
 from msgspec.msgpack import encode
@@ -19,7 +19,10 @@ class HostPort(Struct, frozen=True):
 
 
 class Footprint(Struct, frozen=True, eq=False, gc=False):
-    """Compared by identity, which makes it a cheap key."""
+    """What a pod takes from its node: CPU, memory, GPUs, other resources and host ports.
+
+    Equal pods share one footprint, so it is compared by identity, which makes it a cheap key.
+    """
 
     cpu: int
     memory: int
@@ -29,7 +32,10 @@ class Footprint(Struct, frozen=True, eq=False, gc=False):
 
 
 class PodInfo(Struct, gc=False):
-    """A pod on its node's cards. Its GPU demand is as that node's way of sharing reads it."""
+    """A pod with its footprint and its cards.
+
+    The GPU demand is the one that the way of sharing of the pod's node reads from the pod.
+    """
 
     pod: Pod
     footprint: Footprint
@@ -38,12 +44,17 @@ class PodInfo(Struct, gc=False):
 
 
 class Footprints:
+    """A cache of footprints, which a fleet shares between all its nodes."""
+
     def __init__(self) -> None:
         self._known: dict[bytes, Footprint] = {}
         self._restated: dict[tuple[Footprint, GpuDemand], Footprint] = {}
 
     def of(self, pod: Pod, reservation: bool = False) -> Footprint:
-        """Raises UnreadableError. `reservation` says whether KAI made the pod to hold a card."""
+        """Return the pod's footprint. Raises UnreadableError.
+
+        `reservation` says whether KAI made the pod to keep a card for others.
+        """
         spec, status = pod.spec, pod.status
         key = encode(
             (
@@ -63,7 +74,7 @@ class Footprints:
         return footprint
 
     def restated(self, footprint: Footprint, gpu: GpuDemand) -> Footprint:
-        """With the demand that a way of sharing reads from the pod."""
+        """Return the footprint with the GPU demand that a way of sharing reads from the pod."""
         key = footprint, gpu
         if key not in self._restated:
             self._restated[key] = replace(footprint, gpu=gpu, extra=footprint.extra + gpu.units)
@@ -71,6 +82,7 @@ class Footprints:
 
 
 def _granted(pod: Pod) -> object:
+    """Return what the kubelet has granted the pod, which differs from its spec during a resize."""
     statuses = (*pod.status.container_statuses, *pod.status.init_container_statuses)
     granted = [(each.name, each.resources, each.allocated_resources) for each in statuses]
     return granted, pod.status.resources, pod.status.allocated_resources, resize_is_infeasible(pod)

@@ -57,7 +57,8 @@ def grade_of(occupancy: Occupancy) -> Grade:
     """Return the node's grade, from its labels, taints and conditions."""
     labels, cards = occupancy.node.metadata.labels, occupancy.layout.profile
     return Grade(
-        trouble=trouble(occupancy.node),
+        trouble=trouble(occupancy.node)
+        or "one of its GPUs has failed" * occupancy.layout.has_failed_card,
         capacity_type=capacity_type(labels),
         cuda=_version(labels, _CUDA),
         driver_branch=_version(labels, _DRIVER_BRANCH),

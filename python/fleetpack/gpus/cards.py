@@ -192,6 +192,7 @@ class Layout(Struct, gc=False):
     closed: bool = False  # it takes no more pods
     obstacle: Obstacle | None = None  # why its use is unknown
     cards_known: bool = True
+    has_failed_card: bool = False  # its way of sharing says so
     memory_unit: int = 1  # the MiB in each unit of the named cards' memory
     extended: Sequence[str] = ()  # the plain resources that DRA serves from its devices
 

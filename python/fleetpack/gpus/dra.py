@@ -56,6 +56,7 @@ _MENTION = re.compile(
 )
 _DRIVER = re.compile(r"device\s*\.\s*driver\b")
 _IDENTIFYING = re.compile(r"uuid|pci|^index$|minor|serial|^(card|render)index$", re.IGNORECASE)
+_FAILURE = re.compile(r"xid|unhealthy|fail|lost", re.IGNORECASE)  # in the key of a device's taint
 _Struct = TypeVar("_Struct")
 
 
@@ -64,6 +65,7 @@ class _Capacity(Wire):
 
 
 class _Taint(Wire):
+    key: str = ""
     effect: str = ""
 
 
@@ -235,21 +237,22 @@ def _cards(view: NodeView) -> Layout:
     devices = _devices(view)
     if not devices:
         raise UnmodelledError("no ResourceSlice lists a GPU of this node")
-    cards, common, physical = [], None, set()
+    cards, common, physical, failed = [], None, set(), False
     rules = [_read(rule, _TaintRule, rule.spec) for rule in view.snapshot.objects(TAINT_RULES)]
     for name, device in devices.items():
         facts = device.facts
         memory = amount(f"the memory of device {name}", facts.get("memory", "0")) // MIB
         # A rule without a selector has matched every device in some releases, and none in others.
         ruled = (r.taint for r in rules if (r.device_selector or _DeviceSelector()).selects(name))
-        usable = all(taint.effect == "None" for taint in (*device.taints, *ruled))
-        cards.append(Card(name, facts.get("productName", ""), memory, open=usable))
+        taints = [taint.key for taint in (*device.taints, *ruled) if taint.effect != "None"]
+        failed = failed or any(map(_FAILURE.search, taints))
+        cards.append(Card(name, facts.get("productName", ""), memory, open=not taints))
         traits = {f"{key}={value}" for key, value in facts.items()}
         traits.add(f"driver={name.partition('/')[0]}")
         common = traits if common is None else common & traits
         physical.add(facts.get("parentUUID") or facts.get("uuid") or name)
     layout = named_layout("dra", cards, common or set())
-    layout.gpus = len(physical)
+    layout.gpus, layout.has_failed_card = len(physical), failed
     layout.extended = list(filter(None, map(_extended_name, view.snapshot.objects(CLASSES))))
     return layout
 

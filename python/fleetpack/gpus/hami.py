@@ -139,7 +139,9 @@ def _cards(view: NodeView) -> Layout:
     for card, device in zip(cards, devices, strict=True):
         card.open, card.numa = served and device.health and card.id not in cordoned, device.numa
     traits = vgpu.mode_trait({device.mode or "hami-core" for device in devices})
-    return named_layout("hami", cards, traits)
+    layout = named_layout("hami", cards, traits)
+    layout.has_failed_card = not all(device.health for device in devices)
+    return layout
 
 
 def _account(view: NodeView, layout: Layout) -> None:

@@ -132,7 +132,10 @@ def _cards(view: NodeView) -> Layout:
         traits.append({*_traits(gpu), f"tflops={size.milli_tflops}"})
     if not cards:
         raise UnmodelledError("each GPU object is marked as missing, or has no capacity")
-    return named_layout("tensorfusion", cards, set.intersection(*traits))
+    layout = named_layout("tensorfusion", cards, set.intersection(*traits))
+    gpus = gpu_objects(view.snapshot, view.node.name)
+    layout.has_failed_card = any(_MISSING_SINCE in gpu.metadata.annotations for gpu in gpus)
+    return layout
 
 
 def _traits(gpu: Object) -> Iterator[str]:

@@ -40,22 +40,23 @@ def _cards(view: NodeView) -> Layout:
     # device plugin can fail to offer the memory.
     wanted = (DIALECT.number, DIALECT.memory, DIALECT.cores)
     served = all(view.node.status.allocatable.get(name, "0") != "0" for name in wanted)
-    cards, modes = [], set()
+    cards, modes, failed = [], set(), False
     with reading(f"its annotation {REGISTER}"):
         for entry in filter(None, view.node.metadata.annotations[REGISTER].strip().split(":")):
             fields = entry.split(",")
             if len(fields) < 6:
                 raise UnreadableError(f"a card has {len(fields)} fields, not at least 6")
             slots, memory = map(whole_number, fields[1:3])
-            healthy = served and is_true(fields[4])
-            cards.append(Card(fields[0], fields[3], memory, _CORES, slots, healthy))
+            healthy = is_true(fields[4])
+            failed = failed or not healthy
+            cards.append(Card(fields[0], fields[3], memory, _CORES, slots, served and healthy))
             modes.add("mig" if fields[5] == "mig" else "hami-core")
         vgpu.check_listing(cards)
     unit = _memory_unit(view.node, cards)
     layout = named_layout("volcano", cards, vgpu.mode_trait(modes) | {f"{MEMORY_UNIT}{unit}"})
     smallest, largest = layout.profile.smallest * unit, layout.profile.largest * unit
     layout.profile = replace(layout.profile, smallest=smallest, largest=largest)
-    layout.memory_unit = unit
+    layout.memory_unit, layout.has_failed_card = unit, failed
     return layout
 
 

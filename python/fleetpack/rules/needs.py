@@ -1,5 +1,6 @@
 """Lists what consolidation reads from a cluster. The job's roles are made from this list."""
 
+from fleetpack.fleet import health
 from fleetpack.fleet.sharing_quotas import tensorfusion, volcano
 from fleetpack.gpus import ways
 from fleetpack.model import resources
@@ -22,7 +23,7 @@ _POD_GROUP_FIELDS = (
 )
 
 NEEDS: tuple[Need, ...] = (
-    Need(resources.NODES, annotations=_OPT_OUTS, watched=True),
+    Need(resources.NODES, annotations=(*_OPT_OUTS, *health.ANNOTATIONS), watched=True),
     Need(
         resources.PODS,
         annotations=(*_OPT_OUTS, *_GANGS, MIRROR_ANNOTATION, SET_BY_VPA),

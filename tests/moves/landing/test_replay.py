@@ -5,7 +5,8 @@ import pytest
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.model.consolidations import Move
 from fleetpack.rules.landing.hosts import Hosts
-from fleetpack.rules.landing.replay import MovingPod, Replay
+from fleetpack.rules.landing.moving_pod import MovingPod
+from fleetpack.rules.landing.replay import Replay
 from fleetpack.rules.waiting import pending_pod_infos
 from tests.moves.scenes import ZONE, away_from, rules
 from tests.support.objects import TERMINATING, node, pod, snapshot

@@ -20,7 +20,8 @@ from fleetpack.planning.moves.groups import MoveGroup
 from fleetpack.rules.goals import Goal, evacuated_nodes
 from fleetpack.rules.inspection import inspect_drain
 from fleetpack.rules.landing.hosts import Hosts
-from fleetpack.rules.landing.replay import MovingPod, Replay, pod_info
+from fleetpack.rules.landing.moving_pod import MovingPod
+from fleetpack.rules.landing.replay import Replay, pod_info
 from fleetpack.rules.waiting import pending_pod_infos
 
 

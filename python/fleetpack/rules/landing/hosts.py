@@ -1,4 +1,4 @@
-"""The fleet's nodes as schedulers score them, each read again only when it changes."""
+"""Keeps the fleet's nodes in the form that the replay scores, and reads only changed ones again."""
 
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -27,7 +27,12 @@ _ASSUMED_CPU, _ASSUMED_MEMORY = 100, 200 * 2**20
 
 
 class Hosts:
-    """Its sets of nodes are numbered as in `fleet`."""
+    """The fleet's nodes, converted for Rust and sorted into sets that are numbered as in `fleet`.
+
+    `running` nodes are healthy and not on their way out, `known` nodes have free room that
+    fleetpack can tell, and `idle` nodes have GPUs that no workload uses. A drain keeps one `Hosts`
+    from move to move, since converting a large fleet takes longer than a replay.
+    """
 
     def __init__(self, fleet: Fleet) -> None:
         self.resources: dict[str, int] = {}  # the numbering that the converted nodes follow
@@ -40,7 +45,7 @@ class Hosts:
 
     @property
     def terminating(self) -> list[tuple[int, PodInfo]]:
-        """The terminating pods on nodes that may get pods, each with its node."""
+        """Return the terminating pods on nodes that may get pods, each with its node's number."""
         nodes = members(self._with_terminating & self.running & self.known)
         return [(i, t) for i in nodes for t in self.fleet.nodes[i].pod_infos if t.pod.terminating]
 
@@ -53,6 +58,7 @@ class Hosts:
         ]
 
     def refresh(self, snapshot: Snapshot, changed: Collection[str]) -> None:
+        """Take in a newer snapshot, in which only the `changed` nodes differ."""
         indexes = [self.fleet.index[name] for name in changed if name in self.fleet.index]
         fleet = self.fleet.updated(snapshot, changed)
         if fleet is not self.fleet:
@@ -67,7 +73,7 @@ class Hosts:
         )
 
     def closable(self, rules: PoolRules, goal: GoalName = "consolidate") -> int:
-        """The nodes that a drain may close for the pass, if they would draw a replacement."""
+        """Return the nodes that a drain may close for the pass, if they would draw a pod."""
         nodes = evacuated_nodes(self.fleet, rules)
         if not GOALS[goal].opens_empty_nodes:
             nodes |= self.idle & self.emptied
@@ -77,11 +83,12 @@ class Hosts:
 
     @property
     def emptied(self) -> int:
-        """The nodes that have the taint of one that we drained."""
+        """Return the nodes that have the taint which fleetpack leaves on a drained node."""
         tainted = (nodes for taint, nodes in self.fleet.sets.taints if taint.key in DRAINED_TAINTS)
         return reduce(or_, tainted, 0)
 
     def converted(self, encoding: Encoding) -> list[_core.Host]:
+        """Return every node as Rust reads it, converting only those that have changed."""
         nodes, snapshot = self.fleet.nodes, self.fleet.snapshot
         if self._converted_with != len(self.resources) or not self._converted:
             self._converted_with = len(self.resources)
@@ -93,6 +100,7 @@ class Hosts:
         return self._converted
 
     def _renumber(self, fleet: Fleet, changed: Collection[str]) -> None:
+        """Take over a fleet with new nodes, and keep what is converted of the unchanged nodes."""
         old, hosts = self.fleet, self._converted
         stale = {*changed, *(old.names[index] for index in self._stale)}
         self._read(fleet)
@@ -114,12 +122,14 @@ class Hosts:
 
 
 def load_of(pod: Pod) -> Load:
+    """Return what a pod adds to the load by which kube-scheduler scores its node."""
     requests = effective_requests(pod)
     cpu, memory, gpus = (requests.get(name, 0) for name in ("cpu", "memory", GPU_RESOURCE))
     return _with_assumed(cpu, memory, gpus, [pod])
 
 
 def _flags(node: Occupancy) -> tuple[bool, ...]:
+    """Return whether the node is in each of the sets, in the order of `Hosts._sets`."""
     running, known = node.healthy and not node.leaving, node.modelled and not node.overfull
     terminating = any(info.pod.terminating for info in node.pod_infos)
     forgotten = node.way == "hami" and any(each.forgotten for each in node.allocations)
@@ -146,6 +156,7 @@ def _convert(node: Occupancy, snapshot: Snapshot, encoding: Encoding) -> _core.H
 
 
 def _with_assumed(cpu: int, memory: int, gpus: int, pods: Iterable[Pod]) -> Load:
+    """Return a load, with what kube-scheduler assumes for the containers that request nothing."""
     without_cpu = without_memory = 0
     for pod in pods:
         for container in pod.spec.containers:

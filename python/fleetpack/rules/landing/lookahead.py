@@ -1,7 +1,7 @@
 """Checks the moves that a pass has left against the cluster as it is now.
 
 The fleet is read once. After that only the nodes that have changed are read again, and only the
-moves that the next one can affect are replayed.
+moves that the next move can affect are replayed.
 """
 
 from collections.abc import Collection, Sequence
@@ -23,7 +23,8 @@ from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.rules.goals import GOALS, evacuated_nodes
 from fleetpack.rules.landing.hosts import Hosts
-from fleetpack.rules.landing.replay import MovingPod, Replay, pod_info
+from fleetpack.rules.landing.moving_pod import MovingPod
+from fleetpack.rules.landing.replay import Replay, pod_info
 from fleetpack.rules.waiting import pending_pod_infos
 
 _MOST_JUMPED = 12  # moves that are replayed because the first would overtake them
@@ -31,12 +32,16 @@ _OURS = tuple(Toleration(key, "Exists") for key in (*DRAINING_TAINTS, *DRAINED_T
 
 
 class Clearance(NamedTuple):
+    """The permission for one move to go now, with what has to be done first."""
+
     node: str | None  # where the replacement will land; None if there will be none
     close: frozenset[str] = frozenset()  # the nodes to close first
     steered: bool = False  # whether to put an anchor on `move.to`
 
 
 class Lookahead:
+    """A drain's view of the fleet, which replays each move just before the drain makes it."""
+
     def __init__(self, snapshot: Snapshot) -> None:
         fleet = Fleet(snapshot)
         _ = fleet.residents.index  # now, so that no eviction waits for it
@@ -45,14 +50,17 @@ class Lookahead:
         self._changed: set[str] = set()
 
     def refresh(self, snapshot: Snapshot, nodes: Collection[str]) -> None:
-        """`nodes` are those whose Node, pods or devices changed; "" stands for pending pods."""
+        """Note a newer snapshot, which is read when the next question comes.
+
+        `nodes` are those whose Node, pods or devices changed. The name "" stands for Pending pods.
+        """
         self._snapshot = snapshot
         self._changed.update(nodes)
 
     def closable(self, rules: PoolRules) -> frozenset[str]:
-        """The open nodes that the plan takes to be closed wherever they would draw a replacement.
+        """Return the open nodes that a drain may close, if they would draw a replacement.
 
-        They are those that we have emptied, those that the policy evacuates, and under
+        They are the nodes that fleetpack has emptied, those that the policy evacuates, and under
         `close-empty-nodes` or `steer` the pool's other empty nodes.
         """
         hosts = self._current()
@@ -61,9 +69,11 @@ class Lookahead:
     def check(
         self, moves: Sequence[Move], rules: PoolRules, goal: GoalName, closable: Collection[str]
     ) -> Clearance | Obstacle:
-        """Whether the first move may go now, with the rest of its node's pods landing after it.
+        """Return a clearance if the first of `moves` may go now, or else what stands in its way.
 
-        So must the moves with an earlier turn. The sources of all `moves` count as closed.
+        The move may go if its replacement lands well, and so do those of its node's other pods and
+        of the moves with an earlier turn. The sources of all `moves` count as closed, and so do the
+        `closable` nodes. The clearance names the few of those that must really be closed.
         """
         hosts, first = self._current(), moves[0]
         if pod_info(hosts, first) is None:
@@ -98,7 +108,10 @@ class Lookahead:
         return Clearance(names[landing.node], frozenset(names[n] for n in rivals), landing.steered)
 
     def wanted(self, closed: Collection[str], rules: PoolRules) -> tuple[str, Pod] | None:
-        """One of the nodes that we hold `closed`, and a pending pod that no open node takes."""
+        """Return one of the `closed` nodes with a Pending pod that needs it, or None.
+
+        A pod needs the node if it fits there and on no open node. The drain then opens the node.
+        """
         if not (closed and self._snapshot.pods_on("")):
             return None
         hosts = self._current()
@@ -131,7 +144,10 @@ class Lookahead:
 def _affected(
     hosts: Hosts, moves: Sequence[Move], own: Sequence[Move], rules: PoolRules
 ) -> list[Move]:
-    """The pool's moves that are due before this node's last, those to the same nodes first."""
+    """Return the pool's other moves that are due before the last of the node's `own` moves.
+
+    Moves to the same nodes come first, since the list is cut short.
+    """
     first, last = own[0], max(move.turn for move in own)
     targets = {move.predicted for move in own}
     earlier = [move for move in moves if move.turn < last and move.source != first.source]
@@ -142,7 +158,11 @@ def _affected(
 
 
 def _first_landing(replay: Replay) -> Landing | Obstacle:
-    """Makes all the moving_pods, the first one first and the rest in turn."""
+    """Return where the first moving pod lands if it goes now, or why it must not.
+
+    It must not if its own replacement lands badly, or if going out of turn would cost another pod
+    its place.
+    """
     moving_pods, core = replay.moving_pods, replay.core
     first, start = moving_pods[0].move, core.mark()
     in_turn = sorted(range(len(moving_pods)), key=lambda number: moving_pods[number].move.turn)
@@ -167,10 +187,12 @@ def _first_landing(replay: Replay) -> Landing | Obstacle:
 
 
 def _as_steered(replay: Replay, route: Sequence[Landing]) -> bool:
+    """Return whether anchors still decide every landing that the plan meant them to."""
     return all(landing.steered == replay.moving_pods[landing.pod].steer for landing in route)
 
 
 def _tolerant(info: PodInfo) -> PodInfo:
+    """Return the pod as if it tolerated fleetpack's own taints, which a drain can remove."""
     spec = info.pod.spec
     spec = replace(spec, tolerations=(*spec.tolerations, *_OURS))
     return replace(info, pod=replace(info.pod, spec=spec))

@@ -1,4 +1,8 @@
-"""What schedulers score about each pod, as sets of nodes and peer_groups of pods."""
+"""Works out what schedulers score about each pod, as sets of nodes and groups of pods.
+
+A peer group is the pods that one affinity term or spread constraint counts. Replicas score alike,
+so they share one `Profile`, which is worked out once.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -24,7 +28,10 @@ _REQUIRED_TERM_WEIGHT = 1  # hardPodAffinityWeight
 
 
 class Profiles:
-    """`add` each of the `pods`, and then `finish`. Pods are known by `id(pod)` here."""
+    """Builds the profiles of some pods: `add` each of the `pods`, and then call `finish`.
+
+    `node_set` gives each set of nodes its number. Pods are known by `id(pod)` here.
+    """
 
     def __init__(self, fleet: Fleet, pods: Sequence[Pod], node_set: Callable[[int], int]) -> None:
         self.peer_groups: list[problem.Counter] = []
@@ -41,6 +48,7 @@ class Profiles:
         ]
 
     def add(self, info: PodInfo, scheduler: Scheduler, strays: int) -> None:
+        """Add one pod, with its scheduler and the number of its set of stray nodes."""
         pod, spec, metadata = info.pod, info.pod.spec, info.pod.metadata
         limits = (spec.affinity, spec.tolerations, spec.node_selector)
         scope = (spec.affinity or spec.topology_spread_constraints) and metadata.labels
@@ -59,7 +67,7 @@ class Profiles:
         self._added.append((pod, self._drafts[key]))
 
     def finish(self) -> tuple[list[Profile], list[int]]:
-        """The different profiles, and which of them each added pod has."""
+        """Return the distinct profiles, and the number of each added pod's profile."""
         pulls = self._others_pulls()
         profiles: list[Profile] = []
         numbers: dict[Hashable, int] = {}
@@ -72,6 +80,7 @@ class Profiles:
         return profiles, found
 
     def _draft(self, pod: Pod, scheduler: Scheduler, strays: int) -> Profile:
+        """Return the pod's profile, as far as the pod's own spec decides it."""
         sets, spec = self._fleet.sets, pod.spec
         by_kube = scheduler.is_kube
         affinity = spec.affinity.node_affinity if by_kube and spec.affinity else None
@@ -109,6 +118,7 @@ class Profiles:
         return self._images[image]
 
     def _selected(self, term: Term) -> int:
+        """Return the peer group of the pods that an affinity term selects."""
         key, everywhere = encode(term), self._fleet.sets.all
         if key not in self._group_ids:
             pods = self._terms.matching(term.selector, term.namespaces)
@@ -116,7 +126,10 @@ class Profiles:
         return self._group_ids[key]
 
     def _others_pulls(self) -> dict[int, list[Weighted]]:
-        """The terms of other pods count too. An anchor that is there now will have gone."""
+        """Return, for each added pod, the peer groups whose own terms attract or repel that pod.
+
+        An anchor that is there now is left out, since it will have gone by the time of the move.
+        """
         pulls = defaultdict(list)
         for pod, alike in self._terms.opinionated():
             for written, weight in () if pod.is_anchor else _opinions(pod):
@@ -130,6 +143,10 @@ class Profiles:
         return pulls
 
     def _spreads(self, pod: Pod) -> tuple[tuple[SoftSpread, ...], int]:
+        """Return the pod's soft spread constraints, and the nodes that have the labels they need.
+
+        A pod that states no constraint gets kube-scheduler's default ones.
+        """
         sets, own, owner = (
             self._fleet.sets,
             pod.spec.topology_spread_constraints,
@@ -152,6 +169,7 @@ class Profiles:
         return tuple(spreads), labelled
 
     def _peers(self, pod: Pod, rule: TopologySpread, nodes: int) -> int:
+        """Return the peer group of the pods that a spread constraint counts on those nodes."""
         namespace, owners = pod.metadata.namespace, pod.metadata.owner_references
         selector = narrowed(rule.label_selector, pod, rule.match_label_keys)
         by_owner = not pod.spec.topology_spread_constraints
@@ -167,6 +185,7 @@ class Profiles:
         return self._group_ids[key]
 
     def _peer_group(self, topology_key: str, nodes: int, pods: Iterable[Pod]) -> int:
+        """Add a group of pods that are counted by the label's domains, and return its number."""
         if topology_key not in self._topology_ids:
             self._topology_ids[topology_key] = len(self.topologies)
             self.topologies.append(self._fleet.sets.domains(topology_key))
@@ -182,6 +201,7 @@ class Profiles:
 
 
 def _preferences(pod: Pod) -> Iterator[tuple[PodAffinityTerm, int]]:
+    """Yield the pod's preferred affinity terms with weights, negative for anti-affinity."""
     if affinity := pod.spec.affinity:
         for rules, sign in ((affinity.pod_affinity, 1), (affinity.pod_anti_affinity, -1)):
             for preferred in rules.preferred if rules else ():
@@ -189,6 +209,7 @@ def _preferences(pod: Pod) -> Iterator[tuple[PodAffinityTerm, int]]:
 
 
 def _opinions(pod: Pod) -> Iterator[tuple[PodAffinityTerm, int]]:
+    """Yield the pod's terms that score other pods. Required affinity counts here too."""
     yield from _preferences(pod)
     if pod.spec.affinity and pod.spec.affinity.pod_affinity:
         for term in pod.spec.affinity.pod_affinity.required:

@@ -1,44 +1,27 @@
-"""Poses some moves and the pending pods as a scene for Rust, and puts its objections in words."""
+"""Hands some moves and the Pending pods to Rust's replay, and puts its objections into words."""
 
-from collections.abc import Hashable, Sequence
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from fleetpack import _core
 from fleetpack._core import Landing, Misfit
 from fleetpack.fleet.footprints import PodInfo
-from fleetpack.fleet.node_sets import members
-from fleetpack.fleet.queues import is_kai_pod
-from fleetpack.gpus import hami
-from fleetpack.gpus.demand import GpuDemand
-from fleetpack.model.consolidations import GoalName, Move, Obstacle
-from fleetpack.model.names import PREFIX
+from fleetpack.model.consolidations import Move, Obstacle
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.rules.fit.encoding import Encoding
 from fleetpack.rules.fit.problem import Pod
-from fleetpack.rules.fit.single import may_have_cards, offers_by_name
 from fleetpack.rules.fit.spread import Mover, would_gather
 from fleetpack.rules.goals import GOALS
 from fleetpack.rules.landing.hosts import Hosts
+from fleetpack.rules.landing.moving_pod import MovingPod
+from fleetpack.rules.landing.places import Places
 from fleetpack.rules.landing.profiles import Profiles
-from fleetpack.rules.landing.scene import Manner, ReplayPod, Scene
+from fleetpack.rules.landing.scene import ReplayPod, Scene
 from fleetpack.rules.landing.schedulers import scheduler_of
-from fleetpack.rules.rule_sets import rule_set
-from fleetpack.workloads.base import comes_back
-
-
-class MovingPod(NamedTuple):
-    move: Move
-    info: PodInfo
-    rules: PoolRules
-    goal: GoalName = "consolidate"
-    steer: bool = False
-    may_evict: bool = False  # if a surge finds no place beside the old pod
 
 
 def pod_info(hosts: Hosts, move: Move) -> PodInfo | None:
-    """None if the pod has gone, or is going."""
+    """Return the pod that a move is about, or None if that pod has gone or is terminating."""
     if (node := hosts.fleet.index.get(move.source)) is None:
         return None
     for info in hosts.fleet.nodes[node].pod_infos:
@@ -49,10 +32,12 @@ def pod_info(hosts: Hosts, move: Move) -> PodInfo | None:
 
 
 class Replay:
-    """`core` numbers the moving_pods from 0, and the `pending` pods after them.
+    """Some moves and the Pending pods, ready to be played as their schedulers would place them.
 
-    The rest are sets of nodes. No move may land on a `reserved` node, and the plan means to empty
-    the `to_empty` ones. Pods can land only on `running` nodes, which by default are the fleet's.
+    `core` is the replay in Rust. It numbers the moving pods from 0, and the `pending` pods after
+    them. The keyword arguments are sets of nodes. No move may land on a `reserved` node, and the
+    plan means to empty the `to_empty` nodes. Pods can land only on `running` nodes, which by
+    default are the fleet's.
     """
 
     def __init__(
@@ -66,12 +51,10 @@ class Replay:
         to_empty: int = 0,
         running: int | None = None,
     ) -> None:
-        self._hosts, self._fleet, self._reserved = hosts, hosts.fleet, reserved
+        self._hosts, self._fleet = hosts, hosts.fleet
         self._running = hosts.running if running is None else running
-        self.moving_pods, self.pod_infos = (
-            moving_pods,
-            [*(moving.info for moving in moving_pods), *pending],
-        )
+        self.moving_pods = moving_pods
+        self.pod_infos = [*(moving.info for moving in moving_pods), *pending]
         self.pending = range(len(moving_pods), len(self.pod_infos))
         self._terminating = hosts.terminating
         terminating = [info for _, info in self._terminating]
@@ -82,22 +65,24 @@ class Replay:
         self._encoding = Encoding(
             self._fleet, self.pod_infos + terminating, resources=hosts.resources, moved_by_us=ours
         )
-        self._stray_sets: dict[tuple[GpuDemand, int, bool], int] = {}
-        self._full: dict[tuple[str, int], int] = {}  # the nodes that can't attach so many more
+        self._places = Places(hosts, self._running, reserved)
         self._scene = self._pose(rules, to_empty)
         self.core = _core.Replay(self._scene)
 
     @property
     def has_rules_between_pods(self) -> bool:
+        """Return whether any pod's affinity or spread makes the order of the moves matter."""
         return bool(self._scene.problem.counters)
 
     def copy_of_start(self) -> _core.Replay:
+        """Return a second replay of the same scene, in which no pod has moved yet."""
         return _core.Replay(self._scene)
 
     def route(self, pods: Sequence[int], *, pinned: bool = False) -> list[Landing] | Obstacle:
-        """Moves the pods in an order near the given one. Without such an order, nothing changes.
+        """Move the pods in an order near the given one, and return where each replacement lands.
 
-        With `pinned`, the first goes first.
+        If no order lets every replacement land well, nothing changes, and the obstacle says what
+        stopped the given order. With `pinned`, the first pod goes first.
         """
         route = self.core.route(pods, pinned)
         if isinstance(route, list):
@@ -111,24 +96,26 @@ class Replay:
             return self._waiting(moving, route.node)
         if route.kind == "overbooks":
             return self._overbooking(moving, route.node)
-        return self._astray(moving, route.node)
+        return self._places.why_unwelcome(moving, route.node)
 
     def shape_of(self, pod: int) -> int:
+        """Return a number that pods share if they fit in the same places."""
         return self._scene.replay_pods[pod].shape
 
     def why_not(self, pod: int, node: int) -> str | None:
-        """In a few words, what keeps the pod off the node now."""
+        """Say in a few words what keeps the pod off the node now, or return None if it fits."""
         misfit = self.core.misfit(pod, node)
         return self._encoding.describe(misfit, self.pod_infos[pod].pod) if misfit else None
 
     def _pose(self, rules: PoolRules, to_empty: int) -> Scene:
+        """Return the plain data from which Rust makes the replay."""
         hosts, encoding, node_set = self._hosts, self._encoding, self._encoding.node_set
         profiles = Profiles(self._fleet, [info.pod for info in self.pod_infos], node_set)
         anywhere, known = node_set(self._running), node_set(self._running & hosts.known)
         all_rules = [*(moving.rules for moving in self.moving_pods), *(rules for _ in self.pending)]
         replay_pods = []
         for info, own_rules in zip(self.pod_infos, all_rules, strict=True):
-            strays = self._strays(info) | self._unattachable(info)
+            strays = self._places.strays(info)
             profiles.add(
                 info, scheduler_of(self._fleet.snapshot, info, own_rules), node_set(strays)
             )
@@ -140,13 +127,7 @@ class Replay:
         for replay_pod, number in zip(replay_pods, numbers, strict=True):
             replay_pod.profile = number
         self._describe_moves(replay_pods, to_empty)
-        forgotten = {
-            id(each.pod): Pod(encoding.gpu_alone(each.demand), node, each.cards)
-            for node, each in hosts.forgotten
-        }
-        for info, replay_pod in zip(self.pod_infos, replay_pods, strict=True):
-            if id(info.pod) in forgotten:  # and so will its replacement be
-                replay_pod.forgotten_as = forgotten[id(info.pod)].shape
+        forgotten = self._describe_forgotten(replay_pods)
         terminating = [
             Pod(encoding.shape(t, known), node, t.cards) for node, t in self._terminating
         ]
@@ -158,110 +139,51 @@ class Replay:
             peer_groups=profiles.peer_groups,
             topologies=profiles.topologies,
             terminating=terminating,
-            forgotten=list(forgotten.values()),
+            forgotten=forgotten,
         )
 
     def _describe_moves(self, replay_pods: Sequence[ReplayPod], to_empty: int) -> None:
+        """Fill in where each moving pod comes from, and where it may go."""
         fleet, node_set = self._fleet, self._encoding.node_set
-        places: dict[Hashable, tuple[int, int]] = {}
+        kept: dict[str, int] = {}  # by policy: the nodes to which the plan could send a pod
         for moving, replay_pod in zip(self.moving_pods, replay_pods, strict=False):
-            key = (
-                moving.rules.policy,
-                moving.goal,
-                self._fitting(moving),
-                moving.info.footprint.gpu.count > 0,
-            )
-            if key not in places:
-                welcome = self._welcome(moving)
-                alternatives = (
-                    welcome & self._hosts.known & fleet.packed(moving.rules.sharing) & ~to_empty
-                )
-                places[key] = node_set(welcome), node_set(alternatives)
-            replay_pod.welcome, replay_pod.alternatives = places[key]
+            rules, welcome = moving.rules, self._places.welcome(moving)
+            if rules.policy not in kept:
+                kept[rules.policy] = self._hosts.known & fleet.packed(rules.sharing) & ~to_empty
+            replay_pod.welcome = node_set(welcome)
+            replay_pod.alternatives = node_set(welcome & kept[rules.policy])
             home = fleet.index[moving.move.source]
             if not moving.info.pod.is_static:  # the kubelet keeps it running
                 replay_pod.home = home
                 replay_pod.cards = moving.info.cards if fleet.nodes[home].modelled else 0
-            replay_pod.manner, replay_pod.steer = _manner(moving), moving.steer
+            replay_pod.manner, replay_pod.steer = moving.manner, moving.steer
             spread_shape = self._encoding.with_spread(replay_pod.shape, moving.info.pod)
             replay_pod.spread_shape = None if spread_shape == replay_pod.shape else spread_shape
             replay_pod.target = fleet.index.get(moving.move.to or "")
 
-    def _strays(self, info: PodInfo) -> int:
-        """The nodes that a scheduler may choose, though we can't fit the pod to their GPUs."""
-        fleet, gpu = self._fleet, info.footprint.gpu
-        unknown = self._running & ~self._hosts.known
-        if not gpu.count or not (unknown or fleet.serving(gpu) != fleet.sets.all):
-            return 0
-        # Such a pod asks for a resource by name, which other nodes may offer in another way.
-        by_name = bool(gpu.units) or gpu.way == "kai"
-        by_name = by_name or (gpu.way == "dra" and not info.pod.spec.resource_claims)
-        _, suiting, _ = key = gpu, fleet.suiting(info.pod), by_name
-        if key not in self._stray_sets:
-            alike = members(unknown & suiting & fleet.serving(gpu))
-            roomy = fleet.sets.of(
-                index for index in alike if may_have_cards(fleet.nodes[index], gpu)
-            )
-            if by_name:
-                others = members(self._running & suiting & ~fleet.serving(gpu))
-                roomy |= fleet.sets.of(i for i in others if offers_by_name(fleet.nodes[i], gpu))
-            self._stray_sets[key] = roomy
-        return self._stray_sets[key]
+    def _describe_forgotten(self, replay_pods: Sequence[ReplayPod]) -> list[Pod]:
+        """Return the GPU use that HAMi has lost count of, and mark the replay's pods that have it.
 
-    def _unattachable(self, info: PodInfo) -> int:
-        """KAI ignores the limit on attached volumes, so it may bind a pod where it can't start."""
-        fleet, pod, gpu = self._fleet, info.pod, info.footprint.gpu
-        wanted = fleet.storage.attachments(pod)
-        if not (wanted and pod.spec.node_name and is_kai_pod(pod)):
-            return 0
-        full = 0
-        for resource, count in wanted:
-            if (resource, count) not in self._full:
-                left = (fleet.storage.attachable(name, resource) for name in fleet.names)
-                self._full[resource, count] = fleet.sets.of(
-                    index for index, room in enumerate(left) if room < count
-                )
-            full |= self._full[resource, count]
-        nodes = members(full & self._running & fleet.suiting(pod) & fleet.serving(gpu))
-        return fleet.sets.of(
-            i for i in nodes if may_have_cards(fleet.nodes[i], gpu, gpu.share or 1)
-        )
-
-    def _fitting(self, moving: MovingPod) -> int:
-        """The nodes whose GPUs will do, and that can attach its volumes."""
-        nodes = self._fleet.sets.all & ~self._unattachable(moving.info)
-        if not moving.info.footprint.gpu.count:
-            return nodes
-        if moving.info.footprint.gpu.way == "hami":
-            nodes &= ~self._fleet.sets.of(self._locks)
-        return nodes & self._hosts.known & self._fleet.equal_to(moving.info)
-
-    @cached_property
-    def _locks(self) -> dict[int, str]:
-        """Return what has locked each node on which HAMi can bind no pod just now."""
-        nodes, snapshot = self._fleet.nodes, self._fleet.snapshot
-        holders = {
-            i: hami.lock_holder(n.node, snapshot) for i, n in enumerate(nodes) if n.way == "hami"
+        HAMi will lose count of such a pod's replacement too.
+        """
+        forgotten = {
+            id(each.pod): Pod(self._encoding.gpu_alone(each.demand), node, each.cards)
+            for node, each in self._hosts.forgotten
         }
-        return {index: holder for index, holder in holders.items() if holder}
-
-    def _welcome(self, moving: MovingPod) -> int:
-        nodes = self._running & self._fitting(moving) & ~self._reserved
-        if GOALS[moving.goal].opens_empty_nodes:
-            return nodes
-        if moving.info.footprint.gpu.count:
-            nodes &= self._fleet.sets.pool(moving.rules.selector)
-        return nodes & ~self._hosts.idle
+        for info, replay_pod in zip(self.pod_infos, replay_pods, strict=True):
+            if id(info.pod) in forgotten:
+                replay_pod.forgotten_as = forgotten[id(info.pod)].shape
+        return list(forgotten.values())
 
     def _nowhere(self, moving: MovingPod, misfits: Sequence[Misfit]) -> Obstacle:
         pod = moving.info.pod
         commonest = sorted(misfits, key=lambda misfit: -misfit.nodes)[:3]
         causes = ", ".join(f"{self._encoding.describe(m, pod)} ({m.nodes})" for m in commonest)
         when = "where its scheduler puts the others"
-        if _manner(moving) == "surge":
+        if moving.manner == "surge":
             when = f"beside the old pod, and {when}"
         message = f"no node would take {pod.key}" + (f" {when}: {causes}" if causes else "")
-        return Obstacle(Reason.WOULD_NOT_LAND, message + _steer_advice(moving, "; "), pod.key)
+        return Obstacle(Reason.WOULD_NOT_LAND, message + moving.steer_advice("; "), pod.key)
 
     def _gathering(self, moving: MovingPod, node: int, misfit: Misfit) -> Obstacle:
         """Return the obstacle for a replacement that may land beside its fellow replicas."""
@@ -286,61 +208,3 @@ class Replay:
             "containers ask for the same GPU"
         )
         return Obstacle(Reason.WOULD_NOT_LAND, message, pod.key)
-
-    def _astray(self, moving: MovingPod, index: int) -> Obstacle:
-        pod, node, name = moving.info.pod, self._fleet.nodes[index], self._fleet.names[index]
-        may = f"{pod.spec.scheduler_name} may put {pod.key} on"
-        uses_gpu, steer = moving.info.footprint.gpu.count > 0, _steer_advice(moving, ", or ")
-        option = None if moving.rules.steer else ("steer", "true")
-        keeps_to_pool = not GOALS[moving.goal].opens_empty_nodes
-        reason: str
-        if moving.info.footprint.gpu.way == "hami" and index in self._locks:
-            message = (
-                f"{may} {name}, and keep it Pending while {self._locks[index]} has HAMi's lock"
-            )
-            return Obstacle(Reason.WOULD_WAIT, message, pod.key, passing=True)
-        if self._reserved >> index & 1:
-            reason = Reason.WOULD_LAND_ON_RESERVED
-            message = f"{may} {name}, which is being evacuated or cleared for a waiting pod"
-            message += _steer_advice(moving, "; ")
-        elif self._unattachable(moving.info) >> index & 1:
-            reason = Reason.WOULD_NOT_LAND
-            message = f"{may} {name}, which can attach no more volumes; keep the pod off that node"
-            message += steer
-        elif uses_gpu and keeps_to_pool and not moving.rules.selects(node.node):
-            reason = Reason.WOULD_LEAVE_POOL
-            message = f"{may} {name}, outside the pool; give the pod a node selector for the pool"
-            message += steer
-        elif uses_gpu and not self._hosts.known >> index & 1:
-            reason = Reason.WOULD_LAND_UNMODELLED
-            message = f"{may} {name}, whose free GPUs we can't tell; keep the pod off that node"
-            message += steer
-        elif uses_gpu and (change := self._fleet.downgrade(moving.info, index)):
-            reason = change.reason
-            message = f"{change.message}, and {pod.spec.scheduler_name} may put it there; "
-            message += f"keep the pod off such nodes{steer}"
-        else:
-            reason = Reason.WOULD_OPEN_NODE
-            message = (
-                f"{may} the empty node {name}, which would save nothing; remove that node, or set "
-                f'{PREFIX}close-empty-nodes: "true" on its pool\'s policy'
-            )
-            if moving.rules.selects(node.node):
-                option = ("close-empty-nodes", "true")
-            else:
-                message = (
-                    f"{may} the empty node {name}, outside the pool; keep the pod off it{steer}"
-                )
-        return Obstacle(reason, message, pod.key, option=option)
-
-
-def _manner(moving: MovingPod) -> Manner:
-    if not comes_back(moving.info.pod):
-        return "vanish"
-    if moving.move.method == "surge":
-        return "surge-or-evict" if moving.may_evict else "surge"
-    return "evict" if rule_set(GOALS[moving.goal].rules(moving.rules)).checks_fit else "regardless"
-
-
-def _steer_advice(moving: MovingPod, joint: str) -> str:
-    return "" if moving.rules.steer else f'{joint}set {PREFIX}steer: "true" on the policy'

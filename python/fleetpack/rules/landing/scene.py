@@ -1,4 +1,8 @@
-"""The plain data of a replay. See rust/packing/src/landing/scene.rs."""
+"""Defines the plain data of a replay, as it goes down to Rust.
+
+rust/packing/src/landing/scene.rs has the same types, and says what each field means. A number that
+stands for nodes is the position of their set in the problem's `node_sets`.
+"""
 
 from typing import Literal, NamedTuple
 
@@ -11,6 +15,8 @@ Manner = Literal["evict", "surge", "surge-or-evict", "regardless", "vanish"]
 
 
 class Load(NamedTuple):
+    """What pods request of a node, or what the node has, in the resources that are scored."""
+
     cpu: int = 0
     memory: int = 0
     gpus: int = 0
@@ -19,6 +25,8 @@ class Load(NamedTuple):
 
 
 class Scheduler(NamedTuple):
+    """A scheduler, and whether it spreads pods or packs them."""
+
     name: Literal["kube", "openshift", "kai", "hami", "unknown"]
     spreads: bool = False  # over nodes
     spreads_cards: bool = False
@@ -30,17 +38,23 @@ class Scheduler(NamedTuple):
 
 
 class Weighted(NamedTuple):
+    """A set of nodes or a peer group, with what it adds to a score."""
+
     what: int  # a set of nodes, or a peer group
     weight: int
 
 
 class SoftSpread(NamedTuple):
+    """A topology spread constraint that only scores."""
+
     group: int
     max_skew: int
     by_hostname: bool
 
 
 class Profile(Struct, frozen=True, kw_only=True):
+    """All that scoring reads of a pod. Replicas have the same profile."""
+
     scheduler: Scheduler
     load: Load
     strays: int
@@ -56,6 +70,8 @@ class Profile(Struct, frozen=True, kw_only=True):
 
 
 class ReplayPod(Struct, gc=False, kw_only=True):
+    """A pod that may be moved, or that waits for a node."""
+
     shape: int
     spread_shape: int | None = None  # with the rules that keep its workload spread, if it has any
     profile: int
@@ -70,6 +86,8 @@ class ReplayPod(Struct, gc=False, kw_only=True):
 
 
 class Scene(Struct, kw_only=True):
+    """All that a replay is given: the problem for fit, and what the schedulers score."""
+
     problem: Problem  # without nodes, which come with the hosts
     hosts: list[_core.Host]
     replay_pods: list[ReplayPod]
