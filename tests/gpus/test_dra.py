@@ -1,6 +1,9 @@
 import pytest
 
 from fleetpack.fleet.occupancy import GpuUse
+from fleetpack.gpus.dra import TAINT_RULES
+from fleetpack.gpus.ways import nodes_touched
+from fleetpack.rules.landing.lookahead import Lookahead
 from tests.gpus.scenes import (
     DRIVER,
     claim,
@@ -16,8 +19,8 @@ from tests.gpus.scenes import (
     template,
     wanting,
 )
-from tests.moves.scenes import drained, kept
-from tests.support.objects import NOW, merged, node, pod
+from tests.moves.scenes import drained, kept, rules
+from tests.support.objects import NOW, merged, node, pod, snapshot
 
 OURS = f"device.attributes['{DRIVER}']"
 
@@ -227,6 +230,15 @@ def test_a_plain_request_may_also_land_where_the_device_plugin_serves_it():
     assert kept(served_by_dra(protected(plugin))).reason == "WouldChangeCard"
 
 
+def taint_rule(selector, effect="NoSchedule"):
+    return {
+        "apiVersion": "resource.k8s.io/v1beta2",
+        "kind": "DeviceTaintRule",
+        "metadata": {"name": "broken"},
+        "spec": {"deviceSelector": selector, "taint": {"key": "broken", "effect": effect}},
+    }
+
+
 @pytest.mark.parametrize(
     ("selector", "effect", "moves"),
     [
@@ -239,10 +251,14 @@ def test_a_plain_request_may_also_land_where_the_device_plugin_serves_it():
     ],
 )
 def test_a_device_that_a_rule_taints_takes_no_pod(selector, effect, moves):
-    rule = {
-        "apiVersion": "resource.k8s.io/v1beta2",
-        "kind": "DeviceTaintRule",
-        "metadata": {"name": "broken"},
-        "spec": {"deviceSelector": selector, "taint": {"key": "broken", "effect": effect}},
-    }
-    assert bool(plan(*scene(cards=2), rule).drains) == moves
+    assert bool(plan(*scene(cards=2), taint_rule(selector, effect)).drains) == moves
+
+
+def test_a_drain_sees_a_rule_that_comes_after_its_plan():
+    documents = scene()
+    (move,) = plan(*documents).drains[0].moves
+    lookahead, policy = Lookahead(snapshot(*documents)), rules(sharing=frozenset({"dra"}))
+    assert lookahead.check([move], policy, "consolidate", ()).node == "target"
+    later = snapshot(*documents, taint_rule({"driver": DRIVER}))
+    lookahead.refresh(later, nodes_touched(TAINT_RULES, later.objects(TAINT_RULES)[0]))
+    assert lookahead.check([move], policy, "consolidate", ()).reason == "WouldNotLand"

@@ -177,12 +177,6 @@ def claim_nodes(claim: Object) -> set[str]:
     return nodes | {name for term in terms for each in term.match_fields for name in each.values}
 
 
-def taint_rule_nodes(rule: Object) -> list[str]:
-    """Return the node whose pool a DeviceTaintRule names. Drivers name a pool after its node."""
-    pool = lookup(rule.spec, "deviceSelector", "pool")
-    return [pool] if isinstance(pool, str) else []
-
-
 def _claim_pools(claim: Object) -> set[str]:
     results = lookup(claim.status, "allocation", "devices", "results")
     listed = results if isinstance(results, list) else ()

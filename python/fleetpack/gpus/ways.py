@@ -35,6 +35,7 @@ NEEDS: tuple[Need, ...] = (
     Need(PODS, annotations=signs.POD_ANNOTATIONS),
     *(need for way in WAYS.values() for need in way.needs),
 )
+EVERY_NODE = "*"  # in place of the names of all nodes
 
 
 def lay_out(view: NodeView, *, place_plain: bool = True) -> Layout:
@@ -113,8 +114,8 @@ def nodes_touched(resource: Resource, item: Object) -> Iterable[str]:
     """
     if resource.key == dra.SLICES.key:
         return dra.slice_nodes(item)
-    if resource.key == dra.TAINT_RULES.key:
-        return dra.taint_rule_nodes(item)
+    if resource.key in (dra.TAINT_RULES.key, dra.CLASSES.key):
+        return (EVERY_NODE,)
     if resource.key == dra.CLAIMS.key:
         return dra.claim_nodes(item)
     return tensorfusion.gpu_nodes(item) if resource.key == tensorfusion.GPUS.key else ()

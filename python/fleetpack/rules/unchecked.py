@@ -7,6 +7,8 @@ nothing anyway, so they go on, and warn of what they took on trust.
 from collections.abc import Iterator, Sequence
 
 from fleetpack.fleet.queues import is_kai_pod
+from fleetpack.fleet.sharing_quotas import tensorfusion, volcano
+from fleetpack.gpus.signs import is_worker
 from fleetpack.model import resources
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.pods import Pod
@@ -27,6 +29,8 @@ _CHECKS = {
     resources.QUOTAS: "quotas",
     resources.LIMIT_RANGES: "quotas",
     resources.QUEUES: "quotas",
+    volcano.QUEUES: "quotas",
+    tensorfusion.QUOTAS: "quotas",
     resources.CSI_NODES: "limits on attached volumes",
     resources.SERVICES: _SURGES,
     resources.NETWORK_POLICIES: _SURGES,
@@ -64,8 +68,9 @@ def unchecked(snapshot: Snapshot, pods: Sequence[Pod], rules: PoolRules) -> Iter
     def matters(kind: Resource) -> bool:
         if _CHECKS[kind] == _SURGES:
             return surges
+        name = kind.key if kind is volcano.QUEUES else kind.kind  # KAI has a kind Queue too
         return kind in _CONCERN_EVERY_POD or bool(
-            snapshot.grouped(resources.PODS, _kinds_of_concern, kind.kind)
+            snapshot.grouped(resources.PODS, _kinds_of_concern, name)
         )
 
     if missing := [kind for kind in _CHECKS if not snapshot.captured(kind) and matters(kind)]:
@@ -92,5 +97,9 @@ def _kinds_of_concern(pod: Pod) -> Iterator[str]:
         yield WorkloadRef.parse(pod.workload).kind
     if is_kai_pod(pod):
         yield resources.QUEUES.kind
+    elif volcano.is_volcano_pod(pod):
+        yield volcano.QUEUES.key
+    elif is_worker(pod):
+        yield tensorfusion.QUOTAS.kind
     if pod.spec.volumes and any(volume.persistent_volume_claim for volume in pod.spec.volumes):
         yield resources.CSI_NODES.kind

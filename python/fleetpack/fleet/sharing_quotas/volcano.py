@@ -35,7 +35,7 @@ class VolcanoQueues:
 
     def refusal(self, pod: Pod, *, beside: bool) -> Refusal | None:
         """Return the queue that might refuse a replacement, `beside` the pod or after it."""
-        if not (_is_volcano_pod(pod) and self._snapshot.objects(QUEUES)):
+        if not (is_volcano_pod(pod) and self._snapshot.objects(QUEUES)):
             return None
         name, charge = self._queue_name(pod), _charge(pod)
         if self._snapshot.find(QUEUES, name) is None:
@@ -78,7 +78,7 @@ class VolcanoQueues:
         """Return the use of each queue, with that of the queues below it."""
         by_queue: dict[str, Usage] = {}
         for pod in self._snapshot.pods:
-            if not _is_volcano_pod(pod) or pod.finished or pod.terminating:
+            if not is_volcano_pod(pod) or pod.finished or pod.terminating:
                 continue
             charge = _charge(pod)
             for queue in self._ancestry(self._queue_name(pod)):
@@ -90,7 +90,8 @@ class VolcanoQueues:
         return by_queue
 
 
-def _is_volcano_pod(pod: Pod) -> bool:
+def is_volcano_pod(pod: Pod) -> bool:
+    """Return whether Volcano schedules the pod."""
     return "volcano" in pod.spec.scheduler_name or DIALECT.allocated in pod.metadata.annotations
 
 

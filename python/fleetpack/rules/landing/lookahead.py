@@ -14,6 +14,7 @@ from fleetpack._core import Landing
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.fleet.footprints import PodInfo
 from fleetpack.fleet.node_sets import members
+from fleetpack.gpus.ways import EVERY_NODE
 from fleetpack.model.consolidations import GoalName, Move, Obstacle
 from fleetpack.model.names import DRAINED_TAINTS, DRAINING_TAINTS
 from fleetpack.model.nodes import Toleration
@@ -56,6 +57,8 @@ class Lookahead:
         """
         self._snapshot = snapshot
         self._changed.update(nodes)
+        if EVERY_NODE in nodes:
+            self._changed.update(snapshot.nodes_by_name)
 
     def closable(self, rules: PoolRules) -> frozenset[str]:
         """Return the open nodes that a drain may close, if they would draw a replacement.
