@@ -14,7 +14,7 @@ from fleetpack.model.resources import Resource
 from fleetpack.model.rules import HamiPlacement, PoolRules
 from fleetpack.model.snapshot import Need, Snapshot
 from fleetpack.rules.landing.scene import Scheduler
-from fleetpack.support.fields import lookup
+from fleetpack.support.fields import Json, lookup
 
 KAI_SHARDS = Resource("kai.scheduler", "v1", "SchedulingShard", "schedulingshards")
 OPENSHIFT_SCHEDULERS = Resource("config.openshift.io", "v1", "Scheduler", "schedulers")
@@ -58,7 +58,7 @@ def _hami(snapshot: Snapshot, pod: Pod, option: HamiPlacement) -> Scheduler:
 def _kai(snapshot: Snapshot, pod: Pod, resource: str) -> Scheduler:
     """Return KAI as the pod's shard sets it up, for pods with GPUs or for those without."""
     shards = snapshot.grouped(KAI_SHARDS, _partition, shard_of(snapshot, pod) or "")
-    spec = next((shard.spec for shard in shards), {})
+    spec: Json = next((shard.spec for shard in shards), {})
     # A shard's settings for a plugin override those that follow from its strategy.
     arguments = lookup(spec, "plugins", "nodeplacement", "arguments")
     nodes = lookup(arguments or spec.get("placementStrategy"), resource)
