@@ -26,8 +26,8 @@ impl fmt::Display for Fault {
     }
 }
 
-fn require(holds: bool, node: NodeId, what: &'static str) -> Result<(), Fault> {
-    if holds {
+fn require(is_met: bool, node: NodeId, what: &'static str) -> Result<(), Fault> {
+    if is_met {
         Ok(())
     } else {
         Err(Fault { node, what })
@@ -91,14 +91,18 @@ impl<'p> Fleet<'p> {
     }
 
     fn seat(&mut self, reservations: &[Reservation]) -> Result<(), Fault> {
-        for held in reservations {
+        for reservation in reservations {
             require(
-                !self.drained.contains(&held.node),
-                held.node,
+                !self.drained.contains(&reservation.node),
+                reservation.node,
                 "is no destination",
             )?;
-            self.reserved.insert(held.node);
-            self.arrive(self.problem.pending[held.pending], held.node, held.cards)?;
+            self.reserved.insert(reservation.node);
+            self.arrive(
+                self.problem.pending[reservation.pending],
+                reservation.node,
+                reservation.cards,
+            )?;
         }
         Ok(())
     }
@@ -173,7 +177,7 @@ impl<'p> Fleet<'p> {
             "is no destination",
         )?;
         let shape = &self.problem.shapes[shape];
-        let lawful = shape.rules.iter().all(|rule| self.holds(rule, id));
+        let lawful = shape.rules.iter().all(|rule| self.is_met(rule, id));
         require(lawful, id, "breaks a rule between pods")?;
         for &counter in &shape.marks {
             self.members[counter].push(id);
@@ -222,7 +226,7 @@ impl<'p> Fleet<'p> {
         spend(&mut node.slots, slots, "runs out of pod slots")
     }
 
-    fn holds(&self, rule: &Rule, node: NodeId) -> bool {
+    fn is_met(&self, rule: &Rule, node: NodeId) -> bool {
         let here = |counter| {
             let domain = self.problem.domain(counter, node)?;
             Some(self.domains(counter).filter(|&d| d == domain).count())

@@ -36,8 +36,12 @@ pub(crate) fn reserve_rooms<'p>(
         seats.take(room.pending, room.shape)
     });
     let reservations: Vec<_> = reservations.collect();
-    for held in &reservations {
-        state.place(state.problem().pending[held.pending], held.node, held.cards);
+    for reservation in &reservations {
+        state.place(
+            state.problem().pending[reservation.pending],
+            reservation.node,
+            reservation.cards,
+        );
     }
     (state, reservations)
 }

@@ -146,7 +146,7 @@ impl Tallies {
         }
     }
 
-    pub fn holds(&self, problem: &Problem, rule: &Rule, node: NodeId) -> bool {
+    pub fn is_met(&self, problem: &Problem, rule: &Rule, node: NodeId) -> bool {
         let here = |counter: CounterId| Some(self.0[counter].count(problem.domain(counter, node)?));
         match *rule {
             Rule::Avoid(counter) => here(counter).is_none_or(|count| count == 0),

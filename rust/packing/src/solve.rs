@@ -149,7 +149,10 @@ impl<'p> Start<'p> {
     fn new(problem: &'p Problem, control: Control<'p>) -> (Self, Plan) {
         let goals = &problem.goals;
         let (state, reservations) = reserve(State::new(problem));
-        let mut needed: BTreeSet<NodeId> = reservations.iter().map(|held| held.node).collect();
+        let mut needed: BTreeSet<NodeId> = reservations
+            .iter()
+            .map(|reservation| reservation.node)
+            .collect();
         let evacuated = evacuate(state, control);
         let first = drain_urgent(evacuated.state, &needed, control);
         let mut reserved_rooms = goals.reserved_rooms.clone();
@@ -166,7 +169,11 @@ impl<'p> Start<'p> {
         };
         let receivers: BTreeSet<NodeId> = plan.drains.iter().flat_map(Drain::receivers).collect();
         needed.extend(&receivers);
-        needed.extend(plan.reserved_rooms.iter().map(|held| held.node));
+        needed.extend(
+            plan.reserved_rooms
+                .iter()
+                .map(|reservation| reservation.node),
+        );
         let urgent: BTreeSet<_> = goals
             .evacuations
             .iter()

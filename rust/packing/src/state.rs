@@ -26,7 +26,7 @@ pub enum Misfit {
 
 /// What is free on a node now.
 #[derive(Clone, Copy, Debug)]
-pub struct Room {
+pub struct FreeRoom {
     pub cpu: i64,
     pub memory: i64,
     pub slots: i64,
@@ -42,13 +42,13 @@ pub struct Room {
 #[derive(Clone, Debug)]
 pub struct State<'p> {
     problem: &'p Problem,
-    ledger: Ledger,
+    balances: Balances,
 }
 
 /// A state apart from its problem, for an owner that keeps both. See [`State::resume`].
 #[derive(Clone, Debug)]
-pub struct Ledger {
-    rooms: Vec<Room>,
+pub struct Balances {
+    rooms: Vec<FreeRoom>,
     cards: Vec<i64>,
     /// Numbered like `cards`, as far as the last node that has any.
     limits: Vec<Limits>,
@@ -69,7 +69,7 @@ impl<'p> State<'p> {
                 limits.extend(&node.limits);
             }
             cards.extend(&node.cards);
-            Room {
+            FreeRoom {
                 cpu: node.cpu,
                 memory: node.memory,
                 slots: node.slots,
@@ -81,7 +81,7 @@ impl<'p> State<'p> {
                 end_card: cards.len(),
             }
         });
-        let ledger = Ledger {
+        let balances = Balances {
             rooms: rooms.collect(),
             cards,
             limits,
@@ -89,18 +89,18 @@ impl<'p> State<'p> {
             extras: nodes.first().map_or(0, |node| node.extra.len()),
             tallies: Tallies::new(problem),
         };
-        Self { problem, ledger }
+        Self { problem, balances }
     }
 
     /// Goes on from what [`State::suspend`] gave for the same problem.
     #[must_use]
-    pub fn resume(problem: &'p Problem, ledger: Ledger) -> Self {
-        Self { problem, ledger }
+    pub fn resume(problem: &'p Problem, balances: Balances) -> Self {
+        Self { problem, balances }
     }
 
     #[must_use]
-    pub fn suspend(self) -> Ledger {
-        self.ledger
+    pub fn suspend(self) -> Balances {
+        self.balances
     }
 
     #[inline]
@@ -111,8 +111,8 @@ impl<'p> State<'p> {
 
     #[inline]
     #[must_use]
-    pub fn room(&self, node: NodeId) -> &Room {
-        &self.ledger.rooms[node]
+    pub fn room(&self, node: NodeId) -> &FreeRoom {
+        &self.balances.rooms[node]
     }
 
     /// The free room on each of a node's cards.
@@ -120,7 +120,7 @@ impl<'p> State<'p> {
     #[must_use]
     pub fn cards(&self, node: NodeId) -> &[i64] {
         let room = self.room(node);
-        &self.ledger.cards[room.first_card..room.end_card]
+        &self.balances.cards[room.first_card..room.end_card]
     }
 
     /// What else limits each of a node's cards now. Empty where nothing does.
@@ -129,7 +129,7 @@ impl<'p> State<'p> {
     pub fn limits(&self, node: NodeId) -> &[Limits] {
         let room = self.room(node);
         if room.limited {
-            &self.ledger.limits[room.first_card..room.end_card]
+            &self.balances.limits[room.first_card..room.end_card]
         } else {
             &[]
         }
@@ -158,7 +158,7 @@ impl<'p> State<'p> {
     #[inline]
     #[must_use]
     pub fn extra(&self, node: NodeId) -> &[i64] {
-        &self.ledger.extra[node * self.ledger.extras..][..self.ledger.extras]
+        &self.balances.extra[node * self.balances.extras..][..self.balances.extras]
     }
 
     /// The tightest cards on which a pod fits the node now.
@@ -184,12 +184,12 @@ impl<'p> State<'p> {
     pub fn fit_on(&self, shape: ShapeId, node: NodeId, cards: Cards) -> Result<Cards, Misfit> {
         self.fit_with(shape, node, |gpu| {
             let gpu = gpu.on(cards);
-            let holds = |card| self.card_takes(gpu, node, card);
+            let takes = |card| self.card_takes(gpu, node, card);
             let near = !gpu.terms.one_numa || {
                 let mut groups = cards.iter().map(|card| self.numa(node, card));
                 groups.next().is_none_or(|first| groups.all(|g| g == first))
             };
-            (cards.count() == gpu.count && near && cards.iter().all(holds)).then_some(cards)
+            (cards.count() == gpu.count && near && cards.iter().all(takes)).then_some(cards)
         })
     }
 
@@ -200,7 +200,7 @@ impl<'p> State<'p> {
         node: NodeId,
         choose: impl FnOnce(Gpu) -> Option<Cards>,
     ) -> Result<Cards, Misfit> {
-        let require = |holds, misfit| if holds { Ok(()) } else { Err(misfit) };
+        let require = |is_met, misfit| if is_met { Ok(()) } else { Err(misfit) };
         // As in kube-scheduler, a pod that asks for none of a resource fits where it is overdrawn.
         let covers = |free: i64, wanted: i64| wanted <= free.max(0);
         let (shape, room) = (&self.problem.shapes[id], self.room(node));
@@ -221,8 +221,8 @@ impl<'p> State<'p> {
             )?;
         }
         for (index, rule) in shape.rules.iter().enumerate() {
-            let holds = self.ledger.tallies.holds(self.problem, rule, node);
-            require(holds, Misfit::Rule(index))?;
+            let is_met = self.balances.tallies.is_met(self.problem, rule, node);
+            require(is_met, Misfit::Rule(index))?;
         }
         Ok(cards)
     }
@@ -300,15 +300,15 @@ impl<'p> State<'p> {
 
     #[inline]
     fn charge(&mut self, shape: ShapeId, node: NodeId, cards: Cards, change: i32) {
-        let (shape, ledger) = (&self.problem.shapes[shape], &mut self.ledger);
-        let (room, sign) = (&mut ledger.rooms[node], i64::from(change));
+        let (shape, balances) = (&self.problem.shapes[shape], &mut self.balances);
+        let (room, sign) = (&mut balances.rooms[node], i64::from(change));
         room.cpu -= sign * shape.cpu;
         room.memory -= sign * shape.memory;
         room.slots -= sign;
         let gpu = shape.gpu.on(cards);
         let piece = sign * gpu.piece(room.card_memory);
         for card in cards.iter() {
-            let free = &mut ledger.cards[room.first_card..room.end_card][card];
+            let free = &mut balances.cards[room.first_card..room.end_card][card];
             let was_unused = *free == CARD;
             *free -= piece;
             room.gpu -= piece;
@@ -316,17 +316,17 @@ impl<'p> State<'p> {
                 room.slots += i64::from(*free == CARD) - i64::from(was_unused);
             }
             if room.limited {
-                let (limits, terms) = (&mut ledger.limits[room.first_card + card], gpu.terms);
+                let (limits, terms) = (&mut balances.limits[room.first_card + card], gpu.terms);
                 limits.compute -= sign * i64::from(terms.compute);
                 limits.slots -= sign * i64::from(terms.slots);
                 limits.users[usize::from(terms.second_mode)] += sign;
             }
         }
         for &(resource, amount) in &shape.extra {
-            ledger.extra[node * ledger.extras + resource] -= sign * amount;
+            balances.extra[node * balances.extras + resource] -= sign * amount;
         }
         if !shape.marks.is_empty() {
-            ledger
+            balances
                 .tallies
                 .mark(self.problem, &shape.marks, node, change);
         }
@@ -335,27 +335,27 @@ impl<'p> State<'p> {
     /// Whether a pod's rules hold on a node now, whatever its room.
     #[inline]
     #[must_use]
-    pub fn rules_hold(&self, shape: ShapeId, node: NodeId) -> bool {
+    pub fn rules_are_met(&self, shape: ShapeId, node: NodeId) -> bool {
         let mut rules = self.problem.shapes[shape].rules.iter();
-        rules.all(|rule| self.rule_holds(rule, node))
+        rules.all(|rule| self.rule_is_met(rule, node))
     }
 
     #[inline]
     #[must_use]
-    pub fn rule_holds(&self, rule: &Rule, node: NodeId) -> bool {
-        self.ledger.tallies.holds(self.problem, rule, node)
+    pub fn rule_is_met(&self, rule: &Rule, node: NodeId) -> bool {
+        self.balances.tallies.is_met(self.problem, rule, node)
     }
 
     /// Begins a drain: the node takes no more pods. No pod moves.
     #[inline]
     pub fn close(&mut self, node: NodeId) {
-        self.ledger.rooms[node].closed = true;
+        self.balances.rooms[node].closed = true;
     }
 
     /// Undoes [`State::close`].
     #[inline]
     pub fn reopen(&mut self, node: NodeId) {
-        self.ledger.rooms[node].closed = false;
+        self.balances.rooms[node].closed = false;
     }
 
     /// Whether a pod can go to the node without opening an empty GPU node.

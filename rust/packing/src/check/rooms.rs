@@ -12,9 +12,13 @@ pub fn check_rooms(problem: &Problem, plan: &Rooms) -> Result<(), Fault> {
     let mut fleet = Fleet::new(problem);
     fleet.seat(&plan.reservations)?;
     let arrivals = plan.rooms.iter().flat_map(|room| &room.arrivals);
-    let on_gpus =
-        arrivals.filter(|held| problem.shapes[problem.pending[held.pending]].gpu.count > 0);
-    let cleared: BTreeSet<_> = on_gpus.map(|held| held.node).collect();
+    let on_gpus = arrivals.filter(|reservation| {
+        problem.shapes[problem.pending[reservation.pending]]
+            .gpu
+            .count
+            > 0
+    });
+    let cleared: BTreeSet<_> = on_gpus.map(|reservation| reservation.node).collect();
     let (mut moved, mut served) = (BTreeSet::new(), BTreeSet::new());
     for room in &plan.rooms {
         for step in &room.moves {
@@ -23,8 +27,12 @@ pub fn check_rooms(problem: &Problem, plan: &Rooms) -> Result<(), Fault> {
             let takes_back = cleared.contains(&step.to) || step.to == home;
             require(!takes_back, step.to, "is no destination")?;
         }
-        for held in &room.arrivals {
-            require(served.insert(held.pending), held.node, "takes a pod twice")?;
+        for reservation in &room.arrivals {
+            require(
+                served.insert(reservation.pending),
+                reservation.node,
+                "takes a pod twice",
+            )?;
         }
         fleet.make(room)?;
     }
@@ -34,15 +42,25 @@ pub fn check_rooms(problem: &Problem, plan: &Rooms) -> Result<(), Fault> {
 impl Fleet<'_> {
     fn make(&mut self, room: &Room) -> Result<(), Fault> {
         let problem = self.problem;
-        let members: Vec<usize> = room.arrivals.iter().map(|held| held.pending).collect();
-        let node = room.arrivals.first().map_or(0, |held| held.node);
+        let members: Vec<usize> = room
+            .arrivals
+            .iter()
+            .map(|reservation| reservation.pending)
+            .collect();
+        let node = room
+            .arrivals
+            .first()
+            .map_or(0, |reservation| reservation.node);
         let whole = problem.goals.gangs.contains(&members);
         require(whole, node, "takes only a part of a gang")?;
         for step in &room.moves {
             let home = problem.pods[step.pod].node;
             let owned = self.owners.get(&home) == Some(&room.pool);
             require(owned, home, "is no candidate")?;
-            let awaited = room.arrivals.iter().any(|held| held.node == home);
+            let awaited = room
+                .arrivals
+                .iter()
+                .any(|reservation| reservation.node == home);
             require(awaited, home, "loses a pod for nothing")?;
             self.leave(step.pod);
             self.arrive(problem.pods[step.pod].shape, step.to, step.cards)?;

@@ -191,7 +191,7 @@ impl Replay<'_> {
     pub(super) fn fits_but_for_gpus(&self, shape: ShapeId, node: NodeId) -> bool {
         let (needs, room) = (&self.scene.problem.shapes[shape], self.state.room(node));
         let roomy = needs.cpu <= room.cpu.max(0) && needs.memory <= room.memory.max(0);
-        roomy && room.slots > 0 && !room.closed && self.state.rules_hold(shape, node)
+        roomy && room.slots > 0 && !room.closed && self.state.rules_are_met(shape, node)
     }
 
     /// The nodes that the pod's scheduler would score, in order.

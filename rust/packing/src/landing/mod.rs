@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 
 use crate::node_set::Cards;
 use crate::problem::{NodeId, ShapeId};
-use crate::state::{Ledger, State};
+use crate::state::{Balances, State};
 pub use promises::Harm;
 pub use route::{Landing, Objection};
 use scene::{Host, PeerGroupId, Profile, ReplayPodId, Scene};
@@ -27,7 +27,7 @@ pub struct Replay<'s> {
 }
 
 /// A replay apart from its scene, for an owner that keeps both.
-pub struct Progress(Ledger, Books);
+pub struct Progress(Balances, Books);
 
 /// What scoring needs beyond fit, and what takes it back.
 struct Books {
@@ -85,8 +85,8 @@ impl<'s> Replay<'s> {
 
     /// Goes on from what [`Replay::suspend`] gave for the same scene.
     #[must_use]
-    pub fn resume(scene: &'s Scene, Progress(ledger, books): Progress) -> Self {
-        let state = State::resume(&scene.problem, ledger);
+    pub fn resume(scene: &'s Scene, Progress(balances, books): Progress) -> Self {
+        let state = State::resume(&scene.problem, balances);
         Self {
             scene,
             state,

@@ -117,7 +117,7 @@ impl Replay<'_> {
             };
             let allowed = spread_only
                 || replay_pod.manner == Manner::Regardless
-                || self.state.rules_hold(replay_pod.shape, node);
+                || self.state.rules_are_met(replay_pod.shape, node);
             if !allowed || self.keeps_spread(pod, &[node], false).is_err() {
                 self.undo(mark);
                 return false;

@@ -22,7 +22,7 @@ pub(super) struct Workspace<'p> {
     receivers: BTreeSet<NodeId>,
     gone: Vec<bool>,
     /// Two nodes that had room for each shape, if there were so many.
-    refuges: BTreeMap<ShapeId, Vec<NodeId>>,
+    roomy_nodes: BTreeMap<ShapeId, Vec<NodeId>>,
     /// Counts elementary steps, in place of a clock.
     pub work: usize,
 }
@@ -39,11 +39,11 @@ impl<'p> Workspace<'p> {
             cleared: BTreeSet::new(),
             receivers: BTreeSet::new(),
             gone: vec![false; problem.pods.len()],
-            refuges: BTreeMap::new(),
+            roomy_nodes: BTreeMap::new(),
             work: 0,
         };
         for pod in &problem.pods {
-            workspace.find_refuges(pod.shape);
+            workspace.find_roomy_nodes(pod.shape);
         }
         workspace
     }
@@ -59,12 +59,12 @@ impl<'p> Workspace<'p> {
     /// The node's pods that are still there, and that some other node has room for.
     pub fn movable(&self, node: NodeId) -> Vec<PodId> {
         let problem = self.state().problem();
-        let has_refuge = |pod: PodId| {
-            let refuges = &self.refuges[&problem.pods[pod].shape];
-            refuges.iter().any(|&other| other != node)
+        let has_other_node = |pod: PodId| {
+            let roomy_nodes = &self.roomy_nodes[&problem.pods[pod].shape];
+            roomy_nodes.iter().any(|&other| other != node)
         };
         let pods = problem.nodes[node].pods.iter().copied();
-        pods.filter(|&pod| !self.gone[pod] && has_refuge(pod))
+        pods.filter(|&pod| !self.gone[pod] && has_other_node(pod))
             .collect()
     }
 
@@ -81,12 +81,16 @@ impl<'p> Workspace<'p> {
     /// Puts the room's waiting pods in the place of those that leave, who are nowhere for now.
     pub fn vacate(&mut self, room: &Room) {
         room.moves.iter().for_each(|step| self.lift(step.pod));
-        room.arrivals.iter().for_each(|&held| self.arrive(held));
+        room.arrivals
+            .iter()
+            .for_each(|&reservation| self.arrive(reservation));
     }
 
     /// Undoes [`Workspace::vacate`].
     pub fn occupy(&mut self, room: &Room) {
-        room.arrivals.iter().for_each(|&held| self.depart(held));
+        room.arrivals
+            .iter()
+            .for_each(|&reservation| self.depart(reservation));
         room.moves.iter().for_each(|step| self.restore(step.pod));
     }
 
@@ -94,16 +98,16 @@ impl<'p> Workspace<'p> {
         self.vacate(room);
         room.moves.iter().for_each(|&step| self.placer.put(step));
         self.cleared
-            .extend(room.arrivals.iter().map(|held| held.node));
+            .extend(room.arrivals.iter().map(|reservation| reservation.node));
         self.receivers.extend(room.moves.iter().map(|step| step.to));
         let changed = |node: &NodeId| self.cleared.contains(node) || self.receives(*node);
         let stale = self
-            .refuges
+            .roomy_nodes
             .iter()
             .filter(|(_, nodes)| nodes.iter().any(changed));
         for shape in stale.map(|(&shape, _)| shape).collect::<Vec<_>>() {
-            self.refuges.remove(&shape);
-            self.find_refuges(shape);
+            self.roomy_nodes.remove(&shape);
+            self.find_roomy_nodes(shape);
         }
     }
 
@@ -117,11 +121,16 @@ impl<'p> Workspace<'p> {
         leaving: &[PodId],
     ) -> Option<Room> {
         let problem = self.state().problem();
-        let earlier = room.arrivals.iter().map(|held| (held.pending, held.node));
+        let earlier = room
+            .arrivals
+            .iter()
+            .map(|reservation| (reservation.pending, reservation.node));
         let targets: Vec<_> = earlier.chain([member]).collect();
         let mut pods = leaving.to_vec();
         pods.sort_by_key(|&pod| (Reverse(problem.size_of(pod)), problem.pods[pod].shape));
-        room.arrivals.iter().for_each(|&held| self.depart(held));
+        room.arrivals
+            .iter()
+            .for_each(|&reservation| self.depart(reservation));
         for &pod in leaving {
             self.restore(pod);
         }
@@ -134,7 +143,9 @@ impl<'p> Workspace<'p> {
         for &pod in leaving {
             self.lift(pod);
         }
-        room.arrivals.iter().for_each(|&held| self.arrive(held));
+        room.arrivals
+            .iter()
+            .for_each(|&reservation| self.arrive(reservation));
         seated.then_some(trial)
     }
 
@@ -215,37 +226,38 @@ impl<'p> Workspace<'p> {
             else {
                 break;
             };
-            let held = Reservation {
+            let reservation = Reservation {
                 pending,
                 node,
                 cards,
             };
-            self.arrive(held);
-            arrivals.push(held);
+            self.arrive(reservation);
+            arrivals.push(reservation);
         }
-        for &held in &*arrivals {
-            self.depart(held);
+        for &reservation in &*arrivals {
+            self.depart(reservation);
         }
         self.work += WORK_PER_MOVE * arrivals.len();
         arrivals.len() == targets.len()
     }
 
-    fn arrive(&mut self, held: Reservation) {
-        let shape = self.state().problem().pending[held.pending];
-        self.placer
-            .update(held.node, |state| state.place(shape, held.node, held.cards));
-    }
-
-    fn depart(&mut self, held: Reservation) {
-        let shape = self.state().problem().pending[held.pending];
-        self.placer.update(held.node, |state| {
-            state.unplace(shape, held.node, held.cards);
+    fn arrive(&mut self, reservation: Reservation) {
+        let shape = self.state().problem().pending[reservation.pending];
+        self.placer.update(reservation.node, |state| {
+            state.place(shape, reservation.node, reservation.cards)
         });
     }
 
-    fn find_refuges(&mut self, shape: ShapeId) {
+    fn depart(&mut self, reservation: Reservation) {
+        let shape = self.state().problem().pending[reservation.pending];
+        self.placer.update(reservation.node, |state| {
+            state.unplace(shape, reservation.node, reservation.cards);
+        });
+    }
+
+    fn find_roomy_nodes(&mut self, shape: ShapeId) {
         let state = self.placer.state();
-        self.refuges.entry(shape).or_insert_with(|| {
+        self.roomy_nodes.entry(shape).or_insert_with(|| {
             let suits =
                 |&node: &NodeId| state.has_room(shape, node) && !self.cleared.contains(&node);
             let nodes = state.problem().allowed(shape).iter();

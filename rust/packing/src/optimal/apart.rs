@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use super::gather::carried_out;
+use super::whole_cards::carried_out;
 use crate::plan::{Drain, Move};
 use crate::problem::{Problem, ShapeId};
 use crate::rules::Rule;
@@ -72,7 +72,7 @@ fn is_apart(state: &mut State<'_>, step: Move) -> bool {
     let apart = rules
         .iter()
         .filter(|rule| rule.only_repels())
-        .all(|rule| state.rule_holds(rule, step.to));
+        .all(|rule| state.rule_is_met(rule, step.to));
     state.place(shape, step.to, step.cards);
     apart
 }

@@ -4,7 +4,7 @@
 //! 1. [`relaxation`] finds a price for each kind of pod. Prices prove an upper bound, say which
 //!    nodes are worth draining, and sketch where the pods go.
 //! 2. [`search`] makes the sketch a plan and improves it, while [`repair`] finds the seats.
-//! 3. [`gather`] takes shares off cards that they would have to themselves.
+//! 3. [`whole_cards`] takes shares off cards that they would have to themselves.
 //!
 //! Most rules between pods are kept out of all this, by [`zones`] and [`apart`].
 //!
@@ -12,7 +12,6 @@
 //! and all go on from the best. So threads change only how soon the plan is ready.
 
 mod apart;
-mod gather;
 mod gauge;
 mod instance;
 mod numeric;
@@ -21,15 +20,16 @@ mod relaxation;
 mod repair;
 mod room;
 mod search;
+mod whole_cards;
 mod zones;
 
 use self::apart::set_apart;
-use self::gather::gather;
 use self::instance::Instance;
 use self::numeric::{floor, real_count};
 use self::packing::Packing;
 use self::relaxation::{Guide, Relaxation};
 use self::search::Search;
+use self::whole_cards::leave_cards_whole;
 use self::zones::plain_problem;
 use crate::first_fit::first_fit;
 use crate::plan::{Drain, worth};
@@ -142,7 +142,7 @@ fn search(task: &Task<'_>) -> (Vec<Drain>, u64) {
         search.grow(work(0.25));
         search.trim(work(if reached { 0.5 } else { 0.3 }));
     });
-    (gather(task, best.drains()), guide.ceiling)
+    (leave_cards_whole(task, best.drains()), guide.ceiling)
 }
 
 /// Runs every lane from one packing, and returns the best that they end with.

@@ -26,12 +26,12 @@ pub struct Packing<'a> {
     value: u64,
     outages: usize,
     evictions: usize,
-    journal: Journal,
+    undo_log: UndoLog,
 }
 
 /// What has changed since the last commit.
 #[derive(Clone, Default)]
-struct Journal {
+struct UndoLog {
     saved: Vec<bool>,
     /// Each changed host, with its range in `seats`.
     hosts: Vec<(usize, std::ops::Range<usize>)>,
@@ -54,9 +54,9 @@ impl<'a> Packing<'a> {
             value: 0,
             outages: 0,
             evictions: 0,
-            journal: Journal {
+            undo_log: UndoLog {
                 saved: vec![false; hosts],
-                ..Journal::default()
+                ..UndoLog::default()
             },
         }
     }
@@ -85,8 +85,8 @@ impl<'a> Packing<'a> {
     }
 
     #[inline]
-    pub fn rules_hold(&self, kind: usize, host: usize) -> bool {
-        self.state.rules_hold(
+    pub fn rules_are_met(&self, kind: usize, host: usize) -> bool {
+        self.state.rules_are_met(
             self.instance.kinds[kind].shape,
             self.instance.hosts[host].node,
         )
@@ -146,13 +146,13 @@ impl<'a> Packing<'a> {
     pub fn drain(&mut self, host: usize) {
         self.clear(host);
         self.waiting.extend(&self.instance.hosts[host].pods);
-        self.journal.flips.push(host);
+        self.undo_log.flips.push(host);
         self.flip(host);
     }
 
     /// Keeps a drained host after all. Returns the hosts that have more room for it.
     pub fn keep(&mut self, host: usize, offset: usize) -> Vec<usize> {
-        self.journal.flips.push(host);
+        self.undo_log.flips.push(host);
         self.flip(host);
         let mut roomier = vec![host];
         for &kind in &self.instance.hosts[host].pods {
@@ -183,29 +183,29 @@ impl<'a> Packing<'a> {
     }
 
     pub fn commit(&mut self) {
-        for (host, _) in self.journal.hosts.drain(..) {
-            self.journal.saved[host] = false;
+        for (host, _) in self.undo_log.hosts.drain(..) {
+            self.undo_log.saved[host] = false;
         }
-        self.journal.seats.clear();
-        self.journal.flips.clear();
-        self.journal.waiting.clone_from(&self.waiting);
+        self.undo_log.seats.clear();
+        self.undo_log.flips.clear();
+        self.undo_log.waiting.clone_from(&self.waiting);
     }
 
     pub fn roll_back(&mut self) {
-        let journal = std::mem::take(&mut self.journal);
-        for (host, range) in &journal.hosts {
+        let undo_log = std::mem::take(&mut self.undo_log);
+        for (host, range) in &undo_log.hosts {
             for index in (0..self.seats[*host].len()).rev() {
                 self.remove(*host, index);
             }
-            for &seat in &journal.seats[range.clone()] {
+            for &seat in &undo_log.seats[range.clone()] {
                 self.push(seat, *host);
             }
         }
-        for &host in journal.flips.iter().rev() {
+        for &host in undo_log.flips.iter().rev() {
             self.flip(host);
         }
-        self.waiting.clone_from(&journal.waiting);
-        self.journal = journal;
+        self.waiting.clone_from(&undo_log.waiting);
+        self.undo_log = undo_log;
         self.commit();
     }
 
@@ -235,11 +235,11 @@ impl<'a> Packing<'a> {
     }
 
     fn save(&mut self, host: usize) {
-        let journal = &mut self.journal;
-        if !std::mem::replace(&mut journal.saved[host], true) {
-            let start = journal.seats.len();
-            journal.seats.extend(&self.seats[host]);
-            journal.hosts.push((host, start..journal.seats.len()));
+        let undo_log = &mut self.undo_log;
+        if !std::mem::replace(&mut undo_log.saved[host], true) {
+            let start = undo_log.seats.len();
+            undo_log.seats.extend(&self.seats[host]);
+            undo_log.hosts.push((host, start..undo_log.seats.len()));
         }
     }
 

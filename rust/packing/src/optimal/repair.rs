@@ -221,7 +221,9 @@ impl<'a> Repairer<'a> {
                 || !arrivals[1..]
                     .iter()
                     .all(|&second| instance.allows(second, host))
-                || !arrivals.iter().all(|&kind| packing.rules_hold(kind, host))
+                || !arrivals
+                    .iter()
+                    .all(|&kind| packing.rules_are_met(kind, host))
             {
                 continue;
             }

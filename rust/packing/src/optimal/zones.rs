@@ -136,7 +136,7 @@ impl<'p> Zoning<'p> {
                 .rules
                 .iter()
                 .filter(|r| self.is_zonal(r));
-            rules.all(|rule| self.state.rule_holds(rule, map.samples[cell]))
+            rules.all(|rule| self.state.rule_is_met(rule, map.samples[cell]))
         };
         let (own, mut cells) = (
             map.cell_of[home],

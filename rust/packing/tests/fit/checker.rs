@@ -215,7 +215,7 @@ fn rejects_a_move_that_gathers_replicas() {
 }
 
 #[test]
-fn holds_gpu_only_to_the_vendors_rule() {
+fn keeps_gpu_only_to_the_vendors_rule() {
     let vendor = |problem: &mut Problem| problem.pools[0].strategy = Strategy::GpuOnly;
     assert_eq!(
         fault(|problem, _| vendor(problem)),

@@ -158,13 +158,13 @@ impl Market {
     }
 
     fn rows(&self, goods: &Instance, caution: f64) -> Vec<Row> {
-        let anchor = caution * real_count(goods.hosts.len()) / 500.0;
+        let stiffness = caution * real_count(goods.hosts.len()) / 500.0;
         let of_goods = goods.kinds.iter().enumerate().map(|(good, kind)| {
             let scale = 0.1 + dot(&goods.size(good), &TYPICAL_RATES);
-            let anchor = anchor * real_count(kind.supply).sqrt().sqrt() / scale;
+            let stiffness = stiffness * real_count(kind.supply).sqrt().sqrt() / scale;
             Row {
                 scale,
-                anchor,
+                stiffness,
                 cap: self.caps[good],
                 slope: 0.0,
             }

@@ -23,7 +23,7 @@ pub struct Row {
     /// The size of a large change in it.
     pub scale: f64,
     /// How strongly it is held near where it starts, which keeps unknown choices from mattering.
-    pub anchor: f64,
+    pub stiffness: f64,
     pub cap: f64,
     /// How the bound changes with it, apart from any choice.
     pub slope: f64,
@@ -143,7 +143,7 @@ impl Master {
             cost += most + self.softness * libm::log(total);
         }
         for ((row, price), origin) in self.rows.iter().zip(prices).zip(origin) {
-            cost += row.slope * price + 0.5 * row.anchor * (price - origin) * (price - origin);
+            cost += row.slope * price + 0.5 * row.stiffness * (price - origin) * (price - origin);
         }
         (cost, weights)
     }
@@ -156,7 +156,7 @@ impl Master {
         damping: f64,
     ) -> Vec<f64> {
         let rows = || self.rows.iter().enumerate();
-        let pull = |(i, row): (usize, &Row)| row.slope + row.anchor * (prices[i] - origin[i]);
+        let pull = |(i, row): (usize, &Row)| row.slope + row.stiffness * (prices[i] - origin[i]);
         let mut gradient: Vec<f64> = rows().map(pull).collect();
         for (choice, &weight) in weights
             .iter()
@@ -165,8 +165,9 @@ impl Master {
         {
             self.spread(choice, weight, &mut gradient);
         }
-        let stiffen =
-            |(i, row): (usize, &Row)| row.anchor + damping * (gradient[i].abs() + 0.1) / row.scale;
+        let stiffen = |(i, row): (usize, &Row)| {
+            row.stiffness + damping * (gradient[i].abs() + 0.1) / row.scale
+        };
         let curvature = Curvature::new(self, weights, rows().map(stiffen).collect());
         let mut inverse = curvature.diagonal();
         for (i, row) in rows() {

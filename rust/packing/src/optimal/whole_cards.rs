@@ -8,7 +8,7 @@ use crate::solve::Task;
 use crate::state::State;
 
 /// Sends each share that would open a card for itself alone to a card in use, where one has room.
-pub fn gather(task: &Task<'_>, mut drains: Vec<Drain>) -> Vec<Drain> {
+pub fn leave_cards_whole(task: &Task<'_>, mut drains: Vec<Drain>) -> Vec<Drain> {
     let problem = task.state.problem();
     let mut placer = Placer::new(carried_out(task, &drains), &task.destinations);
     let mut hopeless = vec![false; problem.shapes.len()];
