@@ -156,8 +156,11 @@ def _time_to_start(move: TrackedMove, pod: Pod) -> timedelta:
 
 
 def _is_slow(move: TrackedMove, snapshot: Snapshot, now: datetime, after: timedelta) -> bool:
-    """Return whether a sound move has long been waiting for a pod to start, or to stop."""
-    if not (move.actual and move.since and now >= move.since + after):
+    """Return whether a sound move has long been waiting for a pod to start, or to stop.
+
+    A move whose service is down never counts, or each pass could take one more service down.
+    """
+    if move.down or not (move.actual and move.since and now >= move.since + after):
         return False
     if any(map(is_failing, successors(move, snapshot))):
         return False
