@@ -8,6 +8,7 @@ import json
 import os
 import resource
 import subprocess
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -32,7 +33,7 @@ MANIFESTS = {
 pytestmark = pytest.mark.timeout(600)
 
 
-def run_in_image(pod):
+def run_in_image(pod, user):
     """Run the pod's container to its end. Prints its output, and the memory that it took."""
     account = pod.path(ACCOUNT)
     account.mkdir(parents=True, exist_ok=True)
@@ -45,7 +46,7 @@ def run_in_image(pod):
         path = mount["mountPath"]
         (IMAGE / path.lstrip("/")).mkdir(parents=True, exist_ok=True)
         mounts += ["--ro-bind" if mount.get("readOnly") else "--bind", pod.path(path), path]
-    server, (uid, gid) = urlsplit(pod.cluster.server), CONFIG["User"].split(":")
+    server, (uid, gid) = urlsplit(pod.cluster.server), user.split(":")
     variables = {
         **dict(entry.split("=", 1) for entry in CONFIG["Env"]),
         "HOME": "/home/fleetpack",
@@ -79,7 +80,7 @@ def run_in_image(pod):
 def drain(sandbox, tmp_path):
     """Installs the chart, has one pass from the image surge a pod, and uninstalls again."""
 
-    def through(secret, **values):
+    def through(secret, user=CONFIG["User"], **values):
         sandbox.reset(crds=True)
         for name in ("busy", "idle"):
             sandbox.fleet.add_node(name, pool="a")
@@ -92,23 +93,28 @@ def drain(sandbox, tmp_path):
         metadata = {"name": "fleetpack-git", "namespace": "fleetpack"}
         sandbox.api.create({"kind": "Secret", "metadata": metadata, "stringData": secret})
 
-        run_in_image(Pod.of_job(sandbox, tmp_path / "pod"))
+        run_in_image(Pod.of_job(sandbox, tmp_path / "pod"), user)
         assert sandbox.api.get("GpuConsolidationPolicy", "pool-a")["status"]
         assert sandbox.fleet.wait_ready("web") == ["busy"]
-        shell(sandbox, "helm uninstall fleetpack -n fleetpack", run_hook=run_in_image)
+        shell(
+            sandbox,
+            "helm uninstall fleetpack -n fleetpack",
+            run_hook=partial(run_in_image, user=user),
+        )
         assert "taints" not in sandbox.api.get("Node", "idle")["spec"]
         assert sandbox.api.list("ConfigMap", "fleetpack") == []
 
     return through
 
 
-def test_over_https_with_a_private_authority(drain, tmp_path):
+@pytest.mark.parametrize("user", [CONFIG["User"], "1000680000:0"], ids=["own", "from OpenShift"])
+def test_over_https_with_a_private_authority(drain, tmp_path, user):
     repo, authority = GitRepo(tmp_path), Authority(tmp_path)
     repo.commit(MANIFESTS)
     with GitServer(repo.bare, tls=authority.issue_server()) as site:
         assert site.repo_url.startswith("https://")
         certificate = authority.certificate.read_text()
-        drain({"token": site.token}, repo=site.repo_url, caCertificates=certificate)
+        drain({"token": site.token}, user, repo=site.repo_url, caCertificates=certificate)
     assert [(row["node"], row["result"]) for row in repo.ledger_rows()] == [("idle", "drained")]
 
 

@@ -12,7 +12,7 @@ from fleetpack.sandbox.binaries import binary
 from fleetpack.sandbox.certificates import Authority
 from fleetpack.support.files import MANIFESTS
 from tests.support.charts import CHART, rendered, template
-from tests.support.jobs import container_of, job_in, printed, template_of
+from tests.support.jobs import by_name, container_of, job_in, printed, template_of
 
 REPO = "https://git.example.com/platform/fleet.git"
 HELM_S_LABELS = {
@@ -23,15 +23,12 @@ HELM_S_LABELS = {
 
 def comparable(documents):
     """Index objects by name. Only `install` makes the namespace, and only Helm has hooks."""
-    found = {}
     for document in documents:
         metadata = document["metadata"]
         if "labels" in metadata:
             kept = metadata["labels"].keys() - HELM_S_LABELS
             metadata["labels"] = {key: metadata["labels"][key] for key in kept}
-        if document["kind"] != "Namespace" and not hook_of(document):
-            found[document["kind"], metadata.get("namespace"), metadata["name"]] = document
-    return found
+    return by_name(each for each in documents if each["kind"] != "Namespace" and not hook_of(each))
 
 
 def hook_of(document):

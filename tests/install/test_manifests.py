@@ -18,7 +18,7 @@ from fleetpack.planning.needs import needs
 from fleetpack.sandbox.certificates import Authority
 from fleetpack.support.files import MANIFESTS
 from tests.support.commands import run
-from tests.support.jobs import built, container_of, job_in, printed, template_of
+from tests.support.jobs import built, by_name, container_of, job_in, printed, template_of
 
 REPO = ("--repo", "https://git.example.com/platform/fleet.git")
 MODELS = "models:\n  Example-Z9: {tflops: 100, memory: 48Gi}  # ours\n"
@@ -284,7 +284,7 @@ def test_the_committed_bases_are_current_and_a_stale_one_is_noticed(tmp_path):
 
 @pytest.mark.parametrize("step", STEPS)
 @pytest.mark.parametrize(("base", "workload"), [(".", "cronjob"), ("watch", "deployment")])
-def test_an_overlay_gives_the_roles_and_arguments_that_install_does(tmp_path, base, workload, step):
+def test_an_overlay_gives_the_objects_that_install_prints(tmp_path, base, workload, step):
     shutil.copytree(MANIFESTS / "deploy", tmp_path / "deploy")
     overlay = {
         "resources": [f"deploy/{base}"],
@@ -300,12 +300,15 @@ def test_an_overlay_gives_the_roles_and_arguments_that_install_does(tmp_path, ba
     (tmp_path / "kustomization.yaml").write_text(yaml.safe_dump(overlay))
     found, wanted = built(tmp_path), printed(*REPO, "--step", step, "--workload", workload)
 
-    assert grants(found) == grants(wanted)
-    container = container_of(job_in(found))
-    arguments = container_of(job_in(wanted))["args"]
-    assert container["args"] == [word for word in arguments if not word.startswith("--repo")]
-    [settings] = (each["metadata"]["name"] for each in found if each["kind"] == "ConfigMap")
-    assert container["envFrom"] == [{"configMapRef": {"name": settings}}]
+    # An overlay gives the repository as a variable, and its policies hold in any namespace.
+    [settings] = (each for each in found if each["kind"] == "ConfigMap")
+    found.remove(settings)
+    source = {"configMapRef": {"name": settings["metadata"]["name"]}}
+    assert container_of(job_in(found)).pop("envFrom") == [source]
+    container_of(job_in(wanted))["args"].remove(f"--repo={REPO[1]}")
+    job_in(wanted)["spec"].pop("suspend", None)
+    found = json.loads(json.dumps(found).replace(":[^:]+:", ":fleetpack:"))
+    assert by_name(found) == by_name(wanted)
 
 
 def test_the_overlay_in_the_docs_builds(tmp_path):

@@ -18,6 +18,13 @@ def built(folder):
     return list(yaml.safe_load_all(result.stdout))
 
 
+def by_name(documents):
+    return {
+        (each["kind"], each["metadata"].get("namespace"), each["metadata"]["name"]): each
+        for each in documents
+    }
+
+
 def job_in(documents):
     [job] = (each for each in documents if each["kind"] in ("CronJob", "Deployment"))
     return job
