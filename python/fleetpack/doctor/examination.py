@@ -116,7 +116,8 @@ class _Examination:
     def _cluster_checks(self, cluster: Cluster, subject: access.Subject) -> Iterator[Check]:
         def read() -> Iterator[Check]:
             self._snapshot = capture(cluster, needs(), self._namespace)
-            return setup.check_state(cluster, self._namespace, self._snapshot)
+            yield from setup.check_state(cluster, self._namespace, self._snapshot)
+            yield from setup.check_leftovers(self._snapshot, self._deployed)
 
         yield from guarded("permissions", lambda: access.check_permissions(subject, self._step))
         yield from guarded("job", lambda: setup.check_job(cluster, self._deployed))

@@ -8,6 +8,7 @@ from fleetpack.cluster.client import Cluster, Target
 from fleetpack.cluster.errors import ForbiddenError
 from fleetpack.cluster.lease import read_lease
 from fleetpack.doctor.checks import Check
+from fleetpack.drains.journal import owner_of
 from fleetpack.install.deployed import DeployedJob
 from fleetpack.install.foundations import differs, is_established, may_upgrade
 from fleetpack.install.installation import Installation
@@ -104,6 +105,18 @@ def _check_git_secret(cluster: Cluster, installation: Installation) -> Iterator[
         yield Check("job", "failed", f"{title} {fault}", f"Create it afresh: `{command}`")
     else:
         yield Check("job", "ok", f"{title} has {listed(keys)}")
+
+
+def check_leftovers(snapshot: Snapshot, job: DeployedJob | None) -> Iterator[Check]:
+    """Fail if nodes are still closed by a job that has since lost the right to open them."""
+    if job is None or job.settings.step == "evict":
+        return
+    if closed := [n.name for n in snapshot.nodes if owner_of(n) == job.settings.namespace]:
+        message = (
+            f"a drain's marks are left on {listed(closed)}, and at the {job.settings.step} step "
+            "the job may not remove them"
+        )
+        yield Check("job", "failed", message, "Run `fleetpack cleanup`")
 
 
 def check_state(cluster: Cluster, namespace: str, snapshot: Snapshot) -> Iterator[Check]:

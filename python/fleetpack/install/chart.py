@@ -55,7 +55,7 @@ def _chart() -> Json:
 
 def _rules_by_grant() -> Json:
     """Return the rules of each step and power, by whether a ClusterRole or a Role holds them."""
-    granted = {
+    granted: Json = {
         grant: {
             role["kind"]: role["rules"]
             for role in rbac.roles(grant, DEFAULT_NAMESPACE)

@@ -5,7 +5,7 @@ An object that another tool manages is left to that tool.
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 
 from msgspec.structs import replace
 
@@ -79,9 +79,9 @@ def install(
     yield line
     if before is None:
         yield _put(cluster, _with_record(account, wanted))
-    demotes = loses_permissions(before, wanted)
-    with drains_undone(cluster, wanted.namespace) if demotes else nullcontext([]) as undone:
-        yield from undone
+    with ExitStack() as stack:
+        if loses_permissions(before, wanted):
+            yield from stack.enter_context(drains_undone(cluster, wanted.namespace))
         for part in parts:
             yield _put(cluster, part)
         for target in _unwanted(wanted, before):

@@ -180,7 +180,12 @@ def test_a_job_that_another_tool_applied_is_checked_with_its_variables(cluster, 
     passed = findings(code=0, result="ok")
     assert f"a cronjob at the observe step follows {repo.url}" in passed["job"]
     assert "1 manifest" in passed["git"]
-    assert "Have argocd-controller apply" in findings("--step", "apply", code=1)["permissions"]
+
+    journal = {"fleetpack.dev/drain-journal": '{"format": 1, "instance": "fleetpack"}'}
+    cluster.fleet.add_node("left", labels={"fleetpack.dev/drain": "drained"}, annotations=journal)
+    failed = findings("--step", "apply", code=1)
+    assert "Have argocd-controller apply" in failed["permissions"]
+    assert re.search("left on left.*fleetpack cleanup", failed["job"])
 
 
 def test_a_surge_is_tried_as_the_job_so_that_admission_s_refusal_shows(cluster, repo, add_pool):

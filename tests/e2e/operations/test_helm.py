@@ -13,6 +13,7 @@ import yaml
 from fleetpack.model.names import DETACHED_LABEL
 from fleetpack.sandbox.kubelet import NEVER_READY
 from tests.support.charts import CHART, Pod, shell
+from tests.support.commands import run
 from tests.support.git_server import GitServer
 from tests.support.objects import policy
 
@@ -142,3 +143,11 @@ def test_an_uninstall_in_mid_surge_leaves_only_the_crd(sandbox, fleet, repo, tmp
     [kept] = fleet.pods("web")
     for field in ("uid", "labels", "ownerReferences"):
         assert kept["metadata"][field] == original["metadata"][field]
+
+
+def test_the_documented_way_to_leave_without_helm_leaves_nothing(cluster, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    run("install", "--step", "evict", "--palette-secret", "default/palette")
+    leaving = (GUIDE.parent / "operations.md").read_text().partition("## Leaving")[2]
+    shell(cluster, "".join(re.findall(r"```sh\n(.*?)```", leaving, re.S)))
+    assert leftovers(cluster) == []

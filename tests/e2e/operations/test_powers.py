@@ -80,8 +80,8 @@ def test_taking_the_powers_away_leaves_no_detached_pod_and_no_anchor(
     pod = msgspec.convert(found, Pod)
     job = connect(Connection(cluster.kubeconfig_for_service_account("fleetpack", "fleetpack")))
     cluster.stop_schedulers()
-    assert Anchors(job, "fleetpack").drop(pod, "a-busy")
-    surge.detach(job, surge.restore(job, surge.detach(job, pod)))
+    assert Anchors(job, "fleetpack").create(pod, "a-busy")
+    surge.detach(job, pod)
 
     assert f"Removed the surge of pod {pod.key}" in run("install", *less).stdout
     restored = cluster.api.get("Pod", pod.metadata.name)["metadata"]

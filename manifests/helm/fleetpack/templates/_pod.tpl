@@ -20,11 +20,16 @@ affinity:
   {{- end }}
 {{- end }}
 
+{{/* A value as text. A values file gives numbers as floats, and 20260101 would print as 2.0260101e+07. */}}
+{{- define "fleetpack.text" -}}
+{{ if kindIs "float64" . }}{{ int64 . }}{{ else }}{{ . }}{{ end }}
+{{- end }}
+
 {{/* The parts of a container that the job and the hooks share. */}}
 {{- define "fleetpack.containerSettings" -}}
 {{- $image := .Values.image -}}
 name: fleetpack
-image: "{{ $image.repository }}:{{ $image.tag | default .Chart.AppVersion }}{{ with $image.digest }}@{{ . }}{{ end }}"
+image: "{{ $image.repository }}:{{ $image.tag | default .Chart.AppVersion | include "fleetpack.text" }}{{ with $image.digest }}@{{ . }}{{ end }}"
 {{- with $image.pullPolicy }}
 imagePullPolicy: {{ . }}
 {{- end }}
@@ -65,7 +70,7 @@ ca.crt: {{ quote . }}
 - --from-cluster
 {{- end }}
 {{- range .Values.extraArgs }}
-- {{ quote . }}
+- {{ include "fleetpack.text" . | quote }}
 {{- end }}
 {{- end }}
 
