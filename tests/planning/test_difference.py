@@ -219,6 +219,12 @@ def test_each_kind_of_harm_is_named(mover, options, status):
     assert status in status_line(reviewed({}, options, pair(**mover)))
 
 
+def test_a_pod_that_the_vendor_s_rule_would_strand_is_harm():
+    cluster = pair(workload="resident", cpu="8", target={"cpu": "4"})
+    [harm] = reviewed({}, {"strategy": "gpu-only"}, cluster).difference.harms
+    assert (harm.kind, harm.message) == ("down", "A replacement would find no node.")
+
+
 def test_a_status_with_many_long_names_still_counts_every_harm():
     harms = [Harm(kind, f"team/Job/{'x' * 60}{n}", "") for kind in ("down", "data") for n in "abc"]
     assert status_line(review_of(Difference(harms=tuple(harms)))) == (

@@ -74,6 +74,7 @@ class Drain(Record, frozen=True):
     goal: GoalName = "consolidate"
     partial: bool = False  # other pods stay, so the node is not emptied
     waits_for: str = ""  # in a sentence, why it is left to a later pass
+    strands: tuple[str, ...] = ()  # the pods that `gpu-only` evicts although they fit nowhere
     opens: tuple[OpenedNode, ...] = ()  # those that no earlier drain of the plan opens
     swap: Swap | None = None  # set until the node that replaces this one has come
 

@@ -226,12 +226,13 @@ def _pool_change(
 def _has_same_plan(base: Consolidation, merged: Consolidation) -> bool:
     """Say whether a change leaves a pool's moves as they are, and brings the pool no new warning.
 
-    The reasons for which nodes stay don't count, and nor does a move's place among other pools'.
+    Where the pods go doesn't count, as the packer may choose anew among equally good places. Nor do
+    the reasons for which nodes stay.
     """
 
     def deeds(pool: Consolidation) -> object:
         steps: list[Drain | Room] = [*pool.drains, *pool.later, *pool.rooms]
-        moves = {(move.pod, move.expected_on, move.method) for s in steps for move in s.moves}
+        moves = {(move.pod, move.method) for s in steps for move in s.moves}
         drains = [{(d.node, d.cost_per_hour) for d in part} for part in (pool.drains, pool.later)]
         return moves, drains, pool.evacuating, {waiting.pod for waiting in pool.waiting}
 

@@ -30,11 +30,14 @@ def harms_of(pools: Sequence[Consolidation], snapshot: Snapshot) -> set[Harm]:
     """Return each harm that the whole plan does, once for each workload."""
     moves = [move for drain in all_drains(pools) for move in drain.moves]
     moves += (move for pool in pools for room in pool.rooms for move in room.moves)
+    stranded = {pod for drain in all_drains(pools) for pod in drain.strands}
     storage, siblings = Storage(snapshot), Siblings(snapshot)
     found = set()
     for move in moves:
         namespace, _, name = move.pod.partition("/")
         pod = snapshot.find(resources.PODS, name, namespace)
+        if move.pod in stranded:
+            found.add(Harm("down", move.workload, "A replacement would find no node."))
         harms = (*_to_service(move, pod, snapshot, siblings), *_to_data(pod, snapshot, storage))
         found.update(Harm(kind, move.workload, message) for kind, message in harms)
     return found
@@ -45,8 +48,6 @@ def _to_service(
 ) -> Iterator[tuple[HarmKind, str]]:
     if not comes_back(pod):
         yield "lost", "Its pod has no controller, and will not come back."
-    elif move.to is None:
-        yield "down", "A replacement would find no node."
     elif move.causes_downtime:
         yield "down", "Its only replica stops before the replacement is Ready."
     elif not runs_to_completion(pod):

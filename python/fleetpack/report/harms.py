@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from fleetpack.model.review import Harm, HarmKind
 from fleetpack.report import phrases
-from fleetpack.report.document import Block, Paragraph, Span, Table, code
+from fleetpack.report.document import Block, Paragraph, Span, Table, Text, code
 from fleetpack.support.wording import counted, listed
 
 # For each kind, the worst first: its label, and a clause around a count of the noun.
@@ -29,7 +29,7 @@ def harm_clause(harms: Sequence[Harm], most_names: int) -> str:
 
 def harm_section(harms: Sequence[Harm], inherited: Sequence[Harm]) -> Iterator[Block]:
     """Yield a row for each harm of the change, and a line on the harm that is planned anyway."""
-    rows = [
+    rows: list[list[Text]] = [
         [Span(label, "bad"), code(harm.workload), harm.message]
         for kind, (label, _, _) in _WORDS.items()
         for harm in harms

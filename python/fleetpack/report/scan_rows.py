@@ -63,7 +63,7 @@ class NodeRow:
             "reasons": list(map(printable, self.reasons)),
             "now": list(map(printable, now)),
             "after": list(map(printable, after)),
-            "related": sorted(numbers[other] for other in others if other in numbers),
+            "related": sorted(numbers[other] for other in others if other and other in numbers),
             "keysNow": _search_keys([self.name], self.pods),
             "keysAfter": _search_keys([self.name], [*staying, *self.arriving]),
         }

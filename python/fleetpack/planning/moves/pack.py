@@ -124,7 +124,8 @@ class Packing:
         name, goal = names[node], source.goal.name
         if node in self._nodes_that_keep_pods:
             return Drain(name, moves, goal=goal, partial=True)
-        return Drain(name, moves, self.fleet.nodes[node].gpus, self.price(name), goal)
+        gpus, strands = self.fleet.nodes[node].gpus, tuple(p.key for p in self.stranded_pods(name))
+        return Drain(name, moves, gpus, self.price(name), goal, strands=strands)
 
     def _making_way_for_rooms(self) -> Iterator[tuple[PodInfo, int]]:
         """Yield each pod that moves to make room for a Pending pod, with the node that it takes."""
