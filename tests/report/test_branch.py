@@ -7,6 +7,7 @@ import yaml
 from msgspec.structs import replace
 
 from fleetpack.manifests.loader import load_tree
+from fleetpack.model.consolidations import NodeUsage
 from fleetpack.model.edge_hosts import EdgeHost, HostListing, HostNic
 from fleetpack.model.history import Pause
 from fleetpack.model.outcome import Synced
@@ -210,6 +211,18 @@ def test_a_second_cluster_under_one_name_is_refused_and_books_no_saving():
     for uid in ("second", ""):
         with pytest.raises(UsageError, match=r'under the name "prod".*UID first.*--cluster-name'):
             branch.publish(sized("other", cluster_uid=uid, after=HOUR))
+
+
+def test_an_emptied_node_that_gets_work_again_is_reported_at_once():
+    def using(role, milli, **fields):
+        nodes = (NodeUsage("n1", role, (milli, 0), (milli, 0)),)
+        return outcome(plan(pools=[pool(drained=True, nodes=nodes)]), **fields)
+
+    branch = Branch()
+    branch.publish(using("empty", 0, drains=(drain(),)))
+    assert branch.publish(using("kept", 500, after=MINUTE))
+    assert branch.ledger()[0]["node_fate"] == "reused"
+    assert branch.publish(using("kept", 750, after=2 * MINUTE)) is None
 
 
 def test_a_report_that_names_no_cluster_is_claimed_at_once(branch):

@@ -165,6 +165,7 @@ def report_change(
         cluster_uid=outcome.cluster_uid,
         fingerprints=prints,
         awaiting_removal=ledger.awaiting_removal(),
+        emptied_nodes=ledger.emptied_nodes(),
         metered_nodes=metered_nodes,
     )
     report = new_report(outcome, previous, header)
@@ -248,6 +249,9 @@ def _is_news(
         return True
     present = outcome.node_uids if outcome.plan else None
     if present is not None and not present.issuperset(last.awaiting_removal):
+        return True
+    # If this waited for the interval, the node might be gone by then, and count as saved.
+    if outcome.plan and not _nodes_in_use(outcome).isdisjoint(last.emptied_nodes):
         return True
     ledger = Ledger(folder.read(map(ledger_path, outcome.drains)), folder.prefix)
     moves = folder.move_log(paths_of(outcome.drains))

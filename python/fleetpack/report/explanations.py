@@ -121,7 +121,8 @@ def _blockers(blockers: Sequence[Blocker]) -> Iterator[Text]:
     """Yield a line for each piece of advice, after the facts that it answers, each stated once."""
     groups: dict[tuple[str, str], dict[str, list[Blocker]]] = defaultdict(lambda: defaultdict(list))
     for blocker in blockers:
-        fact, _, advice = blocker.message.partition("; ")
+        fact = blocker.message.partition("; ")[0]
+        advice = "" if blocker.advice == blocker.message else blocker.advice
         groups[blocker.reason, advice][fact.replace(blocker.pod or "", "")].append(blocker)
     for (reason, advice), facts in groups.items():
         parts = [Span(f"{reason}: ", "strong")]

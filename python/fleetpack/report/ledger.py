@@ -172,6 +172,10 @@ class Ledger:
         """Return the UIDs of the emptied Nodes that have been neither removed nor used again."""
         return tuple(sorted({row["node_uid"] for _, row in self._awaiting()}))
 
+    def emptied_nodes(self) -> tuple[str, ...]:
+        """Return the names of the nodes of `awaiting_removal`."""
+        return tuple(sorted({row.get("node", "") for _, row in self._awaiting()}))
+
     def settle(self, present: frozenset[str] | None, reused: set[str], time: datetime) -> None:
         """Note what became of emptied nodes.
 

@@ -31,6 +31,7 @@ class Header(Record, frozen=True, kw_only=True):
     cluster_uid: str = ""  # of the cluster that owns the folder; an early report names none
     fingerprints: Fingerprints = Fingerprints()
     awaiting_removal: tuple[str, ...] = ()  # UIDs of the emptied Nodes that are still there
+    emptied_nodes: tuple[str, ...] = ()  # their names
     pool_limits: dict[str, int] = {}  # only reports from before the meter have these
     # By policy, for the pools whose savings are metered: a digest of their nodes' names.
     metered_nodes: dict[str, str] = {}
