@@ -13,12 +13,13 @@ from tests.support.objects import evicting_policy, gpu_node, node, pod
 
 DOMAIN = ".eu-west-1.compute.internal"
 TYPE = "node.kubernetes.io/instance-type"
+CARD = {"nvidia.com/gpu.product": "NVIDIA-L4"}
 
 
 # The sink has room for two of the three nodes that only hf-cache holds.
 FLEET = [
-    *(node(f"ip-{number}{DOMAIN}", labels={TYPE: f"g{number}"}) for number in (1, 2, 3, 4)),
-    node("sink", 4, labels={TYPE: "other"}),
+    *(node(f"ip-{number}{DOMAIN}", labels={TYPE: f"g{number}", **CARD}) for number in (1, 2, 3, 4)),
+    node("sink", 4, labels={TYPE: "other", **CARD}),
     pod("resident", "sink", gpus=2),
     *(pod(f"llm-{n}", f"ip-{n}{DOMAIN}", 0.7, spec=scratch("hf-cache")) for n in (1, 2, 3)),
     pod("train", f"ip-4{DOMAIN}", 0.5, owner="Job", spec=scratch("hf-cache", "logs")),

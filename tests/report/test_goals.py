@@ -58,23 +58,25 @@ def shown(options, *scene):
             [*fleet(7, 6, 7), waiting()],
             ["makes room for 1 waiting pod", "team/job on n1", "restarts 2 pods in 1 namespace"],
         ),
-        (
-            {"cooldown": "1m"},
-            [*fleet(7, 6, 7), waiting()],
-            ["1 pod waits on fragmentation", "It fits on n1 after moving team/p1-", "make-room"],
-        ),
     ],
-    ids=["fits", "partly", "blocked", "opens", "mistyped", "done", "room", "option off"],
+    ids=["fits", "partly", "blocked", "opens", "mistyped", "done", "room"],
 )
 def test_every_output_tells_of_the_goal(options, scene, phrases):
     for text in shown(options, *scene):
         assert [phrase for phrase in phrases if phrase not in text] == [], text
 
 
+def test_a_waiting_pod_is_shown_with_its_option_but_not_to_a_change_that_leaves_it_waiting():
+    plan, page, review = shown({"cooldown": "1m"}, *fleet(7, 6, 7), waiting())
+    for phrase in ("1 pod waits on fragmentation", "after moving team/p1-", "make-room"):
+        assert (phrase in plan, phrase in page, phrase in review) == (True, True, False)
+
+
 def test_a_review_warns_in_its_first_line_of_an_evacuation_that_leaves_pods():
     first = shown(EVACUATE, *fleet(2, 3), STUCK)[2].splitlines()[0]
     assert first.startswith("⚠️")
-    assert first.endswith("with 3 services down; pods stay on 1 evacuated node")
+    assert "takes 3 services down (team/p1-0, " in first
+    assert first.endswith("; pods stay on 1 evacuated node")
     assert "empties" not in first
 
 
@@ -86,7 +88,7 @@ def test_a_scan_names_a_waiting_pod_and_suggests_the_option(tmp_path):
     result = run("scan", "--snapshot", source, "--write", tmp_path)
     assert "1 pod waits on fragmentation" in result.stdout
     assert '# fleetpack.dev/make-room: "true"' in (tmp_path / "a-policy.yaml").read_text()
-    assert "waiting on fragmentation" in run("scan", "--snapshot", source, "-o", "html").stdout
+    assert "<b>1 pod</b>waiting" in run("scan", "--snapshot", source, "-o", "html").stdout
 
 
 def explained(name, options, *scene):

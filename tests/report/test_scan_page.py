@@ -71,9 +71,10 @@ def tip(browser):
 def test_the_page_shows_the_gain_and_each_node_s_pods_as_text(browser, tmp_path):
     full = f"full{MARKUP}"
     items = [node(full), replica("web-1", full, 0.75), node("light")]
+    items += [node("third"), replica("web-3", "third", 0.9)]
     html, _ = scanned(tmp_path, [*items, replica(f"web{MARKUP}", "light", 0.25)])
     browser.open(html)
-    assert browser.each("h1")[0].startswith("1 of 2 GPUs (1 node) can be freed with no downtime")
+    assert browser.each("h1")[0].startswith("1 of 3 GPUs (1 node) can be freed with no downtime")
     assert "$1,460\na month to save" in browser.each(".tile")
 
     browser.point(".now .moving")
@@ -81,7 +82,7 @@ def test_the_page_shows_the_gain_and_each_node_s_pods_as_text(browser, tmp_path)
     assert browser.each(".now .related", NAME) == [full]
     browser.point("h1")
     assert tip(browser) == ""
-    browser.point(".after .node", click=True)
+    browser.point('.after [aria-label^="full"]', click=True)
     browser.point("h1")
     assert f"team/web{MARKUP} (0.25 GPU), from light" in tip(browser)
     browser.point("h1", click=True)

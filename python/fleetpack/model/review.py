@@ -85,7 +85,8 @@ class Review(Record, frozen=True, kw_only=True):
     base_branch: str
     verdict: Verdict
     message: str = ""
-    snapshot_time: datetime | None = None  # None without a snapshot, or for kubectl's undated dump
+    snapshot_time: datetime | None = None  # None if the cluster wasn't looked at
+    dated: bool = True  # if not, as for kubectl's dump, that time is only when the dump was read
     conflicts: tuple[str, ...] = ()  # files
     difference: Difference = Difference()
 

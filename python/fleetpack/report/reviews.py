@@ -62,7 +62,8 @@ def review_document(review: Review) -> Iterator[Block]:
 def provenance(review: Review, report_url: str = "") -> Paragraph:
     """Return the line that says which commits were reviewed, and against which snapshot."""
     head, base = (code(phrases.short_commit(commit)) for commit in (review.head, review.base))
-    seen = f", cluster as of {phrases.moment(review.snapshot_time)}" if review.snapshot_time else ""
+    as_of = "cluster as of" if review.dated else "dump read at"
+    seen = f", {as_of} {phrases.moment(review.snapshot_time)}" if review.snapshot_time else ""
     link = (" ", Span("Cluster report", link=report_url)) if report_url else ()
     what = (head, " merged into ", code(review.base_branch), " at ", base)
     return Paragraph(("Reviewed ", *what, f"{seen}.", *link))

@@ -16,7 +16,8 @@ _LONGEST_STATUS = 140  # GitHub's limit
 def headline(review: Review) -> str:
     """Return the comment's first line, which names any harm before it names a gain."""
     if review.verdict == "passed" and review.difference.harms:
-        return f"This {harm_clause(review.difference.harms, _NAMES_IN_HEADLINE)}"
+        harm = harm_clause(review.difference.harms, _NAMES_IN_HEADLINE)
+        return f"This {harm}{_pods_that_stay(review.difference)}"
     return verdict(review)
 
 
@@ -39,9 +40,12 @@ def verdict(review: Review) -> str:
         case "validated":
             return "The manifests are valid; a fork's changes aren't planned against the cluster"
         case "passed":
-            stuck = _unfinished(difference)
-            rest = f"; pods stay on {counted(stuck, 'evacuated node')}" if stuck else ""
-            return f"Merging this {_effects(difference)}{rest}"
+            return f"Merging this {_effects(difference)}{_pods_that_stay(difference)}"
+
+
+def _pods_that_stay(difference: Difference) -> str:
+    stuck = _unfinished(difference)
+    return f"; pods stay on {counted(stuck, 'evacuated node')}" if stuck else ""
 
 
 def _unfinished(difference: Difference) -> int:

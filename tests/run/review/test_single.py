@@ -39,8 +39,8 @@ def test_one_comment_is_edited_in_place_and_only_on_change(project):
     assert project.states(number) == ["success"]
 
     host.requests.clear()
-    assert "cluster as of 20" in ours.body
-    ours.body = ours.body.replace("cluster as of 20", "cluster as of 19")
+    assert "dump read at 20" in ours.body
+    ours.body = ours.body.replace("dump read at 20", "dump read at 19")
     project.review(number)
     assert host.writes == []
 

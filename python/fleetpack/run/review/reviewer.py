@@ -77,7 +77,8 @@ class Reviewer:
         refused = any(problem.severity == "error" for problem in difference.problems)
         return review(
             verdict="refused" if refused else "passed",
-            snapshot_time=snapshot.time if snapshot.dated else None,
+            snapshot_time=snapshot.time,
+            dated=snapshot.dated,
             difference=difference,
         )
 
