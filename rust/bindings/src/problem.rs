@@ -1,4 +1,7 @@
-//! Reads the structs of `fleetpack.rules.fit.problem` into a packing problem.
+//! Reads the structs of `fleetpack.rules.fit.problem` into a packing problem, field by field.
+//!
+//! The packing crate knows nothing of Python, so each of its types has a twin here that `PyO3` can
+//! fill.
 
 use fleetpack_packing::goals;
 use fleetpack_packing::node_set::{Cards, NodeSet};
@@ -68,6 +71,7 @@ pub struct Node {
     card_compute: i64,
     gpus: u32,
     cost: u64,
+    lasting: bool,
     fractions: i64,
 }
 
@@ -222,6 +226,7 @@ impl From<Node> for problem::Node {
             card_compute: node.card_compute,
             gpus: node.gpus,
             cost: node.cost,
+            lasting: node.lasting,
             pods: Vec::new(),
             fractions: node.fractions,
         }

@@ -1,4 +1,5 @@
-//! `solve` and `make_room`: they plan with the GIL released, and stop at Ctrl-C.
+//! The functions that Python calls to plan. The searches run with the GIL released, and stop at
+//! Ctrl-C.
 
 use std::num::NonZero;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -65,6 +66,7 @@ fn fits(shape: crate::problem::Shape, node: crate::problem::Node) -> bool {
     State::new(&problem).fit(0, 0).is_ok()
 }
 
+/// Runs a search without the GIL, and turns a fault that the checker finds into a `RuntimeError`.
 fn run<T: Send>(
     py: Python<'_>,
     control: Control<'_>,
@@ -74,7 +76,8 @@ fn run<T: Send>(
     outcome.map_err(|error| PyRuntimeError::new_err(error.to_string()))
 }
 
-/// Python handles signals only on its main thread, so that one waits and another works.
+/// Runs the work on another thread until it ends or a signal comes. Python handles signals only on
+/// its main thread, so that thread has to stay free.
 fn until_signal<T: Send>(control: Control<'_>, work: impl FnOnce() -> T + Send) -> PyResult<T> {
     thread::scope(|scope| {
         let (working, finished) = mpsc::channel::<()>();

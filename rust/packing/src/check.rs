@@ -14,6 +14,7 @@ use crate::plan::{Drain, Plan, Reservation};
 use crate::problem::{CARD, CounterId, Node, NodeId, PodId, PoolId, Problem, ShapeId, Strategy};
 use crate::rules::Rule;
 
+/// A way in which a plan is unsound. `what` completes a sentence that begins with the node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fault {
     pub node: NodeId,
@@ -34,6 +35,8 @@ fn require(is_met: bool, node: NodeId, what: &'static str) -> Result<(), Fault> 
     }
 }
 
+/// Replays a plan, and accepts it only if every pod fits at the moment that it moves.
+///
 /// # Errors
 /// The first way in which the plan is unsound.
 pub fn check(problem: &Problem, plan: &Plan) -> Result<(), Fault> {
@@ -67,10 +70,12 @@ fn owners(problem: &Problem) -> BTreeMap<NodeId, PoolId> {
     pairs.collect()
 }
 
+/// The checker's own copy of the fleet, which changes as the plan is replayed.
 struct Fleet<'p> {
     problem: &'p Problem,
     owners: BTreeMap<NodeId, PoolId>,
     nodes: Vec<Node>,
+    /// For each counter, the node of each pod that it counts now.
     members: Vec<Vec<NodeId>>,
     reserved: BTreeSet<NodeId>,
     to_empty: BTreeSet<NodeId>,
@@ -90,6 +95,7 @@ impl<'p> Fleet<'p> {
         }
     }
 
+    /// Puts pending pods into the room that the plan has reserved for them.
     fn seat(&mut self, reservations: &[Reservation]) -> Result<(), Fault> {
         for reservation in reservations {
             require(
@@ -133,7 +139,8 @@ impl<'p> Fleet<'p> {
         Ok(())
     }
 
-    /// The vendor's rule.
+    /// Checks a `gpu-only` drain by the vendor's rule: each fraction has a node whose fractions
+    /// then add up to no more than its GPUs.
     fn assume(&mut self, drain: &Drain) -> Result<(), Fault> {
         let (problem, source) = (self.problem, drain.node);
         let pods = problem.nodes[source].pods.iter().copied();
@@ -158,7 +165,8 @@ impl<'p> Fleet<'p> {
         Ok(())
     }
 
-    /// A drained node's room is never used again, so only the counters change.
+    /// Takes a pod off its node. A drained node's room is never used again, so only the counters
+    /// change.
     fn leave(&mut self, pod: PodId) {
         let home = self.problem.pods[pod].node;
         for &counter in &self.problem.shape_of(pod).marks {
@@ -169,6 +177,7 @@ impl<'p> Fleet<'p> {
         }
     }
 
+    /// Puts a pod on a node's cards, and checks every limit and every rule between pods.
     fn arrive(&mut self, shape: ShapeId, id: NodeId, cards: Cards) -> Result<(), Fault> {
         let allowed = self.problem.allowed(shape).contains(id);
         require(
@@ -257,12 +266,14 @@ impl<'p> Fleet<'p> {
         }
     }
 
-    /// The domain of each pod that the counter counts.
+    /// Returns the domain of each pod that the counter counts.
     fn domains(&self, counter: CounterId) -> impl Iterator<Item = u32> {
         let members = self.members[counter].iter();
         members.filter_map(move |&node| self.problem.domain(counter, node))
     }
 
+    /// Returns the pods in the counter's emptiest domain, as a topology spread constraint counts
+    /// them.
     fn least(&self, counter: CounterId, min_domains: usize) -> usize {
         let mut counts = BTreeMap::<u32, usize>::new();
         for domain in self.domains(counter) {

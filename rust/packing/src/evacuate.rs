@@ -1,4 +1,4 @@
-//! The drains that come before consolidation: evacuations, then cordoned nodes.
+//! Plans the drains that get their room before consolidation: evacuations, then urgent drains.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -11,6 +11,8 @@ use crate::settle::{Settled, settle};
 use crate::solve::{Control, Task};
 use crate::state::State;
 
+/// Empties the evacuated nodes, and moves what fits elsewhere off those that can't be emptied.
+///
 /// A node that is not emptied has a [`Stay::NoRoom`] for each pod that remains.
 pub(crate) fn evacuate<'p>(state: State<'p>, control: Control<'p>) -> Settled<'p> {
     let nodes = state.problem().goals.evacuations.clone();
@@ -29,7 +31,7 @@ pub(crate) fn evacuate<'p>(state: State<'p>, control: Control<'p>) -> Settled<'p
     Settled::new(placer.into_state(), drains, stays)
 }
 
-/// Drains each cordoned candidate whose pods all fit elsewhere, unless it is `needed`.
+/// Drains each urgent candidate whose pods all fit elsewhere, unless the node is `needed`.
 pub(crate) fn drain_urgent<'p>(
     state: State<'p>,
     needed: &BTreeSet<NodeId>,
@@ -43,7 +45,10 @@ pub(crate) fn drain_urgent<'p>(
     whole_nodes(&Task::new(state, nodes, control))
 }
 
-/// Opens an empty node only for what the nodes in use can't take, and searches only if that fails.
+/// Empties as many of the task's candidates as it can.
+///
+/// An empty node is opened only for the pods that the nodes in use can't take. The slow search runs
+/// only if best fit leaves a candidate over.
 fn whole_nodes<'p>(task: &Task<'p>) -> Settled<'p> {
     let mut thrifty = task.clone();
     thrifty.destinations.retain(|&node| task.state.in_use(node));

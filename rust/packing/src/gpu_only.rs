@@ -15,7 +15,7 @@ use crate::state::{Misfit, State};
 /// Placements to try for one node before giving up on it.
 const SEARCH_STEPS: usize = 2_000;
 
-/// Plans all of a group's `gpu-only` pools, one after another. The `receivers` of earlier drains stay.
+/// Plans a group's `gpu-only` pools, one after another. The `receivers` of earlier drains stay.
 pub(crate) fn gpu_only<'p>(
     state: State<'p>,
     pools: &[&Pool],
@@ -59,7 +59,7 @@ fn emptiest_first(problem: &Problem, candidates: &[NodeId]) -> Vec<NodeId> {
     ordered
 }
 
-/// Finds each fraction a node by the vendor's rule, and charges `spare` for it.
+/// Finds a node for each fraction by the vendor's rule, and takes it off that node's `spare` GPUs.
 fn assume(
     state: &State<'_>,
     pool: &Pool,
@@ -91,7 +91,8 @@ fn assume(
     })
 }
 
-/// Best-fit decreasing with backtracking, since "can fit" means in any arrangement.
+/// Tries the largest fraction first on the fullest node, and backtracks, because the vendor's rule
+/// asks whether the fractions fit in any arrangement.
 struct Search<'a> {
     state: &'a State<'a>,
     pods: &'a [PodId],
@@ -133,7 +134,8 @@ impl Search<'_> {
     }
 }
 
-/// Moves the node's pods for real: where the rule assumed if they fit there, else wherever they do.
+/// Moves the node's pods on the real state: to the nodes that the rule assumed if they fit there,
+/// and otherwise to any node. A pod that fits nowhere is recorded as stranded.
 fn play(placer: &mut Placer<'_>, node: NodeId, assumed: Vec<(PodId, NodeId)>) -> Drain {
     let problem = placer.state().problem();
     let mut drain = Drain {
@@ -157,6 +159,7 @@ fn play(placer: &mut Placer<'_>, node: NodeId, assumed: Vec<(PodId, NodeId)>) ->
     drain
 }
 
+/// Tries each pod once, and returns the old and the new place of each pod that has moved.
 fn shift_each(placer: &mut Placer<'_>, drain: &mut Drain) -> Vec<(Move, Move)> {
     let (problem, node) = (placer.state().problem(), drain.node);
     placer.update(node, |state| state.close(node));

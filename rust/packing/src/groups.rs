@@ -1,4 +1,4 @@
-//! Splits the pools into groups that share no node or counter, and so can't interfere.
+//! Splits the pools into groups that share no node and no counter, and so can be planned apart.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ enum Shared {
     Counter(usize),
 }
 
-/// Each group lists its pools in order. Pools without candidates are left out.
+/// Returns the groups, each with its pools in order. Pools without candidates are left out.
 pub(crate) fn independent_groups(problem: &Problem, pools: &[Pool]) -> Vec<Vec<PoolId>> {
     let mut group_of: Vec<PoolId> = (0..pools.len()).collect();
     let mut first_user = BTreeMap::new();
@@ -34,6 +34,7 @@ pub(crate) fn independent_groups(problem: &Problem, pools: &[Pool]) -> Vec<Vec<P
     groups.into_values().collect()
 }
 
+/// Returns the nodes and the counters that a pool's drains could read or change.
 fn touched(problem: &Problem, pool: &Pool) -> Vec<Shared> {
     let mut nodes = problem.destinations(&pool.candidates);
     nodes.extend(&pool.candidates);

@@ -1,4 +1,4 @@
-//! Room for the pods that wait for a node, or soon will, is set aside before consolidation.
+//! Sets room aside for the pods that wait for a node, or soon will, so that no drain takes it.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +9,8 @@ use crate::plan::Reservation;
 use crate::problem::{NodeId, ShapeId};
 use crate::state::State;
 
-/// Holds room for each pending pod that fits somewhere, but for those that a goal looks after.
+/// Reserves room for each pending pod that fits somewhere, but for the pods that a goal looks
+/// after.
 pub(crate) fn reserve(state: State<'_>) -> (State<'_>, Vec<Reservation>) {
     let problem = state.problem();
     let deferred = problem.goals.deferred(problem.pending.len());
@@ -20,7 +21,7 @@ pub(crate) fn reserve(state: State<'_>) -> (State<'_>, Vec<Reservation>) {
     (seats.placer.into_state(), reservations)
 }
 
-/// Holds room for running pods, as if they left one after another.
+/// Reserves room for running pods, choosing each place as if the pods before it had moved.
 pub(crate) fn reserve_rooms<'p>(
     mut state: State<'p>,
     reserved_rooms: &[ReservedRoom],
@@ -46,6 +47,7 @@ pub(crate) fn reserve_rooms<'p>(
     (state, reservations)
 }
 
+/// Finds places for pending pods, and remembers the shapes that have found none.
 struct Seats<'p> {
     placer: Placer<'p>,
     candidates: NodeSet,
@@ -64,8 +66,8 @@ impl<'p> Seats<'p> {
         }
     }
 
-    /// On a node that stays anyway, failing that on a candidate, and on an empty GPU node last, as
-    /// a packing scheduler would.
+    /// Reserves a place as a packing scheduler would: on a node in use that is no candidate,
+    /// failing that on a candidate, and on an empty GPU node last.
     fn take(&mut self, pending: usize, shape: ShapeId) -> Option<Reservation> {
         if self.hopeless.contains(&shape) {
             return None;

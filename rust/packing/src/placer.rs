@@ -1,4 +1,5 @@
-//! Best-fit placement of one node's pods, shared by the greedy steps of every strategy.
+//! Places pods by best fit: each goes to the fullest node that has room for it. The greedy steps of
+//! every strategy share this.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -12,7 +13,7 @@ use crate::state::{Misfit, State};
 /// How often a drain is tried again, with the pod that was left over going first.
 const RETRIES: usize = 3;
 
-/// A state whose destinations are kept in order of free GPU room.
+/// A [`State`] whose destinations are kept in order of their free GPU room.
 pub(crate) struct Placer<'p> {
     state: State<'p>,
     destinations: NodeSet,
@@ -51,11 +52,12 @@ impl<'p> Placer<'p> {
         self.by_room.insert(&self.state, node);
     }
 
-    /// Of the destinations on which the shape fits, the one with the least free GPU room.
+    /// Returns the destination with the least free GPU room on which the shape fits, and its cards.
     pub fn tightest(&self, shape: ShapeId) -> Option<(NodeId, Cards)> {
         self.tightest_among(shape, |_| true)
     }
 
+    /// Does as [`Placer::tightest`], among the destinations that are `wanted`.
     pub fn tightest_among(
         &self,
         shape: ShapeId,
@@ -68,11 +70,13 @@ impl<'p> Placer<'p> {
         Some((node, self.state.fit(shape, node).ok()?))
     }
 
+    /// Puts a pod in the place that `step` names.
     pub fn put(&mut self, step: Move) {
         let shape = self.state.problem().pods[step.pod].shape;
         self.update(step.to, |state| state.place(shape, step.to, step.cards));
     }
 
+    /// Takes a pod out of the place that `step` names.
     pub fn take(&mut self, step: Move) {
         let shape = self.state.problem().pods[step.pod].shape;
         self.update(step.to, |state| state.unplace(shape, step.to, step.cards));
@@ -91,7 +95,7 @@ impl<'p> Placer<'p> {
         step
     }
 
-    /// Takes back pairs of an old place and a new one.
+    /// Takes moves back. Each is given as the pod's old place and its new place.
     pub fn undo(&mut self, done: &[(Move, Move)]) {
         for &(from, to) in done {
             self.take(to);
@@ -99,17 +103,18 @@ impl<'p> Placer<'p> {
         }
     }
 
-    /// Closes a node and moves all its `residents`, or changes nothing.
+    /// Closes a node and moves all its `residents` away, or else changes nothing.
     pub fn drain(&mut self, node: NodeId, residents: Vec<Move>) -> Option<Vec<Move>> {
         self.empty(node, residents, |_, _| ()).ok()
     }
 
-    /// Like [`Placer::drain`] for a node that holds only its own pods, but says why not.
+    /// Drains a node that no pod has come to, or else says which pod found no place and why.
     pub fn drain_or_explain(&mut self, node: NodeId) -> Result<Vec<Move>, Stay> {
         self.empty(node, homes(self.state.problem(), node), Self::shortfall)
     }
 
-    /// `explain` sees the last attempt as it was when a pod got stuck.
+    /// Moves the residents away, the largest first. If that fails, `explain` is shown the last
+    /// attempt as it stood when a pod found no place.
     fn empty<E>(
         &mut self,
         node: NodeId,
@@ -159,6 +164,7 @@ impl<'p> Placer<'p> {
         }
     }
 
+    /// Counts the nodes that a pod may go to, by the first thing that keeps it off each.
     pub fn shortfall(&mut self, stuck: Move) -> Stay {
         let problem = self.state.problem();
         let shape = problem.pods[stuck.pod].shape;
@@ -177,13 +183,13 @@ impl<'p> Placer<'p> {
     }
 }
 
-/// A pod's place at the start.
+/// Returns the place where a pod runs at the start.
 pub(crate) fn home(problem: &Problem, pod: PodId) -> Move {
     let (to, cards) = (problem.pods[pod].node, problem.pods[pod].cards);
     Move { pod, to, cards }
 }
 
-/// The places at the start of the pods that a node's drain evicts.
+/// Returns the places at the start of all the pods that a node's drain moves.
 pub(crate) fn homes(problem: &Problem, node: NodeId) -> Vec<Move> {
     let pods = problem.nodes[node].pods.iter();
     pods.map(|&pod| home(problem, pod)).collect()

@@ -1,4 +1,4 @@
-//! What the strategies return.
+//! The answers that the searches return, and the order in which answers are preferred.
 
 use std::cmp::Reverse;
 
@@ -6,6 +6,7 @@ use crate::node_set::Cards;
 use crate::problem::{NodeId, PodId, PoolId, Problem};
 use crate::state::Misfit;
 
+/// One pod, with the node and the cards that it goes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Move {
     pub pod: PodId,
@@ -13,6 +14,7 @@ pub struct Move {
     pub cards: Cards,
 }
 
+/// The moves that leave one node.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Drain {
     pub node: NodeId,
@@ -34,17 +36,17 @@ impl Drain {
         }
     }
 
-    /// The nodes that must stay for this drain's sake.
+    /// Returns the nodes that take this drain's pods, and so must stay.
     pub fn receivers(&self) -> impl Iterator<Item = NodeId> + '_ {
         let assumed = self.assumed.iter().map(|&(_, node)| node);
         self.moves.iter().map(|step| step.to).chain(assumed)
     }
 }
 
-/// The most cost freed, then the fewest services down, then the fewest evictions.
+/// Ranks plans: by the cost freed, then by the fewest services down, then by the fewest evictions.
 pub type Worth = (u64, Reverse<usize>, Reverse<usize>);
 
-/// Orders plans as `optimal` does.
+/// Returns the rank of these drains. A greater worth is a better plan.
 #[must_use]
 pub fn worth(problem: &Problem, drains: &[Drain]) -> Worth {
     let nodes = || drains.iter().map(|drain| &problem.nodes[drain.node]);
@@ -53,7 +55,7 @@ pub fn worth(problem: &Problem, drains: &[Drain]) -> Worth {
     (cost, Reverse(burden.outages), Reverse(burden.moves))
 }
 
-/// Room that is held for a pending pod.
+/// Room that is set aside for a pending pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reservation {
     /// An index into [`Problem::pending`].
@@ -65,7 +67,7 @@ pub struct Reservation {
 /// Why a candidate stays.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Stay {
-    /// It takes pods from a drained node, or holds room for a pending pod.
+    /// The node takes pods from a drained node, or has room reserved for a pending pod.
     Receives,
     /// This pod found no place. `misfits` counts the other allowed nodes by what stood in the way.
     NoRoom {
@@ -74,12 +76,14 @@ pub enum Stay {
     },
 }
 
+/// The answer of [`crate::solve::solve`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Plan {
+    /// The room of the pending pods, which is taken before any drain.
     pub reservations: Vec<Reservation>,
-    /// Taken after the evacuations and the drains of cordoned nodes, which come first.
+    /// The room for [`crate::goals::ReservedRoom`]s, which is taken after the urgent drains.
     pub reserved_rooms: Vec<Reservation>,
-    /// Of all pools, in an order in which they can be carried out.
+    /// The drains of all pools, in an order in which they can be carried out.
     pub drains: Vec<Drain>,
     /// Every candidate that is not emptied. An evacuated one is named for each pod that remains.
     pub stays: Vec<(NodeId, Stay)>,
@@ -93,7 +97,7 @@ pub struct Room {
     pub pool: PoolId,
     /// In the order in which the pods can move.
     pub moves: Vec<Move>,
-    /// Once they all have.
+    /// The pending pods' places, which are free once every move has been made.
     pub arrivals: Vec<Reservation>,
 }
 
@@ -104,7 +108,8 @@ impl Room {
     }
 }
 
-/// Orders rooms: by the pods moved, then the services taken down, then the GPU room moved.
+/// What some moves cost. Less is better: fewer pods moved, then fewer services taken down, then
+/// less GPU room moved.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Disruption {
     pub moves: usize,
@@ -122,6 +127,7 @@ impl Disruption {
     }
 }
 
+/// The answer of [`crate::make_room::make_room`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Rooms {
     /// For the pending pods that are in no gang, and fit as things are.

@@ -22,6 +22,8 @@ pub type PoolId = usize;
 /// The room on an unused card. Shares are counted in billionths of a card.
 pub const CARD: i64 = 1_000_000_000;
 
+/// Everything that the packer is told. Its parts refer to each other by their positions in these
+/// lists.
 #[derive(Clone, Debug, Default)]
 pub struct Problem {
     /// The whole fleet, in name order, so that ties go to the lowest name.
@@ -56,9 +58,11 @@ pub struct Node {
     /// The compute of its largest card when unused; 0 where [`Limits`] don't count any.
     pub card_compute: i64,
     pub gpus: u32,
-    /// What draining it saves: its price where its whole pool has prices, otherwise `gpus`.
+    /// What emptying the node saves, in a unit that is common to all pools.
     pub cost: u64,
-    /// What a drain evicts.
+    /// Whether the node will stay whatever the plan does, which makes it the best place for a pod.
+    pub lasting: bool,
+    /// The pods that a drain of the node moves.
     pub pods: Vec<PodId>,
     /// The sum of its `gpu-fraction` annotations, which is all that `gpu-only` sees.
     pub fractions: i64,
@@ -77,6 +81,7 @@ pub struct Limits {
     pub numa: i64,
 }
 
+/// A pod that a drain could move, on the node and the cards where it runs now.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Pod {
     pub shape: ShapeId,
@@ -88,7 +93,8 @@ pub struct Pod {
     pub outage: bool,
 }
 
-/// What a pod needs. Pods of one shape are interchangeable.
+/// All that decides where a pod fits. Pods of one shape are interchangeable, which the searches
+/// rely on for their speed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Shape {
     pub cpu: i64,
@@ -96,15 +102,15 @@ pub struct Shape {
     /// Other resources: an index into [`Node::extra`], and a positive amount.
     pub extra: Vec<(usize, i64)>,
     pub gpu: Gpu,
-    /// Where it may go: selectors, taints, volumes, its pool, and what its goal allows.
+    /// The nodes that the pod may go to, by its selectors, taints, volumes, pool and goal.
     pub allowed: NodeSetId,
-    /// What it asks of other pods. Empty for most shapes.
+    /// The rules between pods that must be met where the pod goes. Most shapes have none.
     pub rules: Vec<Rule>,
-    /// The counters that count it. Empty for most shapes.
+    /// The counters that count a pod of this shape. Most shapes have none.
     pub marks: Vec<CounterId>,
 }
 
-/// The same piece on each of `count` different cards of one node.
+/// What a pod asks of a node's GPUs: the same piece of each of `count` different cards.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Gpu {
     /// 0 for a pod without a GPU.
@@ -171,7 +177,8 @@ impl Gpu {
         }
     }
 
-    /// The piece on a card of `card_memory` MiB. It exceeds [`CARD`] where the card won't do.
+    /// Returns the billionths that the pod takes of a card of `card_memory` MiB. The answer exceeds
+    /// [`CARD`] if the card is too small.
     #[inline]
     #[must_use]
     pub fn piece(self, card_memory: i64) -> i64 {
@@ -186,8 +193,8 @@ impl Gpu {
         }
     }
 
-    /// Whether it is a KAI share. Opening a card for one takes a pod slot for the reservation pod,
-    /// and KAI wants that slot free even where the card is open already.
+    /// Returns whether the demand is a KAI share. KAI keeps a reservation pod on each shared card,
+    /// and wants a pod slot free for one even where the card is shared already.
     #[inline]
     #[must_use]
     pub fn is_shared(self) -> bool {
@@ -195,6 +202,7 @@ impl Gpu {
     }
 }
 
+/// How a pool's drains are chosen. Each strategy has a module of its name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Strategy {
     GpuOnly,
@@ -203,11 +211,11 @@ pub enum Strategy {
     Optimal,
 }
 
-/// One policy. Pools may overlap, but a node is a candidate of at most one.
+/// One policy's part of the problem. Pools may overlap, but a node is a candidate of at most one.
 #[derive(Clone, Debug, Default)]
 pub struct Pool {
     pub strategy: Strategy,
-    /// The nodes that it may drain: below its threshold, and with no blocker.
+    /// The nodes that the policy may drain if their pods fit elsewhere.
     pub candidates: Vec<NodeId>,
     /// Where `gpu-only` may send fractions. The other strategies go by [`Shape::allowed`].
     pub destinations: NodeSetId,
@@ -226,7 +234,7 @@ impl Problem {
         &self.node_sets[self.shapes[shape].allowed]
     }
 
-    /// Orders pods by what they take of their node: GPU room, then CPU, then memory.
+    /// Returns what a pod takes of its node, for sorting pods: GPU room, then CPU, then memory.
     #[must_use]
     pub fn size_of(&self, pod: PodId) -> (i64, i64, i64) {
         let (shape, home) = (self.shape_of(pod), &self.nodes[self.pods[pod].node]);
@@ -234,7 +242,7 @@ impl Problem {
         (gpu, shape.cpu, shape.memory)
     }
 
-    /// The sorted nodes to which any pod of these candidates may go.
+    /// Returns, in order, the nodes to which any pod of these candidates may go.
     #[must_use]
     pub fn destinations(&self, candidates: &[NodeId]) -> Vec<NodeId> {
         let pods = candidates.iter().flat_map(|&node| &self.nodes[node].pods);

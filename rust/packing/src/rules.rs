@@ -1,7 +1,9 @@
-//! Rules between pods: affinity, anti-affinity, topology spread and host ports.
+//! The rules between pods: affinity, anti-affinity, topology spread, host ports, and fleetpack's
+//! own promise not to gather a workload's replicas.
 //!
-//! All come down to counters. A counter counts one kind of pod in each domain of a topology: for
-//! example, pods labelled `app=web` in each zone, or pods that bind port 80 on each node.
+//! They all come down to counters. A counter counts one kind of pod in each domain of a topology:
+//! for example, the pods labelled `app=web` in each zone, or the pods that bind port 80 on each
+//! node. A rule says what a count must be on the node that a pod goes to.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,6 +12,7 @@ use crate::problem::{CounterId, NodeId, NodeSetId, Problem};
 /// Each node's domain, or `None` where the node lacks the label.
 pub type Topology = Vec<Option<u32>>;
 
+/// Counts one kind of pod in each domain of a topology.
 #[derive(Clone, Debug, Default)]
 pub struct Counter {
     pub topology: usize,
@@ -19,6 +22,7 @@ pub struct Counter {
     pub members: Vec<NodeId>,
 }
 
+/// What a pod asks of the pods in the domain of the node that it goes to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rule {
     /// The node's domain, if it has one, holds no counted pod.
@@ -45,6 +49,7 @@ pub enum Rule {
 }
 
 impl Rule {
+    /// Returns the counters that the rule reads.
     #[must_use]
     pub fn counters(&self) -> &[CounterId] {
         match self {
@@ -68,6 +73,7 @@ impl Rule {
 }
 
 impl Problem {
+    /// Returns the node's domain under a counter, or `None` if the node takes no part in it.
     #[inline]
     #[must_use]
     pub fn domain(&self, counter: CounterId, node: NodeId) -> Option<u32> {
@@ -77,7 +83,8 @@ impl Problem {
     }
 }
 
-/// Sparse, since most counters count a few pods among thousands of domains.
+/// One counter's present counts. Only the occupied domains are stored, since most counters count a
+/// few pods among thousands of domains.
 #[derive(Clone, Debug, Default)]
 struct Tally {
     occupied: BTreeMap<u32, u32>,
@@ -146,6 +153,7 @@ impl Tallies {
         }
     }
 
+    /// Returns whether a pod with this rule may go to the node now.
     pub fn is_met(&self, problem: &Problem, rule: &Rule, node: NodeId) -> bool {
         let here = |counter: CounterId| Some(self.0[counter].count(problem.domain(counter, node)?));
         match *rule {

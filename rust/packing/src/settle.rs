@@ -12,6 +12,7 @@ use crate::problem::NodeId;
 use crate::solve::Task;
 use crate::state::State;
 
+/// Drains that can be carried out in their order, and the reasons of the candidates that stay.
 pub struct Settled<'p> {
     /// With the drains carried out.
     pub state: State<'p>,
@@ -33,7 +34,9 @@ impl<'p> Settled<'p> {
     }
 }
 
-/// Keeps the proposal's order and places wherever the rules allow: always, among plain shapes.
+/// Returns the proposal's drains that can be carried out, and any further drains that still fit.
+///
+/// The proposal's order and places are kept wherever the rules between pods allow it.
 #[must_use]
 pub fn settle<'p>(task: &Task<'p>, mut proposal: Vec<Drain>) -> Settled<'p> {
     let mut placer = Placer::new(task.state.clone(), &task.destinations);

@@ -1,9 +1,9 @@
 //! Plans every pool with its strategy, and has the result checked.
 //!
-//! Pending pods, evacuations and cordoned nodes get their room first.
-//!
-//! Independent groups of pools then run in parallel. Within a group the strategies take turns on one
-//! state: `gpu-only`, then `first-fit`, then `optimal`, each with all its pools' candidates at once.
+//! Pending pods, evacuations and urgent drains get their room first. The pools are then split into
+//! groups that can't affect each other, and the groups are planned in parallel. Within a group the
+//! strategies take turns on one state: `gpu-only`, then `first-fit`, then `optimal`, each with the
+//! candidates of all its pools at once.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -15,6 +15,7 @@ use crate::evacuate::{drain_urgent, evacuate};
 use crate::first_fit::first_fit;
 use crate::gpu_only::gpu_only;
 use crate::groups::independent_groups;
+use crate::lasting::prefer_lasting_nodes;
 use crate::optimal::{Rigour, bound, optimal};
 use crate::pending::{reserve, reserve_rooms};
 use crate::plan::{Drain, Plan, Stay};
@@ -32,7 +33,8 @@ pub struct Control<'a> {
 }
 
 impl Control<'_> {
-    /// Once this is true, return anything soon: it will be thrown away.
+    /// Returns whether the caller has given up. A search should then return at once, with any
+    /// answer, since the answer will be thrown away.
     #[inline]
     #[must_use]
     pub fn interrupted(&self) -> bool {
@@ -40,14 +42,15 @@ impl Control<'_> {
     }
 }
 
-/// One strategy's part of a problem.
+/// The part of a problem that one strategy works on.
 #[derive(Clone, Debug)]
 pub struct Task<'p> {
     /// With the pending pods and the earlier strategies' drains in place. Clone it to work on it.
     pub state: State<'p>,
-    /// The sorted nodes that may be drained. Each still holds exactly its own pods.
+    /// The nodes that may be drained, in order. No pod has come to them or left them yet.
     pub candidates: Vec<NodeId>,
-    /// The sorted open nodes to which any of their pods may go, candidates among them.
+    /// The open nodes to which any of the candidates' pods may go, in order. Candidates are among
+    /// them.
     pub destinations: Vec<NodeId>,
     pub control: Control<'p>,
 }
@@ -85,6 +88,8 @@ impl fmt::Display for SolveError {
 
 impl std::error::Error for SolveError {}
 
+/// Returns the drains of every pool, and why each other candidate stays.
+///
 /// # Errors
 /// If `control` interrupts it, or the checker rejects the plan.
 pub fn solve(problem: &Problem, control: Control<'_>) -> Result<Plan, SolveError> {
@@ -131,21 +136,21 @@ pub fn solve(problem: &Problem, control: Control<'_>) -> Result<Plan, SolveError
     Ok(plan)
 }
 
-/// What is left for consolidation.
+/// The fleet as consolidation finds it, once every more urgent need has been served.
 struct Start<'p> {
     state: State<'p>,
-    /// The evacuated and the cordoned candidates, whose fate is settled.
+    /// The evacuated and the urgent candidates, whose fate is settled.
     urgent: BTreeSet<NodeId>,
-    /// Without those.
+    /// The problem's pools, without those candidates.
     pools: Vec<Pool>,
-    /// The nodes that take their pods.
+    /// The nodes that take the pods of those candidates.
     receivers: BTreeSet<NodeId>,
-    /// Those, and the nodes on which room is held.
+    /// The nodes that must stay: the receivers, and the nodes on which room is reserved.
     needed: BTreeSet<NodeId>,
 }
 
 impl<'p> Start<'p> {
-    /// Also returns the plan so far.
+    /// Serves the pending pods and the urgent drains. Returns what is left, and the plan so far.
     fn new(problem: &'p Problem, control: Control<'p>) -> (Self, Plan) {
         let goals = &problem.goals;
         let (state, reservations) = reserve(State::new(problem));
@@ -195,7 +200,8 @@ impl<'p> Start<'p> {
     }
 }
 
-/// Also returns the bound that `optimal` found for its task, if it did.
+/// Plans one group of pools. Returns its drains and stays, and the bound that `optimal` has found
+/// for its own task, if it has.
 fn solve_group<'p>(
     start: &Start<'p>,
     group: &[PoolId],
@@ -227,6 +233,7 @@ fn solve_group<'p>(
             } else {
                 settle(&task, first_fit(&task))
             };
+            let settled = prefer_lasting_nodes(&task, settled);
             all.state = settled.state;
             all.drains.extend(settled.drains);
             all.stays.extend(settled.stays);

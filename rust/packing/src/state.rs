@@ -1,7 +1,8 @@
-//! The fleet's room while pods come and go. Every strategy asks here whether a pod fits.
+//! Tracks the fleet's free room while pods come and go. Every search asks here whether a pod fits.
 //!
 //! [`State::place`] and [`State::unplace`] are exact inverses, in any order, and check nothing. For
-//! a plain shape neither allocates. The state doesn't know which pod is where: its user does.
+//! a shape without rules neither allocates. The state doesn't know which pod is where, so its user
+//! has to remember that.
 
 use crate::node_set::Cards;
 use crate::problem::{CARD, Gpu, Limits, NodeId, PodId, Problem, ShapeId, Terms};
@@ -39,13 +40,15 @@ pub struct FreeRoom {
     end_card: usize,
 }
 
+/// A problem's free room and counters, after some pods have been placed or taken away.
 #[derive(Clone, Debug)]
 pub struct State<'p> {
     problem: &'p Problem,
     balances: Balances,
 }
 
-/// A state apart from its problem, for an owner that keeps both. See [`State::resume`].
+/// The changing part of a [`State`], for an owner that also keeps the problem. See
+/// [`State::resume`].
 #[derive(Clone, Debug)]
 pub struct Balances {
     rooms: Vec<FreeRoom>,
@@ -58,7 +61,7 @@ pub struct Balances {
 }
 
 impl<'p> State<'p> {
-    /// Every pod at home, and no pending pod placed.
+    /// Returns the state at the start: every pod at home, and no pending pod placed.
     #[must_use]
     pub fn new(problem: &'p Problem) -> Self {
         let nodes = &problem.nodes;
@@ -135,7 +138,7 @@ impl<'p> State<'p> {
         }
     }
 
-    /// Whether one card could be among a pod's cards now.
+    /// Returns whether one card has what a pod asks of each of its cards.
     #[inline]
     #[must_use]
     pub fn card_takes(&self, gpu: Gpu, node: NodeId, card: usize) -> bool {
@@ -161,16 +164,17 @@ impl<'p> State<'p> {
         &self.balances.extra[node * self.balances.extras..][..self.balances.extras]
     }
 
-    /// The tightest cards on which a pod fits the node now.
+    /// Returns the fullest cards on which a pod of the shape fits on the node now.
     ///
     /// # Errors
-    /// The first thing that keeps it off the node.
+    /// The first thing that keeps the pod off the node. The rules between pods are tried last.
     #[inline]
     pub fn fit(&self, shape: ShapeId, node: NodeId) -> Result<Cards, Misfit> {
         self.fit_with(shape, node, |gpu| self.tightest_cards(gpu, node))
     }
 
-    /// Whether a pod fits but for its rules, which may come to hold once other pods have moved.
+    /// Returns whether a pod fits apart from its rules, which may be met once other pods have
+    /// moved.
     pub(crate) fn has_room(&self, shape: ShapeId, node: NodeId) -> bool {
         // Rules are checked last.
         matches!(self.fit(shape, node), Ok(_) | Err(Misfit::Rule(_)))
@@ -227,7 +231,8 @@ impl<'p> State<'p> {
         Ok(cards)
     }
 
-    /// The fullest cards that can each take the piece; the lowest-numbered among equals.
+    /// Returns the fullest cards that can each take the pod's piece, the lowest-numbered among
+    /// equals. Taking the fullest leaves the emptier cards for larger pods.
     #[inline]
     #[must_use]
     pub fn tightest_cards(&self, gpu: Gpu, node: NodeId) -> Option<Cards> {
@@ -274,11 +279,13 @@ impl<'p> State<'p> {
         Some(chosen)
     }
 
+    /// Takes the room of one pod of the shape from the node.
     #[inline]
     pub fn place(&mut self, shape: ShapeId, node: NodeId, cards: Cards) {
         self.charge(shape, node, cards, 1);
     }
 
+    /// Gives the room of one pod of the shape back to the node.
     #[inline]
     pub fn unplace(&mut self, shape: ShapeId, node: NodeId, cards: Cards) {
         self.charge(shape, node, cards, -1);
@@ -332,7 +339,7 @@ impl<'p> State<'p> {
         }
     }
 
-    /// Whether a pod's rules hold on a node now, whatever its room.
+    /// Returns whether a pod's rules between pods allow the node now, whatever its room.
     #[inline]
     #[must_use]
     pub fn rules_are_met(&self, shape: ShapeId, node: NodeId) -> bool {
@@ -358,12 +365,12 @@ impl<'p> State<'p> {
         self.balances.rooms[node].closed = false;
     }
 
-    /// Whether a pod can go to the node without opening an empty GPU node.
+    /// Returns whether a pod can go to the node without taking an empty GPU node into use.
     pub(crate) fn in_use(&self, node: NodeId) -> bool {
         self.utilization(node) > 0 || self.problem.nodes[node].gpus == 0
     }
 
-    /// The share of a node's GPUs that is in use, in billionths. It orders nodes emptiest first.
+    /// Returns the share of a node's GPUs that is in use, in billionths.
     #[must_use]
     pub fn utilization(&self, node: NodeId) -> i64 {
         let cards = match self.cards(node).len() {

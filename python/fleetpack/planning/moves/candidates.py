@@ -3,7 +3,7 @@
 Nothing here asks whether there is room for a candidate's pods. That is the packer's question.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.rules.goals import CONSOLIDATE, GOALS, Goal
 from fleetpack.rules.inspection import Inspection, Inspector, exclusion
+from fleetpack.rules.lasting import stays_anyway
 from fleetpack.rules.rule_sets import rule_set, workload_pods
 from fleetpack.rules.waiting import waits_for_room
 
@@ -157,6 +158,13 @@ class Candidates:
     def is_evacuated(self, node: int) -> bool:
         """Return whether the node loses every pod that can move, even if others have to stay."""
         return node in self.claims and not self.claims[node].goal.needs_whole_node
+
+    def lasting_nodes(self) -> Iterator[int]:
+        """Yield the nodes that are likely to stay for long, in the pools that have a candidate."""
+        for pool in self.pools:
+            for node, blockers in pool.blockers.items() if pool.drainable else ():
+                if node not in self.sources and stays_anyway(self.fleet, node, blockers):
+                    yield node
 
     def _underused_nodes(self, rules: PoolRules) -> Pool:
         """Return the policy's pool, with the nodes that consolidation may drain."""

@@ -182,6 +182,8 @@ class Packing:
             posed.nodes[node].cost = (
                 1 if candidates.is_evacuated(node) else costs[source.pool][node]
             )
+        for node in candidates.lasting_nodes():
+            posed.nodes[node].lasting = True
         return posed
 
     def _goals(self) -> problem.Goals:

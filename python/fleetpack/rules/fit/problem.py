@@ -28,6 +28,7 @@ class Node(Struct, gc=False, kw_only=True):
     gpus: int = 0
     fractions: int = 0
     cost: int = 0
+    lasting: bool = False  # it stays whatever the plan does, so pods go there first
 
 
 class Avoid(Struct, frozen=True):

@@ -6,6 +6,8 @@ use super::{Fault, Fleet, require};
 use crate::plan::{Room, Rooms};
 use crate::problem::{CARD, PodId, Problem};
 
+/// Replays the rooms, and accepts them only if every moved pod and every pending pod fits.
+///
 /// # Errors
 /// The first way in which the rooms are unsound.
 pub fn check_rooms(problem: &Problem, plan: &Rooms) -> Result<(), Fault> {
@@ -69,6 +71,7 @@ impl Fleet<'_> {
         self.seat(&room.arrivals)
     }
 
+    /// Frees the room of a pod that has left, since a pending pod is going to need it.
     fn give_back(&mut self, pod: PodId) {
         let (shape, pod) = (self.problem.shape_of(pod), self.problem.pods[pod]);
         let gpu = shape.gpu.on(pod.cards);

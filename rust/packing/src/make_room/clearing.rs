@@ -1,4 +1,4 @@
-//! Branch and bound over the pods that leave one node.
+//! Chooses the fewest pods that must leave a node for a pending pod, by branch and bound.
 
 use std::cmp::Reverse;
 
@@ -13,12 +13,12 @@ const WORK_PER_NODE: usize = 60_000;
 /// Moves are counted in these parts, since a pod on several cards costs each of them a part.
 const PARTS: u64 = 1 << 20;
 
-/// The search for one more member's place.
+/// The search for a place for one more member of a gang.
 pub(super) struct Clearing<'r> {
-    /// Of the members so far.
+    /// The room that has been found for the earlier members.
     room: &'r Room,
     member: usize,
-    /// Those that leave for the members so far, then those that leave for this one.
+    /// The pods that leave for the earlier members, and then the pods that leave for this member.
     leaving: Vec<PodId>,
     best: Option<(Disruption, Room)>,
     deadline: usize,
@@ -43,7 +43,7 @@ impl<'r> Clearing<'r> {
         self.best.map(|(_, room)| room)
     }
 
-    /// Whether a room that disrupts at least so much is still worth looking for.
+    /// Returns whether a room that disrupts at least so much is still worth looking for.
     pub fn could_use(&self, least: Disruption, work: usize) -> bool {
         work < self.deadline
             && self.best.as_ref().is_none_or(|(best, _)| {
@@ -57,7 +57,8 @@ impl<'r> Clearing<'r> {
         self.branch(workspace, node, movable);
     }
 
-    /// Either the most helpful of the `undecided` pods leaves, or it and all like it stay.
+    /// Tries two cases: the most helpful of the `undecided` pods leaves, or it stays with all its
+    /// like.
     fn branch(&mut self, workspace: &mut Workspace<'_>, node: NodeId, mut undecided: Vec<PodId>) {
         let problem = workspace.state().problem();
         let shape = problem.pending[self.member];
@@ -87,6 +88,7 @@ impl<'r> Clearing<'r> {
         }
     }
 
+    /// Records the pods that are leaving as the best room so far, if they all find new places.
     fn seat(&mut self, workspace: &mut Workspace<'_>, node: NodeId, disruption: Disruption) {
         let Some(room) = workspace.complete(self.room, (self.member, node), &self.leaving) else {
             return;
@@ -108,7 +110,7 @@ fn alike(problem: &Problem, a: PodId, b: PodId) -> bool {
         && (whole || first.cards == second.cards)
 }
 
-/// Of the pods whose leaving does something about the misfit, the one that does the most.
+/// Returns the position of the pod whose leaving does the most about the misfit, if any pod's does.
 fn most_helpful(
     state: &State<'_>,
     wanted: ShapeId,
@@ -148,7 +150,8 @@ fn amount_of(problem: &Problem, pod: PodId, resource: usize) -> i64 {
     extra.filter(|has| has.0 == resource).map(|has| has.1).sum()
 }
 
-/// No fewer of the `movable` pods must leave for the shape to fit. `None` if all are not enough.
+/// Returns a lower bound on how many of the `movable` pods must leave for the shape to fit, or
+/// `None` if it would not fit even without them all.
 pub(super) fn fewest_moves(
     state: &State<'_>,
     shape: ShapeId,
@@ -179,6 +182,7 @@ pub(super) fn fewest_moves(
     Some(moves)
 }
 
+/// Returns how few of the amounts add up to what is `missing`.
 fn fewest_covering(mut missing: i64, amounts: impl Iterator<Item = i64>) -> Option<usize> {
     let mut amounts: Vec<i64> = amounts.collect();
     amounts.sort_unstable_by_key(|&amount| Reverse(amount));
@@ -189,7 +193,7 @@ fn fewest_covering(mut missing: i64, amounts: impl Iterator<Item = i64>) -> Opti
     last.map(|index| index + 1)
 }
 
-/// Clears each card on its own, and adds up the cheapest.
+/// Returns a lower bound on the moves that free enough cards, by clearing each card on its own.
 fn for_cards(state: &State<'_>, shape: ShapeId, node: NodeId, movable: &[PodId]) -> Option<usize> {
     let (problem, card_memory) = (state.problem(), state.room(node).card_memory);
     let gpu = problem.shapes[shape].gpu;

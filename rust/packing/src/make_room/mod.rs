@@ -27,6 +27,8 @@ const WORK_IN_ALL: usize = 40_000_000;
 /// Once a room is found, this much more goes into one that is as small but disrupts less.
 const WORK_ON_TIES: usize = 5_000;
 
+/// Returns a room for each gang of pending pods for which the search finds one, the urgent first.
+///
 /// # Errors
 /// If `control` interrupts it, or the checker rejects the rooms.
 pub fn make_room(problem: &Problem, control: Control<'_>) -> Result<Rooms, SolveError> {
@@ -68,8 +70,10 @@ pub fn make_room(problem: &Problem, control: Control<'_>) -> Result<Rooms, Solve
     Ok(rooms)
 }
 
-/// Takes the members one by one. Each may send the pods that left for the others somewhere else.
-/// Without a pool, no pod moves.
+/// Returns the moves within one pool after which a whole gang fits. Without a pool, no pod moves.
+///
+/// The members are added one by one, and each may send the pods that left for the earlier members
+/// somewhere else.
 fn room_for(workspace: &mut Workspace<'_>, gang: &[usize], pool: Option<PoolId>) -> Option<Room> {
     let problem = workspace.state().problem();
     let candidates = pool
@@ -91,7 +95,8 @@ fn room_for(workspace: &mut Workspace<'_>, gang: &[usize], pool: Option<PoolId>)
     Some(room)
 }
 
-/// Searches the nodes that might need the fewest moves first.
+/// Returns the room with one more member in it. The nodes that might need the fewest moves are
+/// searched first.
 fn add_member(
     workspace: &mut Workspace<'_>,
     room: &Room,

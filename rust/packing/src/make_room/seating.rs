@@ -14,14 +14,16 @@ const BACKTRACKING_WORK: usize = 8_000;
 /// About what it takes to move a pod and to take that back.
 const WORK_PER_MOVE: usize = 20;
 
-/// The fleet with the rooms so far. Between the calls that come in pairs, it holds a trial.
+/// The fleet with the rooms that have been made so far. A search lifts pods off it to try a room,
+/// and restores them afterwards.
 pub(super) struct Workspace<'p> {
     placer: Placer<'p>,
     /// The nodes on which a waiting pod has been given room.
     cleared: BTreeSet<NodeId>,
     receivers: BTreeSet<NodeId>,
     gone: Vec<bool>,
-    /// Two nodes that had room for each shape, if there were so many.
+    /// For each shape, up to two nodes that had room for it. Two are enough to tell whether a pod
+    /// has somewhere to go other than its own node.
     roomy_nodes: BTreeMap<ShapeId, Vec<NodeId>>,
     /// Counts elementary steps, in place of a clock.
     pub work: usize,
@@ -56,7 +58,7 @@ impl<'p> Workspace<'p> {
         self.receivers.contains(&node)
     }
 
-    /// The node's pods that are still there, and that some other node has room for.
+    /// Returns the node's pods that have not left yet, and that some other node has room for.
     pub fn movable(&self, node: NodeId) -> Vec<PodId> {
         let problem = self.state().problem();
         let has_other_node = |pod: PodId| {
@@ -78,7 +80,7 @@ impl<'p> Workspace<'p> {
         self.placer.put(home(self.state().problem(), pod));
     }
 
-    /// Puts the room's waiting pods in the place of those that leave, who are nowhere for now.
+    /// Takes the room's moving pods off their nodes, and puts its pending pods in their place.
     pub fn vacate(&mut self, room: &Room) {
         room.moves.iter().for_each(|step| self.lift(step.pod));
         room.arrivals
@@ -94,6 +96,7 @@ impl<'p> Workspace<'p> {
         room.moves.iter().for_each(|step| self.restore(step.pod));
     }
 
+    /// Makes a room for good, so that later rooms are found around it.
     pub fn commit(&mut self, room: &Room) {
         self.vacate(room);
         room.moves.iter().for_each(|&step| self.placer.put(step));
@@ -111,9 +114,9 @@ impl<'p> Workspace<'p> {
         }
     }
 
-    /// The vacated `room` with one more member, if all the pods that are `leaving` find a place.
+    /// Returns the vacated `room` with one more member, if all the `leaving` pods find a place.
     ///
-    /// They have been lifted, and are again afterwards.
+    /// Those pods are lifted when this is called, and are lifted again when it returns.
     pub fn complete(
         &mut self,
         room: &Room,
@@ -149,7 +152,8 @@ impl<'p> Workspace<'p> {
         seated.then_some(trial)
     }
 
-    /// Depth first, from the tightest seats. It leaves the state as it was, and the answer in `trial`.
+    /// Places the pods one after another, the fullest places first, and backtracks. The state is
+    /// left as it was, and the answer is in `trial`.
     fn seat(&mut self, pods: &[PodId], targets: &Targets, trial: &mut Room, until: usize) -> bool {
         let Some((&pod, rest)) = pods.split_first() else {
             return self.admit(targets, &mut trial.arrivals);
@@ -191,7 +195,8 @@ impl<'p> Workspace<'p> {
         seated
     }
 
-    /// Every seat that differs from the others on its node, the fullest nodes first.
+    /// Returns the places where a shape fits, the fullest nodes first. Cards of a node with equal
+    /// room count once.
     fn seats(&mut self, shape: ShapeId) -> Vec<(NodeId, Cards)> {
         let state = self.placer.state();
         let gpu = state.problem().shapes[shape].gpu;
@@ -216,7 +221,7 @@ impl<'p> Workspace<'p> {
         seats
     }
 
-    /// Whether the waiting pods fit, one after another, now that the others have moved.
+    /// Returns whether the pending pods fit, one after another, now that the other pods have moved.
     fn admit(&mut self, targets: &Targets, arrivals: &mut Vec<Reservation>) -> bool {
         arrivals.clear();
         for &(pending, node) in targets {

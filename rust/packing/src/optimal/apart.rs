@@ -17,7 +17,8 @@ use crate::state::State;
 const NODES_PER_POD: usize = 20;
 const PARTNERS_TRIED: usize = 64;
 
-/// For each counter, whether it is over single nodes, has few pods, and is only ever avoided.
+/// Returns, for each counter, whether the search may ignore it: it counts a few pods by single
+/// nodes, and its rules only keep pods apart. `coarse` marks the topologies that group nodes.
 pub fn sparse_counters(task: &Task<'_>, coarse: &[bool]) -> Vec<bool> {
     let problem = task.state.problem();
     let sparse = problem.counters.iter().map(|counter| {
@@ -33,7 +34,8 @@ pub fn sparse_counters(task: &Task<'_>, coarse: &[bool]) -> Vec<bool> {
     sparse
 }
 
-/// Exchanges the places of pods that are alike in `plain`, until none is beside one that it avoids.
+/// Swaps the places of pods that are alike in `plain`, until no pod is beside one that it must
+/// avoid.
 pub fn set_apart(task: &Task<'_>, plain: &Problem, mut drains: Vec<Drain>) -> Vec<Drain> {
     let mut state = carried_out(task, &drains);
     let mut alike = BTreeMap::<ShapeId, Vec<&mut Move>>::new();

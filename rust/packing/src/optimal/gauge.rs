@@ -1,6 +1,7 @@
-//! The search knows one measure of each card. That is its memory, unless compute is scarcer.
+//! Chooses the one measure of a card that the search works with: its memory, unless compute is
+//! scarcer.
 //!
-//! Either measure alone admits every sound placement, so the bound holds under both.
+//! Either measure alone admits every sound placement, so the bound is true under both.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,7 +1,9 @@
-//! A task in dense numbering: hosts for its nodes, and kinds for its pods' shapes.
+//! A task in the compact form that the search works on. Its nodes are renumbered as hosts, and its
+//! pods' shapes as kinds.
 //!
-//! An instance admits every placement that the task does, and a few more: it leaves out rules
-//! between pods, all other resources but one, and the slots of reservation pods.
+//! An instance admits every placement that the task does, and a few more, so a bound on it is a
+//! bound on the task. It leaves out the rules between pods, the slots of reservation pods, and all
+//! but the scarcest of the other resources.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,6 +17,7 @@ use crate::solve::Task;
 
 const OUTAGE_WEIGHT: usize = 2;
 
+/// A node that may be drained, or that may take pods.
 #[derive(Clone, Debug)]
 pub struct Host {
     pub node: NodeId,
@@ -35,12 +38,13 @@ pub struct Host {
 }
 
 impl Host {
-    /// What steers the search away from its drain, in evictions.
+    /// Returns how much its drain disrupts, counted in evictions. The search prefers a small
+    /// burden.
     pub fn burden(&self) -> f64 {
         real_count(self.pods.len() + OUTAGE_WEIGHT * self.outages)
     }
 
-    /// The room's numbers for some of the node's cards, if it has them all.
+    /// Translates card numbers from the node's to the room's, if the room has all those cards.
     pub fn room_cards(&self, cards: Cards) -> Option<Cards> {
         let seen = &self.card_numbers[..self.card_numbers.len().min(MOST_CARDS)];
         let place = |card| seen.iter().position(|&number| number == card);
@@ -49,6 +53,7 @@ impl Host {
             .try_fold(Cards::NONE, |all, card| Some(all.with(place(card)?)))
     }
 
+    /// Translates card numbers from the room's to the node's.
     pub fn node_cards(&self, cards: Cards) -> Cards {
         cards
             .iter()
@@ -56,6 +61,7 @@ impl Host {
     }
 }
 
+/// The pods of one shape.
 #[derive(Clone, Debug)]
 pub struct Kind {
     pub shape: ShapeId,
@@ -77,7 +83,7 @@ pub struct Instance {
     pub hosts: Vec<Host>,
     pub candidates: Vec<usize>,
     pub kinds: Vec<Kind>,
-    /// By class, then by kind.
+    /// What a pod takes from a host, by the host's class and then by the pod's kind.
     pub needs: Vec<Vec<Need>>,
     pub reaches: Vec<Reach>,
     /// The CPU and the memory that come with one GPU, roughly: the units in which sizes compare.
@@ -155,7 +161,8 @@ impl Instance {
         self.kinds.iter().map(|kind| kind.supply).sum()
     }
 
-    /// The least GPU room, CPU and memory that a kind takes anywhere, in units.
+    /// Returns the least GPU room, CPU and memory that a kind takes on any host, in comparable
+    /// units.
     pub fn size(&self, kind: usize) -> [f64; 3] {
         let pieces = self.needs.iter().map(|needs| needs[kind].piece.min(FULL));
         let (piece, need) = (pieces.min().unwrap_or(0), &self.needs[0][kind]);
@@ -171,7 +178,7 @@ impl Instance {
         [0, 1].map(|resource| real(amounts.0[resource]) / self.units[resource])
     }
 
-    /// The candidates' mean value for one GPU: the unit in which prices are given.
+    /// Returns the candidates' mean value for one GPU, which is the unit of the prices.
     pub fn value_unit(&self) -> f64 {
         let hosts = || self.candidates.iter().map(|&host| &self.hosts[host]);
         let value: f64 = hosts().map(|host| real_value(host.value)).sum();
@@ -256,7 +263,7 @@ impl Instance {
         }
     }
 
-    /// What the candidates would have of a resource for each GPU, once empty.
+    /// Returns how much CPU or memory the candidates would have for each GPU, if they were empty.
     fn unit(&self, resource: usize) -> f64 {
         let (mut amount, mut gpus) = (0.0, 0.0_f64);
         for host in self.candidates.iter().map(|&host| &self.hosts[host]) {
@@ -271,7 +278,7 @@ impl Instance {
     }
 }
 
-/// The candidates that are worth something and have room elsewhere for each pod.
+/// Returns the candidates that are worth something, and whose every pod has room on another node.
 fn drainable(task: &Task<'_>, value: impl Fn(&Node) -> u64) -> Vec<NodeId> {
     let (state, problem) = (&task.state, task.state.problem());
     let mut places = BTreeMap::<ShapeId, Vec<NodeId>>::new();
@@ -303,6 +310,7 @@ fn drainable(task: &Task<'_>, value: impl Fn(&Node) -> u64) -> Vec<NodeId> {
     nodes
 }
 
+/// Returns the other resource of which the pods want the most, compared with what is free.
 fn scarcest_extra(task: &Task<'_>, supply: &BTreeMap<ShapeId, usize>) -> Option<usize> {
     let mut demand = BTreeMap::<usize, f64>::new();
     for (&shape, &pods) in supply {

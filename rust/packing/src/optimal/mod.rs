@@ -1,15 +1,18 @@
-//! `optimal`: the drains that free the most, then take the fewest services down, then evict the
-//! fewest pods, then leave the most cards whole.
+//! `optimal`: searches for the drains that free the most, then take the fewest services down, then
+//! evict the fewest pods, and then leave the most cards whole.
 //!
-//! 1. [`relaxation`] finds a price for each kind of pod. Prices prove an upper bound, say which
-//!    nodes are worth draining, and sketch where the pods go.
-//! 2. [`search`] makes the sketch a plan and improves it, while [`repair`] finds the seats.
-//! 3. [`whole_cards`] takes shares off cards that they would have to themselves.
+//! 1. [`relaxation`] finds a price for each kind of pod. The prices prove an upper bound, say which
+//!    nodes are worth draining, and give a rough plan, called a sketch.
+//! 2. [`search`] turns the sketch into a plan and improves it, while [`repair`] finds a place,
+//!    called a seat, for each evicted pod.
+//! 3. [`whole_cards`] moves shares off the cards that they would have to themselves.
 //!
-//! Most rules between pods are kept out of all this, by [`zones`] and [`apart`].
+//! These steps are fast because most pods are interchangeable. Rules between pods would spoil that,
+//! so [`zones`] and [`apart`] keep most of those rules out of the search.
 //!
-//! A fixed number of lanes search side by side, each with its own seed and a fixed amount of work,
-//! and all go on from the best. So threads change only how soon the plan is ready.
+//! A fixed number of searches, called lanes, run side by side. Each has its own seed and a fixed
+//! amount of work, and all go on from the best result. So threads change only how soon the plan is
+//! ready.
 
 mod apart;
 mod gauge;
@@ -29,6 +32,7 @@ use self::numeric::{floor, real_count};
 use self::packing::Packing;
 use self::relaxation::{Guide, Relaxation};
 use self::search::Search;
+pub(crate) use self::whole_cards::carried_out;
 use self::whole_cards::leave_cards_whole;
 use self::zones::plain_problem;
 use crate::first_fit::first_fit;
@@ -50,9 +54,10 @@ const MANY_PODS: usize = 2500;
 /// With no more pods than this, a search that may change their zones is worth a try as well.
 const FEW_PODS: usize = 200;
 
+/// What `optimal` has found for a task.
 pub struct Solution<'p> {
     pub settled: Settled<'p>,
-    /// As from [`bound`], where the search came by it anyway.
+    /// What [`bound`] would return, if the search has worked that out on its way.
     pub bound: Option<u64>,
 }
 
@@ -63,7 +68,8 @@ pub enum Rigour {
     Thorough,
 }
 
-/// Plans a task, never worse than `first-fit`, with the drains that free most for each eviction first.
+/// Returns a plan for the task that is never worse than that of `first-fit`. The drains that free
+/// the most for each eviction come first.
 #[must_use]
 pub fn optimal<'p>(task: &Task<'p>) -> Solution<'p> {
     let problem = task.state.problem();
@@ -102,7 +108,7 @@ pub fn optimal<'p>(task: &Task<'p>) -> Solution<'p> {
     Solution { settled, bound }
 }
 
-/// A number of GPUs that no sound plan for the task exceeds.
+/// Returns a number of GPUs that no sound plan for the task exceeds.
 #[must_use]
 pub fn bound(task: &Task<'_>, rigour: Rigour) -> u64 {
     let instance = Instance::new(task, gpus);
@@ -116,7 +122,7 @@ fn gpus(node: &Node) -> u64 {
     node.gpus.into()
 }
 
-/// Returns the drains, and the value that no plan exceeds.
+/// Returns the best drains that the lanes find, and the value that no plan exceeds.
 fn search(task: &Task<'_>) -> (Vec<Drain>, u64) {
     let instance = &Instance::new(task, |node| node.cost);
     if instance.candidates.is_empty() {
@@ -163,6 +169,7 @@ fn race<'a>(
         .expect("there are lanes")
 }
 
+/// Sorts drains by what they free for each eviction, since a pass may start only the first few.
 fn best_first(problem: &Problem, mut drains: Vec<Drain>) -> Vec<Drain> {
     let cost = |drain: &Drain| u128::from(problem.nodes[drain.node].cost);
     let evictions = |drain: &Drain| drain.moves.len() as u128;

@@ -1,4 +1,5 @@
-//! The search's state: which hosts are drained, where their pods sit, and which still wait.
+//! The search's working plan: which hosts are drained, where their pods sit, and which pods still
+//! wait for a seat.
 //!
 //! Every seat is also taken in a real [`State`], which has the last word on what fits.
 
@@ -9,9 +10,11 @@ use super::room::{Room, Seat};
 use crate::plan::{Drain, Move, Worth};
 use crate::state::State;
 
-/// A seat of a kind with more pods than this is soon found by looking.
+/// The seats of a kind with no more pods than this are indexed. A commoner kind is soon found by
+/// looking.
 const RARE: usize = 16;
 
+/// A plan in the making, whose latest changes can be committed or rolled back.
 #[derive(Clone)]
 pub struct Packing<'a> {
     pub instance: &'a Instance,
@@ -102,7 +105,8 @@ impl<'a> Packing<'a> {
         self.try_seat_on(Seat { kind, cards }, host) || self.try_within_limits(kind, host)
     }
 
-    /// A room knows one measure of each card, so its tightest may lack another.
+    /// Seats a pod on the cards that the real state chooses. A room knows only one measure of each
+    /// card, so its own choice may lack compute or slots.
     fn try_within_limits(&mut self, kind: usize, host: usize) -> bool {
         let (shape, place) = (self.instance.kinds[kind].shape, &self.instance.hosts[host]);
         if self.state.limits(place.node).is_empty() {
@@ -129,13 +133,13 @@ impl<'a> Packing<'a> {
         fits
     }
 
-    /// Takes a pod off a host, whose last seat then has this index.
+    /// Takes a pod off a host, and returns its kind. The host's last seat takes over the index.
     pub fn unseat(&mut self, host: usize, index: usize) -> usize {
         self.save(host);
         self.remove(host, index)
     }
 
-    /// Sends all that was seated on a host back to wait.
+    /// Takes every seated pod off a host, to wait for another seat.
     pub fn clear(&mut self, host: usize) {
         for index in (0..self.seats[host].len()).rev() {
             let kind = self.unseat(host, index);
@@ -143,6 +147,8 @@ impl<'a> Packing<'a> {
         }
     }
 
+    /// Marks a host as drained. Its own pods, and the pods that were seated on it, then wait for
+    /// seats.
     pub fn drain(&mut self, host: usize) {
         self.clear(host);
         self.waiting.extend(&self.instance.hosts[host].pods);
@@ -150,7 +156,7 @@ impl<'a> Packing<'a> {
         self.flip(host);
     }
 
-    /// Keeps a drained host after all. Returns the hosts that have more room for it.
+    /// Keeps a drained host after all, and returns the hosts that get room back because of that.
     pub fn keep(&mut self, host: usize, offset: usize) -> Vec<usize> {
         self.undo_log.flips.push(host);
         self.flip(host);
@@ -182,6 +188,7 @@ impl<'a> Packing<'a> {
         roomier
     }
 
+    /// Makes the changes so far final.
     pub fn commit(&mut self) {
         for (host, _) in self.undo_log.hosts.drain(..) {
             self.undo_log.saved[host] = false;
@@ -191,6 +198,7 @@ impl<'a> Packing<'a> {
         self.undo_log.waiting.clone_from(&self.waiting);
     }
 
+    /// Takes back every change since the last commit.
     pub fn roll_back(&mut self) {
         let undo_log = std::mem::take(&mut self.undo_log);
         for (host, range) in &undo_log.hosts {
@@ -209,7 +217,7 @@ impl<'a> Packing<'a> {
         self.commit();
     }
 
-    /// Hands the seats out to the drained hosts' pods, none of which may be waiting.
+    /// Returns the drains, giving each pod a seat of its kind. No pod may be waiting.
     pub fn drains(&self) -> Vec<Drain> {
         let (instance, problem) = (self.instance, self.state.problem());
         let mut places = vec![Vec::new(); instance.kinds.len()];
@@ -277,6 +285,7 @@ impl<'a> Packing<'a> {
         self.instance.kinds[kind].supply <= RARE
     }
 
+    /// Drains a kept host, or keeps a drained host, in the real state and in the totals.
     fn flip(&mut self, index: usize) {
         let host = &self.instance.hosts[index];
         let pods = &self.state.problem().nodes[host.node].pods;

@@ -1,8 +1,8 @@
-//! Finds seats for the waiting pods, by chains of exchanges.
+//! Finds seats for the waiting pods, by letting them push out seated pods that are easier to place.
 //!
-//! One or two waiting pods take the place of up to three seated ones that weigh less. A pod weighs
-//! its price, and grows heavier while it finds no seat, so the hard ones are placed first and the
-//! easy ones are left to fill the gaps.
+//! In each exchange, one or two waiting pods take the place of up to three seated pods that weigh
+//! less. A pod weighs its price, and grows heavier for as long as it finds no seat. So the hard
+//! pods are placed first, and the easy pods are left to fill the gaps.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -27,6 +27,7 @@ const WINDOW: usize = 12;
 /// A pod that has grown this many times heavier has a host cleared for it.
 const DESPERATION: f32 = 3.0;
 
+/// Makes exchanges on a working plan, and counts the work that they take.
 pub struct Repairer<'a> {
     instance: &'a Instance,
     prices: &'a [f32],
@@ -87,7 +88,8 @@ impl Ejection<'_> {
     }
 }
 
-/// Bit `i` of `ejected` stands for the host's seat `offset + i`.
+/// The seated pods that make way on one host. Bit `i` of `ejected` stands for its seat `offset +
+/// i`.
 #[derive(Clone, Copy)]
 struct Exchange {
     host: usize,
@@ -116,12 +118,13 @@ impl<'a> Repairer<'a> {
         self.interrupt.load(Ordering::Relaxed)
     }
 
-    /// The price of all that waits.
+    /// Returns the total price of the waiting pods, which tells how far the packing is from a plan.
     pub fn load(&self, packing: &Packing<'_>) -> f32 {
         packing.waiting.iter().map(|&kind| self.prices[kind]).sum()
     }
 
-    /// Works until nothing waits, the load has not fallen for `patience`, or `deadline` is reached.
+    /// Makes exchanges until no pod waits, the load has not fallen for `patience`, or the work
+    /// reaches `deadline`.
     pub fn repair(&mut self, packing: &mut Packing<'_>, patience: usize, deadline: usize) {
         let (mut least, mut until) = (self.load(packing), self.work.saturating_add(patience));
         self.weights.copy_from_slice(self.prices);
@@ -168,6 +171,8 @@ impl<'a> Repairer<'a> {
         }
     }
 
+    /// Tries one exchange for one or two waiting pods, and makes those pods heavier if there is
+    /// none.
     fn step(&mut self, packing: &mut Packing<'_>) {
         let waiting = &packing.waiting;
         let first = self.random.below(waiting.len());
@@ -194,6 +199,7 @@ impl<'a> Repairer<'a> {
         }
     }
 
+    /// Returns the exchange that pushes out the least weight, among a random sample of hosts.
     fn best_exchange(&mut self, packing: &Packing<'_>, arrivals: &[usize]) -> Option<Exchange> {
         let (instance, kind) = (self.instance, arrivals[0]);
         let amounts = arrivals
@@ -256,7 +262,8 @@ impl<'a> Repairer<'a> {
         best
     }
 
-    /// Returns whether all the arrivals got their seats: the real state may still refuse one.
+    /// Makes an exchange, and returns whether all the arrivals got seats. The real state may refuse
+    /// one.
     fn carry_out(
         &mut self,
         packing: &mut Packing<'_>,
@@ -280,6 +287,7 @@ impl<'a> Repairer<'a> {
         seated
     }
 
+    /// Takes every seated pod off a random host, so that a pod which keeps failing can sit there.
     fn clear_a_host_for(&mut self, packing: &mut Packing<'_>, kind: usize) {
         let (instance, reach) = (self.instance, self.instance.reach(kind));
         for _ in 0..HOSTS_SAMPLED.min(reach.len()) {

@@ -1,5 +1,7 @@
-//! Chooses the hosts to drain: starts from the relaxation's choice, then frees more, then evicts
-//! less. Each change of the set is judged by whether a repair can seat everyone again.
+//! Chooses the hosts to drain. It starts from the relaxation's choice, then tries to free more, and
+//! then to evict less. A new choice stands if [`super::repair`] can seat every pod again.
+//!
+//! A host's margin is how much more it is worth drained than kept, at the relaxation's prices.
 
 use super::instance::{Host, Instance};
 use super::numeric::single;
@@ -22,6 +24,7 @@ const CANDIDATES_SAMPLED: usize = 512;
 /// A small pool has few sets to try: stop after this many failures for each pair of candidates.
 const FAILURES_PER_PAIR: usize = 4;
 
+/// One lane of the search, with its own random numbers and its own working plan.
 pub struct Search<'a> {
     instance: &'a Instance,
     guide: &'a Guide,
@@ -44,7 +47,8 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Follows a sketch as far as it fits, then keeps hosts until nothing waits.
+    /// Lays a sketch out as far as it fits, and then keeps drained hosts until every pod has a
+    /// seat.
     pub fn start(&mut self, sketch: &Sketch, work: usize) {
         sketch.lay_out(&mut self.packing);
         for host in 0..self.instance.hosts.len() {
@@ -72,7 +76,8 @@ impl<'a> Search<'a> {
         self.packing.commit();
     }
 
-    /// Walks through sets that free more than the best so far, towards one where nothing waits.
+    /// Tries sets of hosts that free more than the best plan, in search of a set whose pods all
+    /// find seats.
     pub fn grow(&mut self, work: usize) {
         let deadline = self.deadline(work);
         let mut best = self.packing.clone();
@@ -157,7 +162,8 @@ impl<'a> Search<'a> {
             && !self.repairer.interrupted()
     }
 
-    /// Keeps one drained host, or now and then several, and makes up for them with others.
+    /// Keeps one drained host, or now and then several, and drains other hosts to reach the target
+    /// again.
     fn shake(&mut self, eviction_cost: f32, target: u64) {
         let (mut kept, mut roomier) = (Vec::new(), Vec::new());
         while let Some(host) = self.pick(true, eviction_cost, |_, _| true) {
@@ -171,7 +177,8 @@ impl<'a> Search<'a> {
         self.fill(&roomier);
     }
 
-    /// Drains hosts until the target is met, then keeps those that it does not need.
+    /// Drains hosts until their value meets the target, and then keeps the hosts that are not
+    /// needed for it.
     fn reach(&mut self, eviction_cost: f32, target: u64, spared: &[usize]) {
         let mut added = Vec::new();
         while self.packing.value() < target {
@@ -217,7 +224,8 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// A drained host that is about the least worth draining, or a kept one that is about the most.
+    /// Returns a drained host that is about the least worth draining, or a kept host that is about
+    /// the most.
     fn pick(
         &mut self,
         drained: bool,

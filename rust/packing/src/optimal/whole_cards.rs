@@ -24,7 +24,7 @@ pub fn leave_cards_whole(task: &Task<'_>, mut drains: Vec<Drain>) -> Vec<Drain> 
     drains
 }
 
-/// The final arrangement, whether or not the rules between pods allow it.
+/// Returns the state after all the drains, whether or not the rules between pods allow them.
 pub fn carried_out<'p>(task: &Task<'p>, drains: &[Drain]) -> State<'p> {
     let (mut state, problem) = (task.state.clone(), task.state.problem());
     for drain in drains {

@@ -1,10 +1,10 @@
 //! Turns the rules over zones into plain limits on where each pod may go.
 //!
-//! Such a rule holds or not by who has moved so far, which a search over final arrangements can't
-//! see: it swaps replicas between zones, and then no order of the moves is lawful. But a pod that
-//! stays in its zone changes no count. So pods are kept in their zones, but for one of each
-//! workload, which may go wherever its rules allow at the start. A "zone" here is the domain of any
-//! topology that puts several nodes together.
+//! Whether such a rule is met depends on which pods have moved so far, and a search over final
+//! arrangements can't see that. It would swap replicas between zones, and then no order of the
+//! moves would meet the rule. But a pod that stays in its zone changes no count. So pods are kept
+//! in their zones, except one pod of each workload, which may go wherever its rules allow at the
+//! start. A "zone" here is a domain of any topology that puts several nodes together.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,8 +15,8 @@ use crate::rules::Rule;
 use crate::solve::Task;
 use crate::state::State;
 
-/// The task's problem with no rule over zones, and none that [`super::apart`] can restore.
-/// `None` if it has none of either.
+/// Returns the task's problem without the rules over zones, and without the rules that
+/// [`super::apart`] can restore afterwards. Returns `None` if the task has neither kind.
 pub fn plain_problem(task: &Task<'_>) -> Option<Problem> {
     let problem = task.state.problem();
     let nodes = task.candidates.iter().map(|&node| &problem.nodes[node]);
@@ -69,16 +69,18 @@ pub fn plain_problem(task: &Task<'_>) -> Option<Problem> {
     Some(plain)
 }
 
-/// The nodes in cells, within which some counters can't tell one node from another.
+/// Divides the nodes into cells. The nodes of a cell are in the same domain for each of some
+/// counters.
 struct Map {
     cell_of: Vec<usize>,
     /// One node of each cell.
     samples: Vec<NodeId>,
 }
 
+/// Decides, pod by pod, which zones each may go to.
 struct Zoning<'p> {
     state: State<'p>,
-    /// By counter.
+    /// For each counter, whether a rule reads it over zones.
     zonal: Vec<bool>,
     /// The counters on which a pod's affinity relies. None of their pods is free to change zones.
     joined: BTreeSet<CounterId>,
@@ -125,7 +127,7 @@ impl<'p> Zoning<'p> {
             .collect()
     }
 
-    /// A map, and the cells of it to which the pod may go.
+    /// Returns a map, and the cells of that map to which the pod may go.
     fn cells_for(&mut self, pod: PodId, counters: &[CounterId]) -> (usize, Vec<usize>) {
         let (problem, id) = (self.state.problem(), self.map_for(counters));
         let (shape, home) = (problem.pods[pod].shape, problem.pods[pod].node);

@@ -40,6 +40,7 @@ pub fn bare(cards: &[u32]) -> Problem {
         card_memory: 1000 * i64::from(gpus),
         gpus,
         cost: gpus.into(),
+        lasting: gpus == 2,
         ..Node::default()
     };
     let count = u32::try_from(cards.len()).unwrap();

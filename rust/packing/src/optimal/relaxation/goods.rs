@@ -1,4 +1,4 @@
-//! Merges kinds into few enough goods to put a price on each.
+//! Merges similar kinds of pod into goods, because the market is fast only with few prices.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,8 @@ pub struct Goods {
 }
 
 impl Goods {
-    /// The kinds themselves if they are few enough; otherwise each good is like its median pod.
+    /// Returns the kinds themselves if they are few enough, and otherwise goods that are each like
+    /// their median pod.
     pub fn typical(instance: &Instance) -> Self {
         let needs = |kind: usize| instance.needs.iter().map(move |needs| needs[kind]);
         let exact = group(instance, |kind| {
@@ -45,7 +46,8 @@ impl Goods {
         }
     }
 
-    /// Fewer goods, each no larger than any of its members: worse as a guide, but always faithful.
+    /// Returns fewer goods, each no larger than any of its members. They guide the search less
+    /// well, but a bound on them is always a bound on the kinds.
     pub fn rounded_down(instance: &Instance) -> Option<Self> {
         let members = ladder(instance, true).find(|members| members.len() <= MOST_ROUNDED_GOODS)?;
         let least = |kinds: &[usize], class: usize| {
@@ -59,7 +61,8 @@ impl Goods {
         })
     }
 
-    /// Then their prices prove nothing, or settle too slowly to prove much.
+    /// Returns whether there are many goods with few pods each. The prices of such goods prove
+    /// nothing, or settle too slowly to prove much.
     pub fn are_many_and_rare(&self) -> bool {
         let goods = self.members.len();
         !self.faithful || (goods > MOST_ROUNDED_GOODS && self.instance.pod_count() < 3 * goods)

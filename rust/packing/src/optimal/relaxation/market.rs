@@ -1,4 +1,5 @@
-//! Prices, and the choices that hosts are known to have at them.
+//! The state of the market: a price for each good, and the fillings that each host is known to
+//! have.
 
 use super::ceilings::{Ceilings, HIGHEST_RATE, is_tabulated};
 use super::knapsack::{self, Filling};
@@ -24,6 +25,7 @@ pub enum Fate {
     Kept,
 }
 
+/// Prices, and each host's choices at those prices: to be drained, or to take one of its fillings.
 #[derive(Clone)]
 pub struct Market {
     /// For each good.
@@ -73,14 +75,14 @@ impl Market {
         self.fillings[host].iter().map(|(filling, _)| filling)
     }
 
-    /// What a host earns with the best filling known.
+    /// Returns what a host earns if it is kept, with the best filling that is known for it.
     pub fn kept(&self, host: usize) -> f64 {
         self.fillings(host)
             .map(|filling| earnings(filling, &self.prices))
             .fold(0.0, f64::max)
     }
 
-    /// What a host earns by its drain, after paying for its pods' seats.
+    /// Returns what a host earns if it is drained, after paying for its pods' seats.
     pub fn drained(&self, host: usize) -> f64 {
         self.values[host]
             - self.outlays[host]

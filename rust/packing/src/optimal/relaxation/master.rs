@@ -22,7 +22,8 @@ struct Choice {
 pub struct Row {
     /// The size of a large change in it.
     pub scale: f64,
-    /// How strongly it is held near where it starts, which keeps unknown choices from mattering.
+    /// How strongly the price is tied to where it starts, which keeps unknown choices from
+    /// mattering.
     pub stiffness: f64,
     pub cap: f64,
     /// How the bound changes with it, apart from any choice.

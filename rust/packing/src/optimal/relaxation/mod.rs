@@ -1,10 +1,11 @@
-//! The relaxation in which hosts trade pods at a price.
+//! Relaxes the problem into a market, in which hosts pay each other to take their pods.
 //!
-//! Put any price on each kind of pod. A drained host earns its value less the prices of its pods;
-//! a kept one earns the prices of the pods that it takes. In a sound plan the payments cancel, so
-//! its value is at most the sum of what each host could earn at best, on its own. That holds for
-//! all prices. The lowest such bound is that of the configuration LP, which column generation
-//! approaches: [`knapsack`] finds better fillings, and [`master`] better prices.
+//! Put any price on each kind of pod. A drained host earns its value less the prices of its pods,
+//! and a kept host earns the prices of the pods that it takes. In a sound plan the payments cancel,
+//! so the plan's value is at most the sum of what each host could earn at best on its own. That is
+//! true for all prices, so any prices prove a bound. The lowest such bound is that of the
+//! configuration LP, which column generation approaches: [`knapsack`] finds better sets of pods for
+//! each host, called fillings, and [`master`] finds better prices.
 
 mod ceilings;
 mod goods;
@@ -50,6 +51,7 @@ pub struct Guide {
     pub least_value: u64,
 }
 
+/// The market of an instance, with the prices that it has settled on.
 pub struct Relaxation<'a> {
     instance: &'a Instance,
     goods: Goods,
@@ -59,7 +61,7 @@ pub struct Relaxation<'a> {
 }
 
 impl<'a> Relaxation<'a> {
-    /// The instance must have a candidate.
+    /// Finds prices for the instance, which must have a candidate.
     pub fn solve(instance: &'a Instance, rigour: Rigour, control: Control<'_>) -> Self {
         let unit = instance.value_unit();
         let (rates, mut bound) = linear::cheapest(instance, unit);
@@ -84,12 +86,13 @@ impl<'a> Relaxation<'a> {
         }
     }
 
-    /// The bound, rounded down to what the candidates' values can add up to.
+    /// Returns the bound, rounded down to a sum that the candidates' values can make.
     pub fn ceiling(&self) -> u64 {
         let step = self.values().fold(0, greatest_common_divisor);
         (floor(self.bound * (1.0 + 1e-9) + 1e-6) / step * step).min(self.values().sum())
     }
 
+    /// Returns what the prices say about each kind of pod and each host.
     pub fn guide(&self) -> Guide {
         let mut weights = vec![0.0; self.instance.kinds.len()];
         for (good, kinds) in self.goods.members.iter().enumerate() {
@@ -111,6 +114,7 @@ impl<'a> Relaxation<'a> {
         }
     }
 
+    /// Returns a rough plan, in which each eviction takes `eviction_cost` off a drain's value.
     pub fn sketch(&self, eviction_cost: f64, control: Control<'_>) -> Sketch<'_> {
         let mut market = self.market.clone();
         market.eviction_cost = eviction_cost;

@@ -12,6 +12,8 @@ const CAUTION: f64 = 1.0;
 /// A fraction this far from a half is as good as decided.
 const DECIDED: f64 = 0.49;
 
+/// A rough plan from the market. Its fillings may want more pods of a kind than there are, or
+/// fewer.
 pub struct Sketch<'a> {
     goods: &'a Goods,
     market: Market,
