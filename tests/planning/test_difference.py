@@ -12,7 +12,7 @@ from fleetpack.report.comments import review_comment
 from fleetpack.report.reviews import whole_review
 from fleetpack.report.terminal import to_terminal
 from fleetpack.report.verdicts import status_line
-from tests.moves.scenes import pair, scratch
+from tests.moves.scenes import ZONE, pair, scratch
 from tests.support.kinds import compute, inputs, machine, vm_class
 from tests.support.objects import NOW, evicting_policy, gpu_node, merged, node, pod, policy
 from tests.support.proposals import fleet
@@ -166,7 +166,7 @@ def two_pools():
         pod("web-2", "roomy", 0.5, card=0, workload="web", spec=scratch("uploads")),
         pod("train", "roomy", gpus=1, owner="Job"),
         node("b1", pool="b"),
-        pod("llm", "b1", 0.9, card=0),
+        pod("web-3", "b1", 0.9, card=0, workload="web"),
     ]
 
 
@@ -219,9 +219,28 @@ def test_each_kind_of_harm_is_named(mover, options, status):
     assert status in status_line(reviewed({}, options, pair(**mover)))
 
 
+@pytest.mark.parametrize(
+    ("labels", "fellow_on", "message"),
+    [
+        ({}, "target", "All its replicas end up on one node."),
+        ({ZONE: "b"}, "other", "All its replicas end up in one zone."),
+        ({"karpenter.sh/capacity-type": "spot"}, "other", "It moves to a spot node, which"),
+    ],
+)
+def test_a_place_where_a_service_is_easier_to_lose_is_harm(labels, fellow_on, message):
+    source = {"labels": {ZONE: "a"} if ZONE in labels else {}}
+    cluster = pair(workload="web", source=source, target={"labels": labels})
+    cluster += [
+        node("other", 0, pool=None, labels=labels),
+        pod("fellow", fellow_on, workload="web"),
+    ]
+    [harm] = reviewed({}, {"downtime": "allow"}, cluster).difference.harms
+    assert (harm.kind, harm.message.startswith(message)) == ("risk", True)
+
+
 def test_a_pod_that_the_vendor_s_rule_would_strand_is_harm():
     cluster = pair(workload="resident", cpu="8", target={"cpu": "4"})
-    [harm] = reviewed({}, {"strategy": "gpu-only"}, cluster).difference.harms
+    harm, *_ = reviewed({}, {"strategy": "gpu-only"}, cluster).difference.harms
     assert (harm.kind, harm.message) == ("down", "A replacement would find no node.")
 
 

@@ -363,7 +363,7 @@ def test_the_services_that_downtime_would_take_down_are_named(tmp_path):
     source = dump(tmp_path, node("a", 2), node("b", 2), *pods)
     [down] = run("scan", "--snapshot", source, "-o", "json").json()["withDowntime"]["workloadsDown"]
     text = " ".join(run("scan", "--snapshot", source).stdout.split())
-    assert f"if 1 service may go down for a restart: team/{down.rpartition('/')[2]}." in text
+    assert f"so that 1 service may go down: team/{down.rpartition('/')[2]}." in text
 
 
 def test_a_plan_shows_no_title_of_a_table_that_it_leaves_out(cluster, tmp_path):

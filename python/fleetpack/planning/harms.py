@@ -9,7 +9,9 @@ from collections.abc import Iterator, Sequence
 
 from fleetpack.fleet.storage import Storage
 from fleetpack.model import resources
+from fleetpack.model.capacity_types import capacity_type
 from fleetpack.model.consolidations import Consolidation, Move, all_drains
+from fleetpack.model.names import ZONE_LABEL
 from fleetpack.model.pods import Pod
 from fleetpack.model.reasons import Reason
 from fleetpack.model.review import Harm, HarmKind
@@ -21,7 +23,7 @@ from fleetpack.rules.volumes import volume_blockers
 from fleetpack.rules.work import work_blockers
 from fleetpack.workloads.base import comes_back, runs_to_completion
 from fleetpack.workloads.chain import Siblings
-from fleetpack.workloads.kinds import workload_of
+from fleetpack.workloads.kinds import workload_named, workload_of
 
 _DEFAULTS = PoolRules(policy="", selector=LabelSelector())
 
@@ -40,7 +42,27 @@ def harms_of(pools: Sequence[Consolidation], snapshot: Snapshot) -> set[Harm]:
             found.add(Harm("down", move.workload, "A replacement would find no node."))
         harms = (*_to_service(move, pod, snapshot, siblings), *_to_data(pod, snapshot, storage))
         found.update(Harm(kind, move.workload, message) for kind, message in harms)
-    return found
+    return found | set(_of_new_places(moves, snapshot))
+
+
+def _of_new_places(moves: Sequence[Move], snapshot: Snapshot) -> Iterator[Harm]:
+    """Yield the workloads that end up easier to take down: on spot nodes, or all in one place."""
+    labels = {node.name: node.metadata.labels for node in snapshot.nodes}
+    targets = {move.pod: move.expected_on for move in moves if move.expected_on in labels}
+    for key in {move.workload for move in moves}:
+        pods = [p for p in workload_named(snapshot, key).replicas if p.spec.node_name in labels]
+        before = [pod.spec.node_name for pod in pods]
+        after = [targets.get(pod.key) or pod.spec.node_name for pod in pods]
+        if any(
+            capacity_type(labels[new]) == "spot" != capacity_type(labels[old])
+            for old, new in zip(before, after, strict=True)
+        ):
+            yield Harm("risk", key, "It moves to a spot node, which the cloud can take back.")
+        zones = [{labels[n].get(ZONE_LABEL) for n in nodes} - {None} for nodes in (before, after)]
+        if len(set(before)) > len(set(after)) == 1:
+            yield Harm("risk", key, "All its replicas end up on one node.")
+        elif len(zones[0]) > len(zones[1]) == 1:
+            yield Harm("risk", key, "All its replicas end up in one zone.")
 
 
 def _to_service(

@@ -170,7 +170,7 @@ def _gain_of_downtime(scan: Scan) -> str:
         return f"{gain} can be freed if the risk of downtime is accepted."
     names = listed([phrases.workload_name(w) for w in more.workloads_down], _MOST_SERVICES_NAMED)
     services = counted(more.services_down, "service")
-    return f"{gain} can be freed if {services} may go down for a restart: {names}."
+    return f"{gain} can be freed if downtime is allowed, so that {services} may go down: {names}."
 
 
 def ranked_pools(scan: Scan) -> list[tuple[ScannedPool, Consolidation]]:
