@@ -13,7 +13,6 @@ from fleetpack.model.history import History
 from fleetpack.model.placeholders import SwapRequest
 from fleetpack.model.rules import Limit
 from fleetpack.planning.moves.planner import decide
-from fleetpack.planning.moves.swaps import with_swaps
 from fleetpack.rules.swaps import placeholder_of, why_given_up
 from tests.moves.scenes import default_rules, whole
 from tests.support.commands import run
@@ -48,7 +47,7 @@ def plan(documents, rules=None, **state):
     rules, fleet = rules or swapping(), Fleet(whole(*documents, **state))
     prices = {each.name: rules.price_of(each) for each in fleet.snapshot.nodes}
     explainer = decide(fleet, [rules], {n: p for n, p in prices.items() if p}, 1)[rules.policy]
-    return with_swaps(explainer.explain(rules.policy), explainer.packing.candidates, None)
+    return explainer.explain(rules.policy)
 
 
 def test_a_lone_pod_gets_a_cheaper_type_that_is_known_to_fit():

@@ -1,7 +1,6 @@
 """GpuConsolidationPolicy: which nodes form a pool, and how eagerly it is packed."""
 
 from collections.abc import Iterator
-from datetime import timedelta
 from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
@@ -18,6 +17,7 @@ from fleetpack.model.history import LastDrain
 from fleetpack.model.names import PREFIX
 from fleetpack.model.resources import Resource
 from fleetpack.model.rules import PoolRules
+from fleetpack.rules.rule_sets import rule_set_of
 from fleetpack.support.problems import Finding
 from fleetpack.support.times import parse_duration, timestamp
 
@@ -26,14 +26,6 @@ _NOT_ACCEPTED = (
     'spec.experimental.gpuKaiContract is "none", so this policy drains nothing: '
     f"set it to {CONTRACT} to turn the policy on"
 )
-# Whoever names `gpu-only` asks for the vendor's rule, which simply evicts.
-_VENDOR_DEFAULTS: dict[str, Any] = {
-    "ownerless_pods": "evict",
-    "downtime": "allow",
-    "surge": "never",
-    "steer": False,
-    "min_ready": timedelta(0),
-}
 
 
 class Experimental(Spec):
@@ -112,8 +104,7 @@ class GpuConsolidationPolicy(Kind[PolicySpec]):
             name.replace("-", "_"): value
             for name, value in read_options(subject.annotations, OPTIONS).items()
         }
-        if chosen.get("strategy") == "gpu-only":
-            chosen = _VENDOR_DEFAULTS | chosen
+        chosen = {**rule_set_of(chosen.get("strategy")).defaults, **chosen}
         evict_ownerless = chosen.pop("ownerless_pods", "block") == "evict"
         return PoolRules(
             policy=subject.ref.name,

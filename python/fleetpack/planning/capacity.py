@@ -68,7 +68,7 @@ def costly_nodes(planned: PassPlan, capacity: Capacity, fleet: Fleet) -> tuple[C
     daily = {name: 24 * price for name, price in planned.prices.items()}
     found = [CostlyNode(name, daily.get(name), daily.get(name)) for name in capacity.empty_nodes]
     for plan in planned.plan.consolidations:
-        for name in without_room(plan):
+        for name in without_room(plan.kept, (*plan.drains, *plan.later, *plan.rooms)):
             if offer := cheaper_node(fleet, fleet.index[name], planned.rules[plan.policy]):
                 saving = daily[name] - 24 * offer.price
                 found.append(CostlyNode(name, daily[name], saving, offer.swap.instance_types))

@@ -22,7 +22,6 @@ from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.moves.explain import Explainer
 from fleetpack.planning.moves.groups import PassLimits
 from fleetpack.planning.moves.planner import decide
-from fleetpack.planning.moves.swaps import with_swaps
 from fleetpack.planning.settings import PlanSettings
 from fleetpack.planning.steps import Step
 from fleetpack.planning.vendors import unclaimed
@@ -119,11 +118,11 @@ def _still_stands(
 
 
 def _explain(explainer: Explainer, policy: str, wait: Wait | None) -> Consolidation:
-    """Return a policy's plan. A wait is mentioned only where it matters, so statuses stay calm."""
-    obstacle = Obstacle(wait.reason, wait.message) if wait else None
-    matters = wait and (explainer.has_moves(policy) or wait.reason in _SAID_WITHOUT_A_PLAN)
-    plan = explainer.explain(policy, obstacle if matters else None)
-    return with_swaps(plan, explainer.packing.candidates, obstacle)
+    if wait is None:
+        return explainer.explain(policy)
+    return explainer.explain(
+        policy, Obstacle(wait.reason, wait.message), always=wait.reason in _SAID_WITHOUT_A_PLAN
+    )
 
 
 def _disqualification(step: Step, inputs: StatusInputs, settings: PlanSettings) -> Wait | None:

@@ -6,9 +6,10 @@ little else. `rule_set` chooses between the two. Other modules ask the chosen se
 and never test the strategy's name.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import ClassVar
 
 from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.gpus.amounts import CARD
@@ -34,6 +35,8 @@ class RuleSet:
     # Whether a pod moves only if a node with an equal card has room for it beside the Pending
     # pods, and its scheduler will put it on such a node.
     checks_fit = True
+    # The options whose defaults differ from those of `PoolRules`.
+    defaults: ClassVar[Mapping[str, object]] = {}
 
     def why_unusable(self, node: Occupancy, rules: PoolRules) -> Obstacle | None:
         """Return why the node's GPUs make it neither a source nor a destination, if they do."""
@@ -89,6 +92,14 @@ class GpuOnly(RuleSet):
 
     protects_pods = False
     checks_fit = False
+    # Whoever names `gpu-only` asks for the vendor's rule, which simply evicts.
+    defaults: ClassVar[Mapping[str, object]] = {
+        "ownerless_pods": "evict",
+        "downtime": "allow",
+        "surge": "never",
+        "steer": False,
+        "min_ready": timedelta(0),
+    }
 
     def why_unusable(self, node: Occupancy, rules: PoolRules) -> Obstacle | None:
         return node.unreadable
@@ -113,7 +124,12 @@ _FULL, _GPU_ONLY = RuleSet(), GpuOnly()
 
 def rule_set(rules: PoolRules) -> RuleSet:
     """Return the set of rules that the policy's strategy stands for."""
-    return _GPU_ONLY if rules.strategy == "gpu-only" else _FULL
+    return rule_set_of(rules.strategy)
+
+
+def rule_set_of(strategy: str | None) -> RuleSet:
+    """Return the set of rules of a strategy, or of a policy that names none."""
+    return _GPU_ONLY if strategy == "gpu-only" else _FULL
 
 
 def with_full_rules(rules: PoolRules) -> PoolRules:

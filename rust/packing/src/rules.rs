@@ -1,5 +1,5 @@
 //! The rules between pods: affinity, anti-affinity, topology spread, host ports, and fleetpack's
-//! own promise not to gather a workload's replicas.
+//! own rules against gathering a workload's replicas.
 //!
 //! They all come down to counters. A counter counts one kind of pod in each domain of a topology:
 //! for example, the pods labelled `app=web` in each zone, or the pods that bind port 80 on each

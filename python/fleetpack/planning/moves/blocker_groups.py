@@ -131,5 +131,5 @@ def _freed(
     """
     candidates = Candidates(fleet, Inspector(fleet.snapshot, fleet.storage), pools, (), MustStay())
     drained = Packing(candidates, prices, _EFFORT).drains
-    nodes = [node for node in drained if node not in candidates.claims]
+    nodes = [node for node in drained if node not in candidates.taken]
     return len(nodes), sum(fleet.nodes[node].gpus for node in nodes)

@@ -53,7 +53,7 @@ class Candidate(NamedTuple):
         return rule_set(self.rules).checks_fit
 
 
-class Claim(NamedTuple):
+class TakenNode(NamedTuple):
     """A node that a goal other than consolidation has taken for itself."""
 
     pool: Pool
@@ -88,12 +88,12 @@ class Destinations:
 
     def __init__(self, fleet: Fleet, pools: Iterable[PoolRules], promised: Iterable[str]) -> None:
         sets, self._fleet = fleet.sets, fleet
-        self.claimed = 0  # by goals that take their sources for themselves
+        self.taken = 0  # by goals that take their sources for themselves
         for rules in pools:
             for goal in GOALS.values():
-                self.claimed |= goal.sources(fleet, rules)
+                self.taken |= goal.sources(fleet, rules)
         closed = sets.of(fleet.index[name] for name in promised if name in fleet.index)
-        self.usable = fleet.running & fleet.known & ~closed & ~self.claimed
+        self.usable = fleet.running & fleet.known & ~closed & ~self.taken
         self.open = self.usable & ~sets.cordoned
         self._in_use = sets.of(index for index, node in enumerate(fleet.nodes) if not node.idle)
         self._known: dict[tuple[Goal, str, bool], int] = {}
@@ -138,12 +138,12 @@ class Candidates:
 
         # Of overlapping pools the largest owns a node, since it has the most places for its pods.
         by_size = sorted(self.pools, key=lambda pool: (-len(pool.nodes), pool.rules.policy))
-        self.claims: dict[int, Claim] = {}
+        self.taken: dict[int, TakenNode] = {}
         for goal in GOALS.values():
             for pool in by_size:
                 for node in members(goal.sources(fleet, pool.rules)):
-                    if node not in self.claims:
-                        self._claim(node, pool, goal, must_stay.pods)
+                    if node not in self.taken:
+                        self._take(node, pool, goal, must_stay.pods)
         for name, obstacle in (_needed_by(rooms) | must_stay.nodes).items():
             self._keep(fleet.index[name], obstacle)
 
@@ -157,7 +157,7 @@ class Candidates:
 
     def is_evacuated(self, node: int) -> bool:
         """Return whether the node loses every pod that can move, even if others have to stay."""
-        return node in self.claims and not self.claims[node].goal.needs_whole_node
+        return node in self.taken and not self.taken[node].goal.needs_whole_node
 
     def lasting_nodes(self) -> Iterator[int]:
         """Yield the nodes that are likely to stay for long, in the pools that have a candidate."""
@@ -201,14 +201,14 @@ class Candidates:
                 found = [Obstacle(Reason.OTHER_POLICY, message)]
         return [obstacle for obstacle in found if obstacle.cause not in rules.waived]
 
-    def _claim(self, index: int, pool: Pool, goal: Goal, refused: Mapping[str, Obstacle]) -> None:
+    def _take(self, index: int, pool: Pool, goal: Goal, refused: Mapping[str, Obstacle]) -> None:
         """Give a node to a goal, however full the node is, and take it from the other pools."""
         node, rules = self.fleet.nodes[index], goal.rules(pool.rules)
         found = movable_part(self.inspector, node, rules, refused)
         has_work = node.in_use or bool(workload_pods(node))
         excluded = exclusion(node, rules) if has_work or node.unreadable else None
         staying = [excluded] if excluded else found.blockers if has_work else []
-        self.claims[index] = Claim(pool, goal, staying)
+        self.taken[index] = TakenNode(pool, goal, staying)
         if found.pod_infos and not (excluded or (staying and goal.needs_whole_node)):
             pool.drainable[index] = found
             pool.blockers.pop(index, None)
@@ -224,11 +224,11 @@ class Candidates:
         for pool in self.pools:
             if node in pool.drainable:
                 pool.keep(node, [obstacle])
-                if node in self.claims:
-                    self.claims[node].staying.insert(0, obstacle)
+                if node in self.taken:
+                    self.taken[node].staying.insert(0, obstacle)
 
     def _candidate(self, node: int, pool: Pool) -> Candidate:
-        goal = self.claims[node].goal if node in self.claims else CONSOLIDATE
+        goal = self.taken[node].goal if node in self.taken else CONSOLIDATE
         rules = goal.rules(pool.rules).on(self.fleet.nodes[node].node)
         return Candidate(pool, goal, rules, pool.drainable[node])
 

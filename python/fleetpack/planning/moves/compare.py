@@ -41,7 +41,7 @@ def _scores(
     for policy, explainer in decide(fleet, pools, prices, effort).items():
         plan = explainer.explain(policy)
         drains = (*plan.drains, *plan.later)
-        stranded = [len(explainer.packing.stranded_pods(drain.node)) for drain in drains]
+        stranded = [len(drain.strands) for drain in drains]
         impact = impact_of(drains)
         priced = impact.priced_nodes == impact.nodes > 0
         scores.append(

@@ -9,7 +9,9 @@ from fleetpack.fleet.footprints import PodInfo
 from fleetpack.model.consolidations import (
     Consolidation,
     Drain,
+    Kept,
     Move,
+    NodeUsage,
     Obstacle,
     OpenedNode,
     Room,
@@ -26,6 +28,7 @@ from fleetpack.planning.moves.order import POLICY_WAITS, Order
 from fleetpack.planning.moves.pack import Packing
 from fleetpack.planning.moves.rooms import FoundRooms
 from fleetpack.planning.moves.stays import Stays, unfinished_evacuations
+from fleetpack.planning.moves.swaps import plan_swaps, without_room
 from fleetpack.rules.goals import GOALS, MAKE_ROOM
 from fleetpack.rules.rule_sets import rule_set
 from fleetpack.support.wording import counted, listed
@@ -46,14 +49,14 @@ class Explainer:
         self._pools = {pool.rules.policy: pool for pool in packing.candidates.pools}
         self.drains = dict(self._final_drains())  # of all these policies, in order
 
-    def has_moves(self, policy: str) -> bool:
-        """Return whether the policy has a drain in its plan, or a room that it could make now."""
-        order = self._order
-        groups = (*order.started, *(g for g, why in order.waiting.items() if why is POLICY_WAITS))
-        return any(group.policy == policy for group in (*self.drains, *groups))
+    def explain(
+        self, policy: str, wait: Obstacle | None = None, *, always: bool = False
+    ) -> Consolidation:
+        """Return a policy's plan. With a `wait`, every move is left to later, for that reason.
 
-    def explain(self, policy: str, wait: Obstacle | None = None) -> Consolidation:
-        """Return a policy's plan. With a `wait`, every move is left to later, for that reason."""
+        A policy with nothing to move says so rather than that it waits, so that its status doesn't
+        change with the time of day. With `always`, the wait is given even then.
+        """
         pool, fleet, candidates = self._pools[policy], self._fleet, self.packing.candidates
         own = {group: drain for group, drain in self.drains.items() if group.policy == policy}
         now = [drain for group, drain in own.items() if group not in self._order.waiting]
@@ -62,15 +65,28 @@ class Explainer:
         if wait:
             now, later = [], [_postponed(drain, wait) for drain in drains]
         rooms, waiting = self._rooms_of(policy, wait)
+        emptied = {fleet.index[drain.node] for drain in drains if not drain.partial}
+        kept = [self._stays.kept(pool, node) for node in pool.nodes if node not in emptied]
+
+        swaps = []
+        if pool.rules.replace_nodes:
+            stuck = without_room(kept, [*drains, *rooms])
+            swaps = plan_swaps(candidates, pool, stuck, drains, wait, is_busy=bool(now or rooms))
+        now += (swap for swap in swaps if not swap.waits_for)
+        later += (swap for swap in swaps if swap.waits_for)
+        swapped, freed_by_swaps = {swap.node for swap in swaps}, impact_of(swaps).gpus
+        kept = [entry for entry in kept if entry.node not in swapped]
 
         roles: dict[str, Role] = {drain.node: "later" for drain in later}
         roles |= {drain.node: "drain" for drain in now}
         usage = [self._card_use.of(node, roles.get(fleet.names[node])) for node in pool.nodes]
-        emptied = {fleet.index[drain.node] for drain in drains if not drain.partial}
-        kept = tuple(self._stays.kept(pool, node) for node in pool.nodes if node not in emptied)
-        claims = (n for n, claim in sorted(candidates.claims.items()) if claim.pool is pool)
+        in_use_after = (n.after for n in usage if n.role != "empty" or n.after != n.before)
+        taken = (n for n, taken_node in sorted(candidates.taken.items()) if taken_node.pool is pool)
         pods = {move.pod: self._infos[move.pod].pod for drain in drains for move in drain.moves}
-        reason, message = self._summary(pool, now, rooms, unfinished_evacuations(kept), wait)
+        if not (always or later or self._could_make_room(policy)):
+            wait = None
+        reason, message = self._summary(pool, now, later, rooms, kept, wait)
+        bound = self._bounds[policy]
         return Consolidation(
             policy=policy,
             reason=str(reason),
@@ -78,24 +94,29 @@ class Explainer:
             strategy=pool.rules.strategy,
             drains=tuple(now),
             later=tuple(later),
-            kept=kept,
+            kept=tuple(kept),
             warnings=warnings,
             gpus=sum(len(node.before) for node in usage),
             gpus_used_milli=sum(sum(node.before) for node in usage),
-            gpus_freed=impact_of(drains).gpus,
-            gpus_freed_bound=self._bounds[policy],
+            gpus_freed=impact_of(drains).gpus + freed_by_swaps,
+            gpus_freed_bound=None if bound is None else bound + freed_by_swaps,
             stranded_milli_before=stranded_milli(n.before for n in usage if n.role != "empty"),
-            stranded_milli_after=stranded_milli(
-                n.after for n in usage if n.role != "empty" or n.after != n.before
-            ),
-            nodes=tuple(usage),
+            # A swapped node's pods take their room along, less the GPUs that the swap frees.
+            stranded_milli_after=max(stranded_milli(in_use_after) - 1000 * freed_by_swaps, 0),
+            nodes=tuple(_emptied(node) if node.node in swapped else node for node in usage),
             rooms=tuple(rooms),
             waiting=tuple(waiting),
-            evacuating=tuple(fleet.names[node] for node in claims if candidates.is_evacuated(node)),
+            evacuating=tuple(fleet.names[node] for node in taken if candidates.is_evacuated(node)),
             estimated_seconds=estimate_seconds(
                 drains, pods, pool.rules, len(usage), fleet.snapshot
             ),
         )
+
+    def _could_make_room(self, policy: str) -> bool:
+        """Return whether the policy has a room that it would make now, unless it had to wait."""
+        order = self._order
+        groups = (*order.started, *(g for g, why in order.waiting.items() if why is POLICY_WAITS))
+        return any(group.policy == policy for group in groups)
 
     def _final_drains(self) -> Iterator[tuple[MoveGroup, Drain]]:
         """Yield the drains that the rehearsal has let stand, with their final moves."""
@@ -175,17 +196,26 @@ class Explainer:
         self,
         pool: Pool,
         drains: Sequence[Drain],
+        later: Sequence[Drain],
         rooms: Sequence[Room],
-        unfinished: str,
+        kept: Sequence[Kept],
         wait: Obstacle | None,
     ) -> tuple[str, str]:
         """Return the reason and the message that sum up a policy's next pass.
 
         They become a status condition, so they hold no figure that changes with mere usage.
         """
+        unfinished = unfinished_evacuations(kept)
         if wait:
             evacuation = f" In the evacuation, {unfinished}." if unfinished else ""
             return wait.reason, wait.message + evacuation
+        if asked := next((drain for drain in drains if drain.swap), None):
+            return (
+                Reason.CONSOLIDATING,
+                f"asking for {asked.opens[0].node}, to replace {asked.node}",
+            )
+        if later and all(drain.swap for drain in later) and not (drains or rooms):
+            return Reason.WAITING, later[0].waits_for
         doing = [f"making room for {listed([room.pod for room in rooms])}"] if rooms else []
         for name, goal in GOALS.items():
             if nodes := [drain.node for drain in drains if drain.goal == name]:
@@ -216,6 +246,10 @@ class Explainer:
             return Reason.NO_DRAINABLE_NODE, message
         pods = rule_set(rules).candidate_pods(rules)
         return Reason.NO_CANDIDATE, f"no node with {pods} is {below}"
+
+
+def _emptied(node: NodeUsage) -> NodeUsage:
+    return replace(node, after=(0,) * len(node.after))
 
 
 def _postponed(drain: Drain, wait: Obstacle) -> Drain:

@@ -25,7 +25,7 @@ from fleetpack.planning.moves.groups import MoveGroup
 from fleetpack.rules.destinations import as_good_as_source
 from fleetpack.rules.fit import problem
 from fleetpack.rules.fit.encoding import Encoding
-from fleetpack.rules.fit.spread import Mover
+from fleetpack.rules.fit.spread import PodToMove
 from fleetpack.rules.goals import GOALS, Goal
 from fleetpack.rules.inspection import Inspection
 from fleetpack.rules.rule_sets import rule_set
@@ -54,7 +54,9 @@ class Packing:
         unplaced = [*(info for info, _ in making_way), *waiting]
         self.pending = [*unplaced, *due_to_move]
         placed = {id(info): info for info in (*self.movers, *due_to_move)}
-        ours = (Mover(pod, source.rules) for source in sources for pod in source.inspection.pods)
+        ours = (
+            PodToMove(pod, source.rules) for source in sources for pod in source.inspection.pods
+        )
         self.encoding = encode(self.fleet, list(placed.values()), unplaced, ours)
 
         with reporting_bugs():
@@ -106,7 +108,7 @@ class Packing:
 
     @cached_property
     def _nodes_that_keep_pods(self) -> set[int]:
-        blocked = (node for node, claim in self.candidates.claims.items() if claim.staying)
+        blocked = (node for node, taken_node in self.candidates.taken.items() if taken_node.staying)
         return {*blocked, *(stay.node for stay in self.stays)}
 
     def _drain(self, node: int) -> Drain:
@@ -140,7 +142,7 @@ class Packing:
         They are the pods of cordoned nodes, and those that an evacuation can't take yet.
         """
         fleet, candidates = self.fleet, self.candidates
-        evacuated = fleet.sets.of(filter(candidates.is_evacuated, candidates.claims))
+        evacuated = fleet.sets.of(filter(candidates.is_evacuated, candidates.taken))
         for index in members((fleet.sets.cordoned | evacuated) & ~candidates.closed):
             node, source = fleet.nodes[index], candidates.sources.get(index)
             if node.leaving or not node.modelled or (source and not source.checks_fit):
@@ -193,7 +195,7 @@ class Packing:
             is_cordoned = source.checks_fit and self.fleet.sets.cordoned >> node & 1
             if candidates.is_evacuated(node):
                 goals.evacuations.append(node)
-            elif is_cordoned or node in candidates.claims:
+            elif is_cordoned or node in candidates.taken:
                 goals.urgent.append(node)
         return goals
 
@@ -217,7 +219,7 @@ class Packing:
         if not rule_set(pool.rules).checks_fit:
             nodes = ((index, fleet.nodes[index]) for index in pool.nodes)
             sharing = (i for i, n in nodes if n.fractions and n.in_use and not n.unreadable)
-            closed = fleet.sets.cordoned | candidates.destinations.claimed | candidates.closed
+            closed = fleet.sets.cordoned | candidates.destinations.taken | candidates.closed
             assumed = fleet.sets.of(sharing) & fleet.running & ~closed
         own = [node for node in pool.drainable if candidates.sources[node].pool is pool]
         return problem.Pool(pool.rules.strategy, own, self.encoding.node_set(assumed))
@@ -243,7 +245,7 @@ def make_move(
 
 
 def encode(
-    fleet: Fleet, movers: Sequence[PodInfo], pending: Sequence[PodInfo], ours: Iterable[Mover]
+    fleet: Fleet, movers: Sequence[PodInfo], pending: Sequence[PodInfo], ours: Iterable[PodToMove]
 ) -> Encoding:
     """Start the encoding of a problem in which `movers` may move and `pending` pods need a node.
 

@@ -23,7 +23,7 @@ from fleetpack.planning.moves.pack import encode, make_move, pods_to_place, repo
 from fleetpack.rules.destinations import as_good_as_source
 from fleetpack.rules.fit import problem
 from fleetpack.rules.fit.encoding import Encoding
-from fleetpack.rules.fit.spread import Mover
+from fleetpack.rules.fit.spread import PodToMove
 from fleetpack.rules.goals import MAKE_ROOM
 from fleetpack.rules.inspection import Inspection, Inspector, exclusion
 from fleetpack.rules.waiting import Gang, Supply, waiting_gangs
@@ -133,7 +133,7 @@ class _Search:
         others = pods_to_place(fleet, self._inspector.queues).pod_infos
         pending = [*self._waiters, *(info for info in others if info.pod.key not in waiting)]
         ours = (
-            Mover(pod, MAKE_ROOM.rules(self._owners[node]))
+            PodToMove(pod, MAKE_ROOM.rules(self._owners[node]))
             for node, inspection in self._inspections.items()
             for pod in inspection.pods
         )

@@ -60,10 +60,12 @@ class Stays:
 
     def kept(self, pool: Pool, node: int) -> Kept:
         """Return the entry of a node that the pool's policy does not empty."""
-        name, claim = self._fleet.names[node], self._candidates.claims.get(node)
+        name, taken_node = self._fleet.names[node], self._candidates.taken.get(node)
         refusal = [self._refusals[node]] if node in self._refusals else []
-        if claim and claim.pool is pool and self._candidates.is_evacuated(node):
-            return _evacuated(name, pool.rules, refusal + claim.staying + self._packer_says[node])
+        if taken_node and taken_node.pool is pool and self._candidates.is_evacuated(node):
+            return _evacuated(
+                name, pool.rules, refusal + taken_node.staying + self._packer_says[node]
+            )
         if policy := self._drained_by.get(node):
             return Kept(name, str(Reason.OTHER_POLICY), drained_by(policy).message)
         return kept_node(
@@ -102,7 +104,7 @@ class Stays:
             return Obstacle(Reason.NO_ROOM, message, pod.key)
         # Rust tries these rules last, so each node that they rule out has room for the pod.
         for misfit in misfits:
-            if harm := self._packing.encoding.broken_promise(misfit, pod):
+            if harm := self._packing.encoding.harm_to_spread(misfit, pod):
                 return would_gather(f"pod {pod.key} has room only where it would {harm}", pod)
         causes = Counter[str]()
         for misfit in misfits:

@@ -15,7 +15,7 @@ from fleetpack.gpus.kai import mode_limits
 from fleetpack.model.pods import Pod
 from fleetpack.rules.fit import problem
 from fleetpack.rules.fit.pod_rules import Neighbours
-from fleetpack.rules.fit.spread import Mover, SpreadRules
+from fleetpack.rules.fit.spread import PodToMove, SpreadRules
 
 _LEAST_ROOM = -(2**60)  # an overdrawn node takes nothing either way, and this fits 64 bits
 # Numbered like a resource once a pod asks for it, since every node must then tell its cards' modes.
@@ -48,7 +48,7 @@ class Encoding:
         unreliable: Collection[int] = (),
         unplaced: Collection[int] = (),
         resources: dict[str, int] | None = None,
-        moved_by_us: Iterable[Mover] = (),
+        moved_by_us: Iterable[PodToMove] = (),
     ) -> None:
         self._fleet = fleet
         self._sets: list[int] = []
@@ -107,12 +107,12 @@ class Encoding:
 
     def with_spread(self, shape: int, pod: Pod) -> int:
         """Return the pod's shape with the rules added, last, that keep its workload spread."""
-        if not (promises := self.spread.rules.get(id(pod))):
+        if not (added := self.spread.rules.get(id(pod))):
             return shape
         plain = self._by_number[shape]
-        return self._number(replace(plain, rules=(*plain.rules, *promises)))
+        return self._number(replace(plain, rules=(*plain.rules, *added)))
 
-    def broken_promise(self, misfit: Misfit, pod: Pod) -> str | None:
+    def harm_to_spread(self, misfit: Misfit, pod: Pod) -> str | None:
         """Return what a move would do to the pod's spread, if that is what the misfit is about."""
         index = misfit.index - len(self._neighbours.rules.get(id(pod), ()))
         if misfit.kind != "rule" or index < 0:

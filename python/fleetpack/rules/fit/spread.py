@@ -1,15 +1,15 @@
 """Keeps a move from gathering a workload's replicas, which no scheduler would prevent.
 
 Packing pulls pods together, and replicas that share a node or a zone fail together. So unless
-downtime is accepted for a pod, its move must keep two promises:
+downtime is accepted for a pod, its move must meet two conditions:
 
 - A workload that runs on several nodes, or in several zones, stays on at least two.
 - A topology spread or an anti-affinity that pods only prefer gets no worse: the pod goes to no
   domain that has more of the pods in question than it leaves behind in its own.
 
-Each move must keep the promises by itself, because a pass may end after any move. The packer treats
-them as rules between pods. A scheduler doesn't know them, so its replay lets it choose freely, and
-then objects if the choice would break one.
+Each move must meet the conditions by itself, because a pass may end after any move. The packer
+treats them as rules between pods. A scheduler doesn't know them, so its replay lets it choose
+freely, and then objects if the choice would break one.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -34,7 +34,7 @@ from fleetpack.workloads.kinds import workload_named
 _CAUSE = "replicas that would be gathered"
 
 
-class Mover(NamedTuple):
+class PodToMove(NamedTuple):
     """A running pod that may move, under its policy's rules for the goal of the move."""
 
     pod: Pod
@@ -45,15 +45,15 @@ class Mover(NamedTuple):
 
 
 def would_gather(message: str, pod: Pod) -> Obstacle:
-    """Return the obstacle for a pod whose move would break a promise, as `message` tells."""
+    """Return the obstacle for a pod whose move would gather replicas, as `message` tells."""
     message = f"{message}; {CONSENT_ADVICE} accepts that"
     return Obstacle(Reason.WOULD_GATHER, message, pod.key, cause=_CAUSE, option=ALLOW_DOWNTIME)
 
 
 class SpreadRules:
-    """The promises of some movers, as rules over counters that are added to `neighbours`."""
+    """The conditions on some movers, as rules over counters that are added to `neighbours`."""
 
-    def __init__(self, fleet: Fleet, neighbours: Neighbours, movers: Iterable[Mover]) -> None:
+    def __init__(self, fleet: Fleet, neighbours: Neighbours, movers: Iterable[PodToMove]) -> None:
         self._fleet, self._neighbours = fleet, neighbours
         self.rules: dict[int, dict[Rule, str]] = {}  # by `id(pod)`, each with what it prevents
         self._workloads: dict[str, Workload] = {}
@@ -61,10 +61,10 @@ class SpreadRules:
         self._keeping_two: dict[tuple[str, Gathered | None], dict[Rule, str]] = {}
         self._by_term: dict[bytes, int] = {}
         self._by_pods: dict[tuple[str | None, frozenset[int]], int] = {}
-        self._movers = {id(mover.pod): mover for mover in movers if _is_bound_by_promises(mover)}
+        self._movers = {id(mover.pod): mover for mover in movers if _must_stay_spread(mover)}
         self._by_key = {mover.pod.key: mover.pod for mover in self._movers.values()}
         for mover in self._movers.values():
-            self._add_own_promises(mover)
+            self._add_own_rules(mover)
         if self._movers:
             self._add_preferences_of_others()
 
@@ -80,7 +80,7 @@ class SpreadRules:
             self._gathered[pod.workload] = found
         return self._gathered[pod.workload]
 
-    def _add_own_promises(self, mover: Mover) -> None:
+    def _add_own_rules(self, mover: PodToMove) -> None:
         pod, preferences = mover.pod, list(self._preferences(mover.pod))
         has_fellows = len(self._workload(pod).replicas) > 1
         if not (preferences or has_fellows) or self._accepts(pod, mover.rules):
@@ -188,7 +188,7 @@ class SpreadRules:
         return {self._domain(pod, topology_key) for pod in pods} - {None}
 
 
-def _is_bound_by_promises(mover: Mover) -> bool:
+def _must_stay_spread(mover: PodToMove) -> bool:
     """Return whether a replacement comes, under rules that look at where it lands."""
     rules = mover.rules
     return rule_set(rules).checks_fit and _CAUSE not in rules.waived and comes_back(mover.pod)

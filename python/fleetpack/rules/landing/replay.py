@@ -10,7 +10,7 @@ from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.rules.fit.encoding import Encoding
 from fleetpack.rules.fit.problem import Pod
-from fleetpack.rules.fit.spread import Mover, would_gather
+from fleetpack.rules.fit.spread import PodToMove, would_gather
 from fleetpack.rules.goals import GOALS
 from fleetpack.rules.landing.hosts import Hosts
 from fleetpack.rules.landing.moving_pod import MovingPod
@@ -59,7 +59,7 @@ class Replay:
         self._terminating = hosts.terminating
         terminating = [info for _, info in self._terminating]
         ours = (
-            Mover(moving.info.pod, GOALS[moving.goal].rules(moving.rules), moving.move.gathered)
+            PodToMove(moving.info.pod, GOALS[moving.goal].rules(moving.rules), moving.move.gathered)
             for moving in moving_pods
         )
         self._encoding = Encoding(
@@ -189,7 +189,7 @@ class Replay:
         """Return the obstacle for a replacement that may land beside its fellow replicas."""
         pod = moving.info.pod
         may = f"{pod.spec.scheduler_name} may put {pod.key} on {self._fleet.names[node]}"
-        return would_gather(f"{may}, which would {self._encoding.broken_promise(misfit, pod)}", pod)
+        return would_gather(f"{may}, which would {self._encoding.harm_to_spread(misfit, pod)}", pod)
 
     def _waiting(self, moving: MovingPod, node: int) -> Obstacle:
         pod = moving.info.pod

@@ -260,8 +260,8 @@ impl Replay<'_> {
             self.lift(pod);
         }
         let rules = shapes[spread_shape].rules.iter().enumerate();
-        let mut promises = rules.skip(shapes[replay_pod.shape].rules.len());
-        let objection = promises.find_map(|(index, rule)| {
+        let mut added = rules.skip(shapes[replay_pod.shape].rules.len());
+        let objection = added.find_map(|(index, rule)| {
             let node = nodes.iter().find(|&&n| !self.state.rule_is_met(rule, n))?;
             Some(Objection::Gathers(pod, *node, Misfit::Rule(index)))
         });
