@@ -77,6 +77,7 @@ def _tour(sandbox: "Sandbox", folder: Path, show: Show) -> None:
     with demo_scene.make_repository(folder) as git:
         show(_fleet("Before", sandbox))
         log.info("running `fleetpack reconcile` on a repository with the example manifests")
+        log.info("by default, a replacement must stay Ready for 30 s before the old pod goes")
         with (
             demo_scene.Witness(sandbox, demo_scene.ONLY_REPLICA) as witness,
             Repository(str(folder), cache_dir=sandbox.directory / "clones") as repository,

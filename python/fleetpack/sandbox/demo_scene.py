@@ -26,10 +26,10 @@ _NODE_LABELS = {
 }
 _WORKLOADS: list[tuple[str, str, str, list[Place]]] = [
     ("chat", "assistant", "0.6", [("gpu-1", 0), ("gpu-1", 1), ("gpu-2", 0)]),
-    ("search", "embedder", "0.25", [("gpu-1", 0), ("gpu-3", 0), ("gpu-6", 0)]),
+    ("search", "embedder", "0.25", [("gpu-1", 0), ("gpu-3", 0), ("gpu-4", 0)]),
     ("search", "reranker", "0.5", [("gpu-2", 1), ("gpu-4", 0)]),
     ("speech", "transcriber", "0.3", [("gpu-3", 1), ("gpu-5", 0)]),
-    ("vision", ONLY_REPLICA, "0.15", [("gpu-6", 1)]),
+    ("vision", ONLY_REPLICA, "0.15", [("gpu-6", 0)]),
 ]
 _AUTHOR = git.Actor("fleetpack demo", "demo@fleetpack.invalid")
 
