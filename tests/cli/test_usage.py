@@ -61,8 +61,8 @@ def test_the_plan_s_json_keeps_its_contract():
     [pool] = plan["consolidations"]
     assert (pool["policy"], pool["reason"]) == ("pool-a", "Consolidating")
     [drain] = pool["drains"]
-    assert (drain["node"], [move["to"] for move in drain["moves"]]) == ("gpu-6", ["gpu-1"] * 2)
-    assert drain["moves"][0]["pod"].startswith("search/embedder-")
+    assert (drain["node"], [move["to"] for move in drain["moves"]]) == ("gpu-6", ["gpu-3"])
+    assert drain["moves"][0]["pod"].startswith("vision/ocr-")
     assert {kept["node"]: kept["reason"] for kept in pool["kept"]}["gpu-5"] == "DisruptionBudget"
 
 

@@ -3,7 +3,6 @@
 import json
 import re
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
 import yaml
@@ -13,6 +12,7 @@ from benchmarks.catalogue import POOLS
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.planning.pools import find_pools
 from fleetpack.support.times import now, timestamp
+from tests.moves.scenes import budget
 from tests.support.commands import run
 from tests.support.objects import node, pod, snapshot
 
@@ -98,6 +98,9 @@ def test_only_safe_options_are_on_and_each_riskier_one_is_a_valid_line(cluster, 
     assert {key.partition("/")[2]: value for key, value in options.items()} == {
         "whole-gpu-nodes": "true",
         "idle-gpu-nodes": "true",
+        "max-nodes": "25%",
+        "parallel": "10",
+        "cooldown": "2m",
     }
     assert (
         yaml.safe_load((tmp_path / "v100-hami-policy.yaml").read_text())["metadata"]["annotations"][
@@ -297,9 +300,12 @@ def test_the_gain_of_downtime_says_when_only_some_nodes_have_a_price(cluster):
         assert ("a day on the nodes with a price, can be freed if" in text) == partly
 
 
-def test_a_remedy_says_what_to_do_and_not_only_what_else_failed():
-    demo = Path(__file__).parents[2] / "manifests/demo/snapshot.json"
-    [hold] = run("scan", "--snapshot", demo, "-o", "json").json()["holds"]
+def test_a_remedy_says_what_to_do_and_not_only_what_else_failed(tmp_path):
+    pods = (pod(f"web-{on}", on, 0.2, workload="web", owner="StatefulSet") for on in "ab")
+    counts = dict.fromkeys(("expectedPods", "currentHealthy", "desiredHealthy"), 2)
+    tight = budget("web", 0, {"app": "web"}, spec={"minAvailable": 2}, **counts)
+    source = dump(tmp_path, node("a"), node("b"), *pods, tight)
+    [hold] = run("scan", "--snapshot", source, "-o", "json").json()["holds"]
     assert "add one or relax the budget; it can't start its replacement first" in hold["remedy"]
 
 
