@@ -4,7 +4,7 @@ import json
 import os
 import statistics
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -37,6 +37,8 @@ class Setting:
     speed: float = 20
     karpenter: Path | None = None
     cluster_autoscaler: Path | None = None
+    # For tests, on a machine of any speed: demand stays at its lowest until the record shows this.
+    ends_when: Callable[[Record], bool] | None = None
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,10 @@ def play(sandbox: Sandbox, setting: Setting, arm: Arm, folder: Path) -> Result:
             if arm.karpenter_policy:
                 autoscalers.set_consolidation_policy(sandbox, arm.karpenter_policy)
             start, since = clock.monotonic(), times.timestamp(times.now())
-            load = _pass_the_day(teams, record, events, start, setting.day.seconds)
+            seconds = setting.day.seconds / (2 if setting.ends_when else 1)
+            load = _pass_the_day(teams, record, events, start, seconds)
+            if setting.ends_when:
+                sandbox.wait_until(lambda: setting.ends_when(record), "the day's end", timeout=200)
             end, until = clock.monotonic(), times.timestamp(times.now())
         savings = None if arm.options is None else job.savings(since, until)
     changes = [change for change in record.changes if change.at <= end]

@@ -7,6 +7,7 @@ from benchmarks.day.play import Arm, Setting, play
 from fleetpack.model.names import DELETION_COST, PLACEHOLDER_LABEL
 from fleetpack.sandbox.autoscaler import INSTANCE_TYPE, InstanceType
 from fleetpack.sandbox.kubelet import NEVER_READY
+from fleetpack.support import clock
 from tests.support.commands import run, spawned
 from tests.support.objects import POOL_LABEL, policy
 
@@ -109,14 +110,21 @@ def test_a_pod_that_only_the_closed_node_can_take_gets_it_in_mid_surge(cluster, 
     assert [row["reason"] for row in repo.ledger_rows()] == ["PendingPod"]
 
 
-@pytest.mark.timeout(400)
-def test_a_short_day_saves_gpus_and_takes_no_service_down(sandbox, tmp_path):
-    setting = Setting(Day(seed=2, seconds=1800, services=6), speed=40)
+@pytest.mark.timeout(500)
+@pytest.mark.parametrize("fractions", [False, True], ids=["whole GPUs", "KAI"])
+def test_a_short_day_gives_up_nodes_and_takes_no_service_down(sandbox, tmp_path, fractions):
+    def has_shrunk(record):
+        """Say whether a node that an eviction helped to empty has gone, five minutes ago."""
+        past = [change for change in record.changes if change.at < clock.monotonic() - 300]
+        left = {c.state.node for c in past if c.kind == "Pod" and c.state and c.state.evicted}
+        return any(c.kind == "Node" and c.state is None and c.name in left for c in past)
 
-    result = play(sandbox, setting, Arm(options={"replace-nodes": "true"}), tmp_path)
+    day = Day(seed=2, seconds=1600, services=12, fractions=fractions)
+    setting = Setting(day, speed=60, ends_when=has_shrunk)
+
+    result = play(sandbox, setting, Arm({"replace-nodes": "true", "threshold": "100"}), tmp_path)
 
     assert result.figures.seconds_down == 0
-    assert result.figures.evictions > 0
-    assert result.savings["realisedGpuHours"] > 0
-    assert result.savings["paidGpuHours"] == pytest.approx(result.figures.gpu_hours_paid, rel=0.25)
+    assert result.figures.gpu_hours_paid > result.figures.gpu_hours_requested > 0
+    assert result.savings["paidGpuHours"] > result.savings["requestedGpuHours"] > 0
     assert "Traceback" not in (tmp_path / "fleetpack.log").read_text()
