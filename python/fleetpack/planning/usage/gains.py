@@ -1,6 +1,5 @@
 """Ranks the advice by what the packer would free once it was followed."""
 
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
@@ -19,8 +18,9 @@ from fleetpack.planning.usage.histories import find_histories
 from fleetpack.planning.usage.judge import MEMORY_MARGIN, Judged, judge
 from fleetpack.planning.usage.resizing import can_be_tried, with_advice
 
-_RANKING_WORK = 3000  # nodes planned in all, to learn what each piece of advice frees by itself
-_MOST_TRIED_ALONE = 30
+# For each of three searches: what each change frees alone, and the fewest to resize and to stop.
+_WORK = 3000  # nodes planned in all
+_MOST_PLANS = 30
 _NODES_AT_FULL_EFFORT = 30  # more get a shorter search, which can only understate a gain
 _ORDER = ("idle", "oversized", "unknown", "fits")
 _NO_POD_LABELS = (
@@ -48,8 +48,7 @@ def with_usage(
         for history in histories
     ]
     judged.sort(key=_rank)
-    affordable = min(_RANKING_WORK // max(len(fleet.names), 1), _MOST_TRIED_ALONE)
-    for index in [i for i, each in enumerate(judged) if can_be_tried(each)][:affordable]:
+    for index in [i for i, each in enumerate(judged) if can_be_tried(each)][: trials.affordable]:
         gain = trials.gain([judged[index]])
         row = replace(
             judged[index].row, nodes_freed=gain.nodes, savings_per_day=gain.savings_per_day
@@ -92,6 +91,7 @@ class _Trials:
         policies, self._prices = pools_and_prices(pair_up(desired, snapshot), snapshot.nodes)
         self._rules = {rules.policy: rules for rules, _ in policies}
         self._effort = effort * min(_NODES_AT_FULL_EFFORT / max(len(self.pools), 1), 1)
+        self.affordable = min(_WORK // max(len(fleet.names), 1), _MOST_PLANS)
         self._before = {plan.policy: _spare_nodes(plan) for plan in scan.consolidations}
 
     def gain(self, followed: Sequence[Judged]) -> Gain:
@@ -118,17 +118,20 @@ class _Trials:
         """Return the gain of the fewest top-ranked workloads that free as much as all of them do.
 
         `whole` is that of all of them. The advice for `besides` is followed in every plan. The
-        search halves the list, so it takes a few plans however long the list is.
+        search halves the list, and in a large cluster it stops early, with a few too many.
         """
         gaining = set(whole.workloads)
         useful = [each for each in ranked if each.row.workload in gaining]
-        gains = {len(useful): whole}
-
-        def is_enough(count: int) -> bool:
-            gains[count] = self.gain([*besides, *useful[:count]])
-            return gains[count].gpus >= whole.gpus
-
-        return gains[bisect_left(range(len(useful)), True, key=is_enough)]
+        too_few, enough, best = 0, len(useful), whole
+        for _ in range(self.affordable):
+            if (count := (too_few + enough) // 2) == too_few:
+                break
+            gain = self.gain([*besides, *useful[:count]])
+            if gain.gpus >= whole.gpus:
+                enough, best = count, gain
+            else:
+                too_few = count
+        return best
 
     def _policies_of(self, judged: Judged) -> set[str]:
         homes = (replica.node.node.name for replica in judged.history.replicas)
