@@ -98,8 +98,8 @@ def _emptied_by_others(
 
 def _after_scale_down(homes: Sequence[str], wanted: int) -> tuple[str, ...]:
     """A ReplicaSet removes pods from the nodes that have the most, and the youngest first."""
-    crowd = Counter(homes)
-    staying = sorted(range(len(homes)), key=lambda age: (crowd[homes[age]], age))[:wanted]
+    counts = Counter(homes)
+    staying = sorted(range(len(homes)), key=lambda age: (counts[homes[age]], age))[:wanted]
     return tuple(homes[age] for age in sorted(staying))
 
 

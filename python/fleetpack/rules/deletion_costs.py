@@ -143,7 +143,7 @@ class _Pools:
 def _removal_order(pods: Sequence[Pod], pools: _Pools) -> list[Pod]:
     """Return the placed pods in the order in which scale-downs should take them.
 
-    A workload that asks to be spread always loses a pod of its most crowded domain. Any other
+    A workload that asks to be spread always loses a pod of its fullest domain. Any other
     keeps two nodes, and two zones if it has them, down to its last two replicas.
     """
     placed = (pod for pod in pods if pod.spec.node_name)
@@ -151,11 +151,11 @@ def _removal_order(pods: Sequence[Pod], pools: _Pools) -> list[Pod]:
     keys = _spread_keys(left[0])
     if keys:
         order: list[Pod] = []
-        crowds = {key: Counter(pools.domain(pod, key) for pod in left) for key in keys}
+        counts = {key: Counter(pools.domain(pod, key) for pod in left) for key in keys}
         while left and len(order) <= MOST_RANKED:
-            pod = max(left, key=lambda pod: [crowds[key][pools.domain(pod, key)] for key in keys])
+            pod = max(left, key=lambda pod: [counts[key][pools.domain(pod, key)] for key in keys])
             for key in keys:
-                crowds[key][pools.domain(pod, key)] -= 1
+                counts[key][pools.domain(pod, key)] -= 1
             order.append(pod)
             left = [other for other in left if other is not pod]
         return order + left
