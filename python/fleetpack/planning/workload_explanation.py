@@ -94,7 +94,7 @@ def _moving(pod: Pod, pool: Consolidation) -> PodVerdict | None:
             soon = place < len(pool.drains)
             why = f"The plan {'moves pods off' if drain.partial else 'empties'} its node."
             waits = "" if soon else drain.waits_for or pool.message
-            return verdict(move, soon, f"{why} {waits[:1].upper()}{waits[1:]}".rstrip())
+            return verdict(move, soon, f"{why} For now, that waits: {waits}" if waits else why)
     for room in pool.rooms:
         for move in (move for move in room.moves if move.pod == pod.key):
             return verdict(move, True, f"That makes room for {room.pod}.")

@@ -58,7 +58,8 @@ def _pod(pod: PodVerdict) -> Text:
         return (*where, f" can't move ({', '.join(reasons)}).")
     if pod.method is None:
         return (*where, f" stays. {pod.message}")
-    why = f" stays with its node ({pod.reason}). {phrases.sentence(pod.message)}"
+    # The advice after the semicolon is for whoever owns the other pod, or the node.
+    why = f" stays with its node ({pod.reason}). {phrases.sentence(pod.message.partition('; ')[0])}"
     return (*where, why, f" If that node is emptied one day, {_how(pod)}.")
 
 
