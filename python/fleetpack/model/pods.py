@@ -23,6 +23,7 @@ _NO_AGENTS = BUILT_IN_OWNERS | {"RayCluster", "CloneSet", "PodClique"}  # whatev
 # The kind of owner above a ReplicaSet, by the label in which that kind writes a pod's revision.
 _KIND_ABOVE = {REVISION_LABEL: "Deployment", ROLLOUT_REVISION_LABEL: "Rollout"}
 _ANY_DETACHED_LABEL = frozenset(DETACHED_LABELS.values())
+_ANY_REVISION_LABEL = _ANY_DETACHED_LABEL.union(DETACHED_LABELS)
 
 
 class EmptyDir(Wire):
@@ -232,14 +233,15 @@ class Pod(Wire):
         The key is `namespace/Kind/name`, for storing, printing and grouping. To learn anything
         about the workload, ask `workloads.kinds.workload_of`.
         """
-        metadata, owner = self.metadata, self.metadata.controller
+        metadata = self.metadata
+        owner, labels = metadata.controller, metadata.labels
         if owner is None and self.is_detached:
             owner = next((o for o in metadata.owner_references if o.kind == "ReplicaSet"), None)
-        if owner is None or self.is_static:
+        if owner is None or MIRROR_ANNOTATION in metadata.annotations:
             return f"{metadata.namespace}/Pod/{metadata.name}"
-        if owner.kind == "ReplicaSet":
+        if owner.kind == "ReplicaSet" and not _ANY_REVISION_LABEL.isdisjoint(labels):
             attached, detached = self.surge_labels
-            revision = metadata.labels.get(attached) or metadata.labels.get(detached)
+            revision = labels.get(attached) or labels.get(detached)
             if revision and owner.name.endswith(f"-{revision}"):
                 name = owner.name[: -len(revision) - 1]
                 return f"{metadata.namespace}/{_KIND_ABOVE[attached]}/{name}"

@@ -6,12 +6,14 @@ It shows that by writing the policy's status, which it can't have done yet for a
 from datetime import timedelta
 
 from fleetpack.kinds.registry import KINDS
+from fleetpack.model.pods import Pod
+from fleetpack.model.resources import PODS
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.ownership import other_status_writer
 from fleetpack.planning.settings import PlanSettings
 
 _POLICIES = next(k.resource for k in KINDS if k.resource.kind == "GpuConsolidationPolicy")
-_CONTROLLER = ("app.kubernetes.io/name", "kubex-automation-engine")
+_CONTROLLER = "kubex-automation-engine"
 SECONDS_TO_CLAIM = 30
 
 
@@ -34,7 +36,11 @@ def _sign(snapshot: Snapshot) -> str | None:
         return "its CRD is Kubex's"
     if any(map(other_status_writer, snapshot.objects(_POLICIES))):
         return "another controller runs other policies"
-    key, name = _CONTROLLER
-    if any(pod.metadata.labels.get(key) == name and not pod.finished for pod in snapshot.pods):
+    if any(not pod.finished for pod in snapshot.grouped(PODS, _application, _CONTROLLER)):
         return "Kubex's controller has a pod"
     return None
+
+
+def _application(pod: Pod) -> tuple[str, ...]:
+    is_controller = pod.metadata.labels.get("app.kubernetes.io/name") == _CONTROLLER
+    return (_CONTROLLER,) if is_controller else ()

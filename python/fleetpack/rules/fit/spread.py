@@ -62,34 +62,42 @@ class SpreadRules:
         self._by_term: dict[bytes, int] = {}
         self._by_pods: dict[tuple[str | None, frozenset[int]], int] = {}
         self._movers = {id(mover.pod): mover for mover in movers if _must_stay_spread(mover)}
-        self._by_key = {mover.pod.key: mover.pod for mover in self._movers.values()}
+        bound = []
         for mover in self._movers.values():
-            self._add_own_rules(mover)
+            workload = self._workload(mover.pod)
+            if not workload_allows_downtime(workload, mover.pod, mover.rules):
+                bound.append((mover, workload))
+        self._bound = {mover.pod.key: mover.pod for mover, _ in bound}
+        for mover, workload in bound:
+            self._add_own_rules(mover, workload)
         if self._movers:
             self._add_preferences_of_others()
 
     def gathered(self, pod: Pod) -> Gathered | None:
-        """Return whether the pod has fellow replicas, and all are on one node or in one zone."""
-        if pod.workload not in self._gathered:
-            replicas = self._replicas(pod)
+        """Return whether the pod's several replicas are all on one node, or all in one zone.
+
+        The answer is None for a pod that may be gathered anyway.
+        """
+        if pod.key not in self._bound:
+            return None
+        workload = self._workload(pod)
+        if workload.key not in self._gathered:
+            replicas = self._replicas(workload)
             found: Gathered | None = None
             if len(replicas) > 1 and len(self._domains(replicas, EACH_NODE)) == 1:
                 found = "node"
             elif len(replicas) > 1 and len(self._domains(replicas, ZONE_LABEL)) == 1:
                 found = "zone"
-            self._gathered[pod.workload] = found
-        return self._gathered[pod.workload]
+            self._gathered[workload.key] = found
+        return self._gathered[workload.key]
 
-    def _add_own_rules(self, mover: PodToMove) -> None:
-        pod, preferences = mover.pod, list(self._preferences(mover.pod))
-        has_fellows = len(self._workload(pod).replicas) > 1
-        if not (preferences or has_fellows) or self._accepts(pod, mover.rules):
-            return
-        if (key := (pod.workload, mover.gathered)) not in self._keeping_two:
-            self._keeping_two[key] = self._keep_two(self._replicas(pod), mover.gathered)
+    def _add_own_rules(self, mover: PodToMove, workload: Workload) -> None:
+        pod = mover.pod
+        if (key := (workload.key, mover.gathered)) not in self._keeping_two:
+            self._keeping_two[key] = self._keep_two(self._replicas(workload), mover.gathered)
         if self._keeping_two[key]:
             self.rules[id(pod)] = self._keeping_two[key].copy()
-        for term, name in preferences:
+        for term, name in self._preferences(pod):
             if (known := encode(term)) not in self._by_term:
                 pods = self._neighbours.terms.matching(term.selector, term.namespaces)
                 self._by_term[known] = self._counter(term.topology_key, pods)
@@ -100,6 +108,8 @@ class SpreadRules:
 
         Two zones are two nodes as well, so one rule is enough.
         """
+        if len(replicas) < 2:
+            return {}
         fixed = [pod for pod in replicas if not self._neighbours.may_be_placed(pod)]
         for key, where, is_exempt in (
             (ZONE_LABEL, "in one zone", gathered is not None),
@@ -173,10 +183,10 @@ class SpreadRules:
             self._workloads[key] = workload_named(self._fleet.snapshot, key)
         return self._workloads[key]
 
-    def _replicas(self, pod: Pod) -> list[Pod]:
+    def _replicas(self, workload: Workload) -> list[Pod]:
         """Return the running replicas. A drain's fleet may hold an older copy of a mover."""
-        running = filter(self._runs, self._workload(pod).replicas)
-        return [self._by_key.get(each.key, each) for each in running]
+        running = filter(self._runs, workload.replicas)
+        return [self._bound.get(each.key, each) for each in running]
 
     def _runs(self, pod: Pod) -> bool:
         return pod.spec.node_name in self._fleet.index and not pod.terminating

@@ -57,6 +57,8 @@ def _hami(snapshot: Snapshot, pod: Pod, option: HamiPlacement) -> Scheduler:
 
 def _kai(snapshot: Snapshot, pod: Pod, resource: str) -> Scheduler:
     """Return KAI as the pod's shard sets it up, for pods with GPUs or for those without."""
+    if not snapshot.objects(KAI_SHARDS):  # so finding the pod's shard would tell nothing
+        return Scheduler("kai")
     shards = snapshot.grouped(KAI_SHARDS, _partition, shard_of(snapshot, pod) or "")
     spec: Json = next((shard.spec for shard in shards), {})
     # A shard's settings for a plugin override those that follow from its strategy.
