@@ -91,7 +91,6 @@ class Reason(StrEnum):
     MAX_NODES = "MaxNodes", "raise max-nodes"
     EVICTION_LIMIT = "EvictionLimit", "raise --max-evictions"
     OUT_OF_ORDER = "OutOfOrder"
-    POLICY_WAITS = "PolicyWaits"
     # What a policy's plan comes to.
     CONSOLIDATING = "Consolidating"
     NO_MATCHING_NODE = "NoMatchingNodeSelector"

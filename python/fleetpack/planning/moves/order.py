@@ -29,7 +29,8 @@ _MOST_ORDERS = 16
 _WORK_FOR_ORDERS, _WORK_IN_ALL = 10_000_000, 200_000_000
 _MOST_HARMFUL = 32  # groups of one policy that are passed over in search of a harmless one
 
-POLICY_WAITS = Obstacle(Reason.POLICY_WAITS, "")
+# Stands in for the policy's own reason, which is only known when the plan is explained.
+POLICY_WAITS = Obstacle(Reason.WAITING, "")
 _UNTRIED = Obstacle(Reason.OUT_OF_ORDER, "Other drains go first.")
 _RECEIVES = Obstacle(Reason.OUT_OF_ORDER, "A pod of this pass lands here first.")
 _NEVER_WORKABLE = Obstacle(
