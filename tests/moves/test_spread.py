@@ -122,6 +122,16 @@ def test_an_evacuation_leaves_the_replica_that_it_would_gather():
     assert (entry.reason, entry.blockers[0].reason) == ("EvacuationIncomplete", "WouldGather")
 
 
+def test_room_is_not_made_by_gathering_replicas():
+    since = {"lastTransitionTime": "2026-01-01T00:00:00Z"}
+    verdict = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"} | since
+    scene = [node("source"), node("a"), *web("source", "a", share=0.3)]
+    scene.append(pod("large", gpus=1, status={"conditions": [verdict]}))
+    plan = default_plan(*scene, make_room=True, **PLAIN)
+    assert (plan.rooms, [entry.reason for entry in plan.waiting]) == ((), ["NoMoves"])
+    assert default_plan(*scene, make_room=True, downtime="allow", **PLAIN).rooms
+
+
 def test_without_an_anchor_the_scheduler_s_own_choice_counts():
     scene = [node("source"), *full("a"), *full("b"), *web("source", "a")]
     kai = [

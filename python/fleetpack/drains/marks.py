@@ -146,6 +146,10 @@ class Marks:
         return retry_on_conflict(f"the node {name}", attempt)
 
     def _patch(self, node: Node, journal: Journal | None) -> Json:
+        """Return the patch that gives a node this journal's marks, or with None removes ours.
+
+        The patch names the node's version, so it fails if anyone has changed the node since.
+        """
         taint = self._taint(journal) if journal else None
         text = msgspec.json.encode(journal).decode() if journal else None
         return {

@@ -66,6 +66,7 @@ class RuleSet:
         return "GPU pods" if rules.whole_gpu_nodes else "fractional GPU pods"
 
     def _why_busy_node_stays(self, node: Occupancy, rules: PoolRules) -> Iterator[Obstacle]:
+        """Yield why a node whose GPUs are in use is no candidate."""
         if full := _above_threshold(node, node.used, rules):
             yield full
         elif not (rules.whole_gpu_nodes or node.has_shares):
@@ -78,6 +79,7 @@ class RuleSet:
             )
 
     def _why_idle_node_stays(self, idle: str, rules: PoolRules) -> Iterator[Obstacle]:
+        """Yield why a node that runs only pods without a GPU is no candidate."""
         if not rules.idle_gpu_nodes:
             yield Obstacle(
                 Reason.IDLE_GPUS,

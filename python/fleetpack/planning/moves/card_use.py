@@ -116,4 +116,5 @@ def _in_use(free: Sequence[int]) -> tuple[int, ...]:
 
 
 def _mask(cards: Iterable[int]) -> int:
+    """Return card numbers as a set with one bit for each card."""
     return sum(1 << card for card in cards)

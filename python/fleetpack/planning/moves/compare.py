@@ -37,6 +37,7 @@ def compare(
 def _scores(
     fleet: Fleet, pools: Sequence[PoolRules], prices: Mapping[str, Decimal], effort: float
 ) -> list[StrategyScore]:
+    """Return the score of each pool's whole plan, under the rules as they are given."""
     scores = []
     for policy, explainer in decide(fleet, pools, prices, effort).items():
         plan = explainer.explain(policy)

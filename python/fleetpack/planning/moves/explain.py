@@ -176,6 +176,7 @@ class Explainer:
         return rooms, [*waiting, *self._rooms.waiting.get(policy, ())]
 
     def _warnings(self, pool: Pool, now: list[Drain], later: list[Drain]) -> tuple[str, ...]:
+        """Return what people should know about the policy's plan, each warning once."""
         fleet, rules, infos, drains = self._fleet, pool.rules, self._infos, [*now, *later]
         found = list(cautions.blind_spots(self.packing, pool))
         for drain in drains:

@@ -107,6 +107,7 @@ class _Search:
         self._keeps_places = any(moving.steer for moving in rehearsal.replay.moving_pods)
 
     def run(self) -> Order:
+        """Start what can go together, fill the places that are left, and return the result."""
         self._start_together(self._first_choice())
         if self._fill_free_places():
             self._drop_failures()
@@ -251,6 +252,7 @@ class _Search:
         return places if is_sound else None
 
     def _outcome(self, places: Mapping[int, Landing | Placement]) -> Order:
+        """Return the order that has been found, with each rehearsed move's landing and turn."""
         rehearsal, allowance = self._rehearsal, self._allowance()
         packed, names = [m.move for m in rehearsal.replay.moving_pods], rehearsal.fleet.names
         moves = {
@@ -291,6 +293,7 @@ class _Search:
         )
 
     def _why_waits(self, group: MoveGroup, allowance: Allowance) -> Obstacle:
+        """Return why a group that was not refused is left to a later pass."""
         if limit := self._postponed.get(group) or allowance.refusal(group):
             return limit
         untried = _RECEIVES if self._rehearsal.has_received(group) else _UNTRIED

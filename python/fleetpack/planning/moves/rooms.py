@@ -90,6 +90,7 @@ class _Search:
         self._owners: dict[int, PoolRules] = {}  # by candidate
 
     def run(self, refused: Mapping[str, Obstacle]) -> FoundRooms:
+        """Return the rooms that the search finds, leaving the `refused` pods where they are."""
         found = FoundRooms()
         if not self._gangs:
             return found

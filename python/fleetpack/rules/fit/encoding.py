@@ -142,6 +142,7 @@ class Encoding:
         rules: tuple[problem.Rule, ...],
         marks: tuple[int, ...],
     ) -> problem.Shape:
+        """Return the shape of a pod, and number any resource that it is the first to ask for."""
         gpu, resources = footprint.gpu, self._resources
         asked = footprint.extra + attachments
         extra = [

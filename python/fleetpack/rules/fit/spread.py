@@ -92,6 +92,7 @@ class SpreadRules:
         return self._gathered[workload.key]
 
     def _add_own_rules(self, mover: PodToMove, workload: Workload) -> None:
+        """Keep the pod's workload in two domains, and the pod's own preferences no worse."""
         pod = mover.pod
         if (key := (workload.key, mover.gathered)) not in self._keeping_two:
             self._keeping_two[key] = self._keep_two(self._replicas(workload), mover.gathered)
@@ -176,6 +177,7 @@ class SpreadRules:
         return self._by_pods[key]
 
     def _accepts(self, pod: Pod, rules: PoolRules) -> bool:
+        """Return whether downtime is accepted for the pod, so that it may be gathered."""
         return workload_allows_downtime(self._workload(pod), pod, rules)
 
     def _workload(self, pod: Pod) -> Workload:
@@ -195,6 +197,7 @@ class SpreadRules:
         return self._fleet.sets.domains(topology_key)[self._fleet.index[pod.spec.node_name]]
 
     def _domains(self, pods: Iterable[Pod], topology_key: str | None) -> set[int | None]:
+        """Return the zones, or other domains, that the pods run in. Without a key, the nodes."""
         return {self._domain(pod, topology_key) for pod in pods} - {None}
 
 

@@ -75,6 +75,7 @@ class Terms:
         return Term(term.topology_key, selector, tuple(sorted(namespaces)))
 
     def _namespaces(self, selector: LabelSelector, if_unknown: bool) -> list[str]:
+        """Return the namespaces with pods that a namespace selector matches."""
         key = encode((selector, if_unknown))
         if key not in self._selected_namespaces:
             captured = self._fleet.snapshot.objects(resources.NAMESPACES)
