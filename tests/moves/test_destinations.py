@@ -1,5 +1,6 @@
 """A pod moves only to a node that is as good as its own."""
 
+from datetime import timedelta
 from decimal import Decimal
 
 import pytest
@@ -46,6 +47,19 @@ def cuda(major, minor="0", prefix=CUDA):
         condition("NVLinkStatusInactive", "True"),
         condition("KernelDeadlock", "True"),
         condition("VMEventScheduled", "True"),
+        condition("XfsShutdown", "True"),
+        condition("DiskBadBlock", "True"),
+        condition("GPUUnHealthy", "True"),
+        condition("InfiniBandLinkDown", "True"),
+        condition("GpuDriverNotLoaded", "True"),
+        labels("autopilot.ibm.com/gpuhealth", "EVICT"),
+        labels("example.com/gpu-unhealthy", "true"),
+        labels("flatcar-linux-update.v1.flatcar-linux.net/reboot-needed", "true"),
+        labels("nvidia.com/gpu.deploy.device-plugin", "paused-for-driver-upgrade"),
+        annotations(**{"weave.works/kured-reboot-in-progress": "2026-06-01T11:00:00Z"}),
+        soft_taint("example.com/maintenance"),
+        soft_taint("kops.k8s.io/scheduled-for-update"),
+        soft_taint("nvidia.com/gpu-xid-error"),
         labels("nvidia.com/gpu-driver-upgrade-state", "upgrade-required"),
         labels("dgxc.nvidia.com/nvsentinel-state", "quarantined"),
         labels("sagemaker.amazonaws.com/node-health-status", "UnschedulablePendingReboot"),
@@ -71,6 +85,14 @@ def test_no_pod_goes_to_a_node_that_is_failing_or_due_for_maintenance(target):
         condition("GpuThermalWatch", "False"),
         condition("SysctlChanged", "True"),
         condition("EtcdIsVoter", "True"),
+        condition("GPUUnHealthy", "False"),
+        condition("GpuDriverInstalled", "True"),
+        condition("NoGpuErrors", "True"),
+        condition("UpdateAvailable", "False"),
+        labels("autopilot.ibm.com/gpuhealth", "PASS"),
+        labels("example.com/gpu-unhealthy", "false"),
+        labels("nvidia.com/gpu.deploy.device-plugin", "true"),
+        annotations(**{"weave.works/kured-most-recent-reboot-needed": "2026-01-01T00:00:00Z"}),
         labels("nvidia.com/gpu-driver-upgrade-state", "upgrade-done"),
         labels("sagemaker.amazonaws.com/node-health-status", "Schedulable"),
         annotations(
@@ -80,6 +102,33 @@ def test_no_pod_goes_to_a_node_that_is_failing_or_due_for_maintenance(target):
 )
 def test_signs_of_good_health_keep_no_pod_away(target):
     assert drained(plan(*pair(target=target))) == ["source"]
+
+
+def node_claim(hours_old, life="720h", condition="Ready"):
+    created = (whole().time - timedelta(hours=hours_old)).isoformat()
+    return {
+        "apiVersion": "karpenter.sh/v1",
+        "kind": "NodeClaim",
+        "metadata": {"name": "claim", "creationTimestamp": created},
+        "spec": {"expireAfter": life},
+        "status": {"nodeName": "target", "conditions": [{"type": condition, "status": "True"}]},
+    }
+
+
+@pytest.mark.parametrize(
+    ("claim", "emptied"),
+    [
+        (node_claim(1, condition="Drifted"), []),
+        (node_claim(697), []),
+        (node_claim(22, "24h"), []),
+        (node_claim(695), ["source"]),
+        (node_claim(21, "24h"), ["source"]),
+        (node_claim(9000, "Never"), ["source"]),
+        (node_claim(1) | {"spec": {}, "status": {"conditions": None}}, ["source"]),
+    ],
+)
+def test_no_pod_goes_to_a_node_that_karpenter_is_about_to_replace(claim, emptied):
+    assert drained(plan(*pair(), claim)) == emptied
 
 
 def test_a_failing_node_can_still_be_emptied():
@@ -93,6 +142,7 @@ def test_a_failing_node_can_still_be_emptied():
         (cuda("12", "10"), cuda("12", "9")),
         (cuda("13"), cuda("12", prefix="nvidia.com/cuda.runtime")),
         (cuda("12"), {}),
+        (labels(f"{CUDA}.full", "12.10"), cuda("12", "9")),
         (labels(DRIVER, "580"), labels(DRIVER, "570")),
         (labels("nvidia.com/gpu.compute.major", "9"), labels("nvidia.com/gpu.compute.major", "8")),
         (labels("cloud.google.com/gke-gpu-driver-version", "latest"), {}),
@@ -108,12 +158,23 @@ def test_where_no_label_tells_the_card_only_the_same_type_of_machine_will_do():
     assert drained(plan(*pair(source=labels(TYPE, "a"), target=labels(TYPE, "b")))) == []
 
 
+def test_a_label_of_any_make_that_names_the_card_must_be_equal():
+    large, small = (labels("gpu.example.com/class", name) for name in ("large", "small"))
+    assert drained(plan(*pair(source=large, target=large))) == ["source"]
+    assert drained(plan(*pair(source=large, target=small))) == []
+
+
 SPOT = [
     labels(CAPACITY, "spot"),
     labels("eks.amazonaws.com/capacityType", "SPOT"),
     labels("cloud.google.com/gke-spot", "true"),
     labels("cloud.google.com/gke-preemptible", "true"),
     labels("kubernetes.azure.com/scalesetpriority", "spot"),
+    labels("cloud.google.com/gke-flex-start", "true"),
+    labels("machine.openshift.io/interruptible-instance", ""),
+    labels("scheduling.cast.ai/spot", "true"),
+    labels("spotinst.io/node-lifecycle", "spot"),
+    labels("lifecycle", "Ec2Spot"),
 ]
 
 
@@ -138,11 +199,24 @@ def test_a_move_to_spot_needs_consent(spot):
 
 
 @pytest.mark.parametrize(
+    "steady",
+    [
+        labels("cloud.google.com/gke-spot", "false"),
+        labels("team", "spot"),
+        labels("hotspot", "true"),
+    ],
+)
+def test_other_labels_with_the_word_make_no_spot_node(steady):
+    assert drained(plan(*replicated(target=steady), downtime="never")) == ["source"]
+
+
+@pytest.mark.parametrize(
     "prepaid",
     [
         labels(CAPACITY, "reserved"),
         labels("eks.amazonaws.com/capacityType", "CAPACITY_BLOCK"),
         labels("cloud.google.com/reservation-name", "ours"),
+        labels("eks.amazonaws.com/capacity-reservation-id", "cr-1"),
     ],
 )
 def test_a_prepaid_node_is_not_emptied_for_one_that_is_paid_by_the_hour(prepaid):

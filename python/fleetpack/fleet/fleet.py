@@ -56,7 +56,7 @@ class Fleet:
     @cached_property
     def grades(self) -> list[Grade]:
         """Return the facts by which each node is compared with others, by the node's number."""
-        return [grade_of(node) for node in self.nodes]
+        return [grade_of(node, self.snapshot) for node in self.nodes]
 
     @cached_property
     def by_grade(self) -> dict[Grade, int]:
@@ -101,7 +101,8 @@ class Fleet:
             residents.update(name, () if gone else snapshot.pods_on(name))
             if gone:
                 del self.index[name]
-            if "grades" in vars(self) and (grade := grade_of(nodes[index])) != self.grades[index]:
+            grade = grade_of(nodes[index], snapshot) if "grades" in vars(self) else None
+            if grade and grade != self.grades[index]:
                 self.grades[index], self._graded = grade, {}
                 stale += ["by_grade", "has_spot_nodes"]
             if nodes[index].layout.profile != old.layout.profile:

@@ -1,11 +1,14 @@
 """What makes one node a worse place than another, apart from its cards' size and its free room."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from fleetpack.fleet.health import trouble
 from fleetpack.fleet.occupancy import Occupancy
+from fleetpack.fleet.retirement import retirement
 from fleetpack.model.capacity_types import CapacityType, capacity_type, instance_type
+from fleetpack.model.snapshot import Snapshot
 
 Version = tuple[int, ...]  # empty if no label gives it
 
@@ -17,6 +20,10 @@ _CUDA = (
 _DRIVER_BRANCH = (("nvidia.com/cuda.driver-version.major",), ("nvidia.com/cuda.driver.major",))
 _GENERATION = (("nvidia.com/gpu.compute.major",),)
 _GKE_DRIVER = "cloud.google.com/gke-gpu-driver-version"
+# The keys under which other clouds, and people, name a node's cards.
+_CARD_LABEL = re.compile(
+    r"(accelerator|gpu.*(model|name|type|class|product|family|memory))$", re.IGNORECASE
+)
 
 
 class Grade(NamedTuple):
@@ -28,8 +35,9 @@ class Grade(NamedTuple):
     driver_branch: Version
     generation: Version  # the major number of the cards' compute capability
     latest_gke_driver: bool
-    # Stands in for the cards where nothing tells their model or size. Otherwise None.
-    instance_type: str | None
+    # Where the cards' model and size are unknown, the instance type and any label that seems to
+    # name the cards stand in for them. Otherwise None.
+    machine: tuple[str, ...] | None
 
     def older_than(self, source: "Grade") -> str:
         """Return what is older here than on the source, or "" if nothing is.
@@ -50,27 +58,34 @@ class Grade(NamedTuple):
 
     def may_have_other_cards(self, source: "Grade") -> bool:
         """Return whether the source's cards are unknown, and this is another type of machine."""
-        return source.instance_type is not None and self.instance_type != source.instance_type
+        return source.machine is not None and self.machine != source.machine
 
 
-def grade_of(occupancy: Occupancy) -> Grade:
-    """Return the node's grade, from its labels, taints and conditions."""
+def grade_of(occupancy: Occupancy, snapshot: Snapshot) -> Grade:
+    """Return the node's grade, from its labels, taints, conditions and NodeClaim."""
     labels, cards = occupancy.node.metadata.labels, occupancy.layout.profile
     return Grade(
         trouble=trouble(occupancy.node)
+        or retirement(snapshot, occupancy.node)
         or "one of its GPUs has failed" * occupancy.layout.has_failed_card,
         capacity_type=capacity_type(labels),
         cuda=_version(labels, _CUDA),
         driver_branch=_version(labels, _DRIVER_BRANCH),
         generation=_version(labels, _GENERATION),
         latest_gke_driver=labels.get(_GKE_DRIVER) == "latest",
-        instance_type=None if cards.model or cards.largest else instance_type(labels),
+        machine=None if cards.model or cards.largest else _machine(labels),
     )
+
+
+def _machine(labels: Mapping[str, str]) -> tuple[str, ...]:
+    named = sorted(value for key, value in labels.items() if _CARD_LABEL.search(key))
+    return instance_type(labels), *named
 
 
 def _version(labels: Mapping[str, str], spellings: tuple[tuple[str, ...], ...]) -> Version:
     for keys in spellings:
-        parts = [labels.get(key, "") for key in keys]
+        major, _, rest = labels.get(keys[0].replace("major", "full"), "").partition(".")
+        parts = [labels.get(key, part) for key, part in zip(keys, (major, rest), strict=False)]
         if _is_number(parts[0]):
             return tuple(int(part) if _is_number(part) else 0 for part in parts)
     return ()

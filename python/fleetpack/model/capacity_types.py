@@ -1,28 +1,28 @@
 """How a node is paid for, by the labels that Karpenter and the clouds put on it."""
 
+import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Literal
 
 CapacityType = Literal["spot", "on-demand", "prepaid"]
 
-# By label, then by its value in lower case.
-_MEANINGS: Mapping[str, Mapping[str, CapacityType]] = {
-    "karpenter.sh/capacity-type": {"spot": "spot", "reserved": "prepaid"},
-    "eks.amazonaws.com/capacityType": {"spot": "spot", "capacity_block": "prepaid"},
-    "cloud.google.com/gke-spot": {"true": "spot"},
-    "cloud.google.com/gke-preemptible": {"true": "spot"},
-    "cloud.google.com/gke-provisioning": {"spot": "spot", "preemptible": "spot"},
-    "kubernetes.azure.com/scalesetpriority": {"spot": "spot"},
-    "kubernetes.azure.com/priority": {"spot": "spot"},
-    "oci.oraclecloud.com/oke-is-preemptible": {"true": "spot"},
-    "node.kubernetes.io/lifecycle": {"spot": "spot"},
-    "node-role.kubernetes.io/spot-worker": {"true": "spot"},
-    "machine.openshift.io/interruptible-instance": {"": "spot"},
-    "cluster.x-k8s.io/interruptible": {"": "spot"},
-    # The cloud can take such a reservation back, as it can a spot node.
-    "karpenter.k8s.aws/capacity-reservation-interruptible": {"true": "spot"},
+# Every cloud and autoscaler has its own labels, in one of three shapes. The first is a flag, as in
+# `cloud.google.com/gke-spot: "true"`. GKE's flex-start nodes last a week at most.
+_SPOT_FLAG = re.compile(
+    r"(^|[/._-])(spot|preemptible|interruptible|flex-start)(-instance|-worker)?$", re.IGNORECASE
+)
+# The second names the way of paying, as in `karpenter.sh/capacity-type: spot`.
+_WAY_OF_PAYING = re.compile(r"(capacity[-_]?type|lifecycle|priority|provisioning)$", re.IGNORECASE)
+_WAYS: Mapping[str, CapacityType] = {
+    "spot": "spot",
+    "ec2spot": "spot",
+    "preemptible": "spot",
+    "reserved": "prepaid",
+    "capacity_block": "prepaid",
 }
-_RESERVATIONS = ("karpenter.k8s.aws/capacity-reservation-id", "cloud.google.com/reservation-name")
+# The third names a reservation, as `karpenter.k8s.aws/capacity-reservation-id` does.
+_RESERVATION = re.compile(r"/(capacity-reservation-id|reservation-name)$")
 _INSTANCE_TYPE = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
 
 
@@ -31,11 +31,23 @@ def capacity_type(labels: Mapping[str, str]) -> CapacityType:
 
     Where labels disagree, spot wins: it matters most that the node can vanish.
     """
-    found = {_MEANINGS[key].get(labels[key].lower()) for key in _MEANINGS.keys() & labels.keys()}
+    found = {_meaning(key, labels[key].lower()) for key in filter(_is_about_paying, labels)}
     if "spot" in found:
         return "spot"
-    reserved = "prepaid" in found or any(labels.get(key) for key in _RESERVATIONS)
-    return "prepaid" if reserved else "on-demand"
+    return "prepaid" if "prepaid" in found else "on-demand"
+
+
+@lru_cache(maxsize=4096)  # nodes have a hundred labels each, under much the same keys
+def _is_about_paying(key: str) -> bool:
+    return any(shape.search(key) for shape in (_SPOT_FLAG, _WAY_OF_PAYING, _RESERVATION))
+
+
+def _meaning(key: str, value: str) -> CapacityType | None:
+    if _SPOT_FLAG.search(key):
+        return "spot" if value in ("", "true") else None
+    if _RESERVATION.search(key):
+        return "prepaid" if value else None
+    return _WAYS.get(value)
 
 
 def instance_type(labels: Mapping[str, str]) -> str:

@@ -65,6 +65,12 @@ observe:
     verbs:
     - list
   - apiGroups:
+    - karpenter.sh
+    resources:
+    - nodeclaims
+    verbs:
+    - list
+  - apiGroups:
     - networking.k8s.io
     resources:
     - networkpolicies
