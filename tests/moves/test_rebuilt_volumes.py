@@ -2,7 +2,17 @@
 
 import pytest
 
-from tests.moves.scenes import HOST, kept, mounts, nodes_with, pair, plan, scratch, volume
+from tests.moves.scenes import (
+    HOST,
+    SAFE_TO_EVICT,
+    kept,
+    mounts,
+    nodes_with,
+    pair,
+    plan,
+    scratch,
+    volume,
+)
 from tests.support.objects import pod
 
 EPHEMERAL = {"volumes": [{"name": "v", "ephemeral": {}}]}
@@ -30,7 +40,11 @@ def used_by(*containers, init=()):
         used_by(at("/root/.cache")),
         used_by(at("/root/.cache/vllm"), at("/models", read_only=True)),
         used_by(at("/opt/nim/.cache")),
+        used_by(at("/opt/nim/.cache/ngc")),
         used_by(at("/root/.triton")),
+        used_by(at("/dev/shm")),
+        used_by(at("/m/hub", env={"HF_HOME": "/m"})),
+        used_by(at(HUB, env={"HF_HUB_OFFLINE": "1"}), init=[at("/cache")]),
         used_by(at("/root/.cache/torch")),
         used_by(at("/tmp/torchinductor_root")),
         used_by(at("/model-store", env={"NIM_CACHE_PATH": "/model-store/"})),
@@ -58,11 +72,35 @@ def test_what_a_new_pod_rebuilds_is_no_data_unless_the_policy_says_none(spec):
         used_by(at(HUB, env={"HF_HUB_OFFLINE": "1"})),
         used_by(at(HUB)) | {"volumes": [{"name": "v", "hostPath": {"path": "/models"}}]},
         used_by(at("/data")) | EPHEMERAL,
+        used_by(at(HUB)) | EPHEMERAL,  # the snapshot doesn't show what kind of disk it is on
+        used_by(at("/app/uploads", env={"HF_HOME": "/app"})),
         scratch("tf-libs"),
     ],
 )
 def test_anything_else_is_data(spec):
     assert kept(plan(*pair(spec=spec))).reason == "LocalStorage"
+
+
+def test_a_host_path_for_what_every_node_has_is_no_data():
+    from_host = {"volumes": [{"name": "v", "hostPath": {}}]}
+    clock = used_by(at("/etc/localtime")) | from_host
+    assert plan(*pair(spec=clock)).drains
+    assert not plan(*pair(spec=clock), disposable_volumes=("none",)).drains
+    assert not plan(*pair(spec=used_by(at("/etc/localtime"), at("/data")) | from_host)).drains
+
+
+def test_ollama_moves_only_if_its_models_come_along():
+    image = {"image": "docker.io/ollama/ollama:0.12"}
+    bare = {"containers": [{"name": "c", **image}]}
+    in_memory = {"volumes": [{"name": "v", "emptyDir": {"medium": "Memory"}}]}
+    on_claim = {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "d"}}]}
+    usual, other = used_by(at("/root/.ollama", **image)), used_by(at("/m", **image))
+    named = used_by(at("/m", env={"OLLAMA_MODELS": "/m/models"}, **image))
+    for lost in (bare, usual | in_memory, other | on_claim):
+        assert "pulled into its container" in kept(plan(*pair(spec=lost), *volume("d"))).message
+    for safe in (usual | on_claim, named | on_claim):
+        assert plan(*pair(spec=safe), *volume("d")).drains
+    assert plan(*pair(spec=bare, annotations=SAFE_TO_EVICT)).drains
 
 
 def test_tensor_fusions_own_volumes_are_no_data():

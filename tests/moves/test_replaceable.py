@@ -21,6 +21,8 @@ A = replica("a", "source")
 ALLOW = {"annotations": {"fleetpack.dev/downtime": "allow"}}
 RECREATE = {"strategy": {"type": "Recreate"}}
 WHOLE_GPU = {"resources": {"limits": {"nvidia.com/gpu": "1"}}}
+IN_MODEL = {"gpu-fraction-container-name": "model"}
+LWS = {"leaderworkerset.sigs.k8s.io/name": "llm"}
 KSERVE = {"serving.kserve.io/inferenceservice": "big", "component": "predictor"}
 
 
@@ -67,6 +69,13 @@ def env(**values):
         web(PROBE, {"name": "metrics"}),
         web(PROBE | env(NNODES="1") | {"args": ["--nnodes", "1"]}),
         web(PROBE | {"image": "quay.io/jupyterhub/k8s-hub:4"}),
+        web(PROBE | {"image": "example/notebooklm-speech:1"}),
+        web(PROBE | {"args": ['torchrun --nnodes "1" serve.py; xray start']}),
+        web(PROBE | {"args": ["--data-parallel-address", "127.0.0.1"]}),
+        web({"name": "istio-proxy"}, PROBE),
+        web({}, {"name": "model", **PROBE}, annotations=IN_MODEL),
+        web({}, {"name": "model", **PROBE, **env(NVIDIA_VISIBLE_DEVICES="")}),
+        web(labels=LWS, annotations={"leaderworkerset.sigs.k8s.io/size": "1"}),
         web(owner={"metadata": owned_by("example.com/v1", "Model")}),
         web(labels=KSERVE),
         [
@@ -90,11 +99,15 @@ def test_a_whole_replica_that_proves_its_readiness_surges(scene):
 
 UNKNOWN = owned_by("example.com/v1", "Model")
 GRAPH = {"nvidia.com/dynamo-graph-deployment-name": "llm"}
+DYNAMO = {"nvidia.com/dynamo-namespace": "llm"}
 DOUBTFUL = [
     (web({}), "NoProbe"),
     (web({"livenessProbe": {"exec": {}}}), "NoProbe"),
     (web({}, {"name": "istio-proxy", **PROBE}), "NoProbe"),
+    (web({}, {"name": "exporter", **PROBE}), "NoProbe"),
+    (web(PROBE, {"name": "model"}, annotations=IN_MODEL), "NoProbe"),
     (web(owner={"spec": RECREATE}), "Downtime"),
+    ([*web(labels=DYNAMO), *beside_it({}, DYNAMO)], "UnknownOwner"),
     ([pod(n, n, 0.1, owner="Model", workload="m") for n in ("source", "far")], "UnknownOwner"),
     ([*web(owner={"metadata": UNKNOWN}), *beside_it(UNKNOWN)], "UnknownOwner"),
     ([*web(owner={"metadata": UNKNOWN}), pod("o", "far", 0.1, metadata=UNKNOWN)], "UnknownOwner"),
@@ -127,6 +140,17 @@ def test_the_probe_must_be_on_the_container_with_the_gpu_and_a_pod_without_one_n
         *with_front(WHOLE_GPU, PROBE), whole_gpu_nodes=True, threshold_percent=101
     )
     assert reasons(*with_front({}, {}), idle_gpu_nodes=True) == []
+
+
+def test_a_sidecar_that_has_the_gpu_needs_its_own_probe():
+    def with_sidecar(probe):
+        sidecar = {"name": "model", "restartPolicy": "Always", **WHOLE_GPU, **probe}
+        spec = {"containers": [{"name": "main", **PROBE}], "initContainers": [sidecar]}
+        scene = replica("b", "source", fraction=None, spec=spec), as_made(spec)
+        return reasons(*scene, whole_gpu_nodes=True, threshold_percent=101)
+
+    assert "NoProbe" in with_sidecar({})
+    assert "NoProbe" not in with_sidecar(PROBE)
 
 
 def test_the_nearest_word_on_downtime_counts():
@@ -172,7 +196,20 @@ def own_group(**policy):
             [pod("a", "source", 0.1, owner=None, labels={"component": "singleuser-server"})],
             "Notebook",
         ),
+        (web({"image": "quay.io/jupyter/docker-stacks-foundation"}), "Notebook"),
+        (web({"image": "apache/zeppelin:0.11"}), "Notebook"),
+        (web({"command": ["python", "-m", "jupyterlab"]}), "Notebook"),
+        (web({"command": ["start-notebook.py"]}), "Notebook"),
+        (web({"command": ["code-server", "--auth", "none"]}), "Notebook"),
+        (web({"command": ["/usr/sbin/sshd", "-D"]}), "Notebook"),
+        (web(labels={"app.kubernetes.io/name": "jupyterlab"}), "Notebook"),
+        (web(owner={"metadata": owned_by("kubeflow.org/v1beta1", "Workspace")}), "Notebook"),
         ([pod("a", "source", 0.1, owner="RayCluster")], "MultiNode"),
+        (web({"args": ["multi-node-serving.sh leader --ray_cluster_size=2"]}), "MultiNode"),
+        (web({"args": ["torchrun --nnodes=1:4"]}), "MultiNode"),
+        (web({"args": ["mpirun --hostfile /etc/hosts"]}), "MultiNode"),
+        (web(env(NIM_NUM_COMPUTE_NODES="2")), "MultiNode"),
+        (web(labels=LWS), "MultiNode"),
         (web({"args": ["ray start --address=head:6379 --block"]}), "MultiNode"),
         (web({"args": ["--nnodes", "16"]}), "MultiNode"),
         (web(env(NNODES="2")), "MultiNode"),

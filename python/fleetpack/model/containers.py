@@ -4,6 +4,7 @@ import re
 
 from msgspec import field
 
+from fleetpack.model.commands import telling_words
 from fleetpack.model.objects import ResourceList, Wire
 
 VISIBLE_DEVICES = "NVIDIA_VISIBLE_DEVICES"
@@ -24,13 +25,12 @@ CACHE_VARIABLES = frozenset(
     }
 )
 OFFLINE_VARIABLES = frozenset({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"})
-NODE_COUNT_VARIABLES = frozenset({"NNODES", "PET_NNODES", "LWS_GROUP_SIZE", "RAY_NODE_COUNT"})
-_KEPT_VARIABLES = CACHE_VARIABLES | OFFLINE_VARIABLES | NODE_COUNT_VARIABLES | {VISIBLE_DEVICES}
-_KEPT_WORDS = re.compile(
-    r"--(?:(?:nnodes|num_machines)(?![= ]+1\b)|data-parallel-address)"
-    r"|ray start"
-    r"|jupyter[ -](?:lab|notebook)"
-    r"|vllm|sglang|gpu.memory.utilization|mem-fraction-static"
+NODE_COUNT_VARIABLES = frozenset(
+    {"NNODES", "PET_NNODES", "LWS_GROUP_SIZE", "NIM_NUM_COMPUTE_NODES", "RAY_NODE_COUNT"}
+)
+OLLAMA_MODELS = "OLLAMA_MODELS"
+_KEPT_VARIABLES = (
+    CACHE_VARIABLES | OFFLINE_VARIABLES | NODE_COUNT_VARIABLES | {VISIBLE_DEVICES, OLLAMA_MODELS}
 )
 _HAMI_FLAGS = re.compile(
     r"--((?:node|gpu)-scheduler-policy|scheduler-name|node-lock-timeout|device-config-file)"
@@ -98,13 +98,18 @@ class Container(Wire):
             line = " ".join(self.command + self.args)
             if "-scheduler-policy" in line or "--device-config-file" in line:
                 self.hami_flags = tuple(_HAMI_FLAGS.findall(line))
-            self.args = tuple(_KEPT_WORDS.findall(line))
+            self.args = telling_words(line)
             self.command = ()
         if mounts := self.volume_mounts:
             # A token's volume has another name in every pod, which would make replicas unequal.
             self.volume_mounts = tuple(
                 [m for m in mounts if not (m.read_only and m.mount_path.startswith(_TOKEN_MOUNTS))]
             )
+
+    @property
+    def image_name(self) -> str:
+        """The image without its registry, path, tag and digest, such as `ollama`."""
+        return self.image.partition("@")[0].rpartition("/")[2].partition(":")[0]
 
     def variable(self, name: str) -> str | None:
         """Return a variable's value: None if it is not set, and "" if it comes from elsewhere."""

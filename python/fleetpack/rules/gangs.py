@@ -12,6 +12,7 @@ from fleetpack.model.names import POD_GROUP_ANNOTATION
 from fleetpack.model.pods import Pod
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.support.fields import Json, lookup
+from fleetpack.workloads.multi_node import GROUP_SIZE
 
 _VOLCANO = ("scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name")
 _KUBERNETES = "schedulingGroup"
@@ -53,7 +54,7 @@ _SIZE_ANNOTATIONS = {
     **dict.fromkeys(_VOLCANO, "scheduling.volcano.sh/group-min-member"),
     _KOORDINATOR: "gang.scheduling.koordinator.sh/min-available",
     _KUEUE: "kueue.x-k8s.io/pod-group-total-count",
-    _LEADER_WORKER_SET: "leaderworkerset.sigs.k8s.io/size",
+    _LEADER_WORKER_SET: GROUP_SIZE,
     _ARMADA: "armadaproject.io/gangCardinality",
 }
 _ALWAYS_GANGS = (_TENSOR_FUSION, _YUNIKORN)  # only a gang's pods have these marks

@@ -160,8 +160,7 @@ class Inspector:
             if protects_pods:
                 found.blockers += _toleration_blockers(pod)
                 found.blockers += _named_card_blockers(pod)
-                if pod.spec.volumes:
-                    found.blockers += volume_blockers(self._storage, pod, rules)
+                found.blockers += volume_blockers(self._storage, pod, rules)
             if pod.is_detached:
                 self._judge_detached(found, pod, methods)
             else:

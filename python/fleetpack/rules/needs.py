@@ -1,6 +1,6 @@
 """Lists what consolidation reads from a cluster. The job's roles are made from this list."""
 
-from fleetpack.fleet import health
+from fleetpack.fleet import health, retirement
 from fleetpack.fleet.sharing_quotas import tensorfusion, volcano
 from fleetpack.gpus import ways
 from fleetpack.model import resources
@@ -11,6 +11,7 @@ from fleetpack.rules.gangs import ANNOTATIONS as _GANGS
 from fleetpack.rules.landing import schedulers
 from fleetpack.rules.opt_outs import ANNOTATIONS as _OPT_OUTS
 from fleetpack.rules.surge_hindrances import OTHER_METRICS
+from fleetpack.workloads.probes import ANNOTATIONS as _GPU_CONTAINERS
 from fleetpack.workloads.templates import SET_BY_VPA
 
 _POD_GROUP_FIELDS = (
@@ -26,10 +27,11 @@ NEEDS: tuple[Need, ...] = (
     Need(resources.NODES, annotations=(*_OPT_OUTS, *health.ANNOTATIONS), watched=True),
     Need(
         resources.PODS,
-        annotations=(*_OPT_OUTS, *_GANGS, MIRROR_ANNOTATION, SET_BY_VPA),
+        annotations=(*_OPT_OUTS, *_GANGS, *_GPU_CONTAINERS, MIRROR_ANNOTATION, SET_BY_VPA),
         watched=True,
     ),
     *ways.NEEDS,
+    retirement.NEED,
     Need(resources.BUDGETS, watched=True),
     Need(resources.CLAIMS),
     Need(resources.VOLUMES),

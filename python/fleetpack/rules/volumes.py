@@ -10,7 +10,13 @@ from fleetpack.model.pods import Pod, Volume
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import NO_DISPOSABLE_VOLUMES, PoolRules
 from fleetpack.rules.opt_outs import SAFE_TO_EVICT, marked_safe
-from fleetpack.rules.rebuilt_volumes import is_rebuilt, is_sidecar_scratch, is_tensor_fusions
+from fleetpack.rules.rebuilt_volumes import (
+    has_models_in_container,
+    is_on_every_node,
+    is_rebuilt,
+    is_sidecar_scratch,
+    is_tensor_fusions,
+)
 from fleetpack.support.wording import listed
 
 SIDECARS = "sidecars"  # in `disposable-volumes`, it stands for all known sidecars' volumes
@@ -19,6 +25,16 @@ _SAFE_VOLUMES = f"{SAFE_TO_EVICT}-local-volumes"
 
 def volume_blockers(storage: Storage, pod: Pod, rules: PoolRules) -> Iterator[Obstacle]:
     """Yield each claim that ties the pod to its node, and each volume whose data would be lost."""
+    if has_models_in_container(pod) and not marked_safe(pod):
+        yield Obstacle(
+            Reason.LOCAL_STORAGE,
+            f"pod {pod.key} would lose the models that were pulled into its container; keep them "
+            f'on a claim, or annotate it with {SAFE_TO_EVICT}: "true"',
+            pod.key,
+            cause="Ollama's models, kept in a container",
+        )
+    if not pod.spec.volumes:
+        return
     yield from _claim_blockers(storage, pod)
     by_entry: dict[str, list[str]] = {}
     for volume in _lost_volumes(storage, pod, rules):
@@ -55,18 +71,23 @@ def _lost_volumes(storage: Storage, pod: Pod, rules: PoolRules) -> Iterator[Volu
             continue
         if volume.name in given_up or is_tensor_fusions(pod, volume):
             continue
-        if volume.host_path or not _is_disposable(storage, pod, volume, rules.disposable_volumes):
+        if not _is_disposable(storage, pod, volume, rules.disposable_volumes):
             yield volume
 
 
 def _is_disposable(storage: Storage, pod: Pod, volume: Volume, entries: tuple[str, ...]) -> bool:
+    if volume.host_path:
+        return NO_DISPOSABLE_VOLUMES not in entries and is_on_every_node(pod, volume)
     patterns = (entry for entry in entries if entry not in (SIDECARS, NO_DISPOSABLE_VOLUMES))
     if any(fnmatchcase(volume.name, pattern) for pattern in patterns):
         return True
     if NO_DISPOSABLE_VOLUMES in entries:
         return SIDECARS in entries and is_sidecar_scratch(volume)
-    # Nothing says that another node has such a disk, from which to make the volume again.
-    if (bound := storage.ephemeral(pod, volume)) and is_on_one_node(bound):
+    # Nothing says that another node has such a disk, from which to make the volume again. A volume
+    # that the snapshot lacks may be on one.
+    if volume.ephemeral and (
+        not (bound := storage.ephemeral(pod, volume)) or is_on_one_node(bound)
+    ):
         return False
     return is_rebuilt(pod, volume) or is_sidecar_scratch(volume)
 

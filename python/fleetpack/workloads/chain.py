@@ -29,7 +29,10 @@ _WRAPPERS = frozenset(
     }
 )
 # Labels that name the top owner, where an object that we can't read stands in between.
-_TOP_LABELS = {"nvidia.com/dynamo-graph-deployment-name": "DynamoGraphDeployment"}
+_TOP_LABELS = {
+    "nvidia.com/dynamo-graph-deployment-name": "DynamoGraphDeployment",
+    "nvidia.com/dynamo-namespace": "Dynamo namespace",
+}
 
 
 class Siblings:

@@ -6,15 +6,18 @@ the work that it held, and a replacement may not be able to join.
 
 from collections.abc import Iterator
 
-from fleetpack.model import resources
+from fleetpack.model import commands, resources
 from fleetpack.model.containers import NODE_COUNT_VARIABLES, Container
 from fleetpack.model.pods import Pod
 from fleetpack.workloads.base import Workload
 
 _RAY_LABELS = frozenset({"ray.io/cluster", "ray.io/node-type", "ray.io/is-ray-node"})
+_KAITO = "Workspace.kaito.sh"
 _KSERVE_MODEL = "serving.kserve.io/inferenceservice"
 _KSERVE_ROLE = "multinode/role"
 _KSERVE_WORKER = "worker-container"
+_LEADER_WORKER_SET = "leaderworkerset.sigs.k8s.io/name"
+GROUP_SIZE = "leaderworkerset.sigs.k8s.io/size"
 
 
 def is_ray_pod(pod: Pod, workload: Workload) -> bool:
@@ -22,32 +25,31 @@ def is_ray_pod(pod: Pod, workload: Workload) -> bool:
     return (
         workload.ref.kind == "RayCluster"
         or not _RAY_LABELS.isdisjoint(pod.metadata.labels)
-        or "ray start" in [word for container in pod.spec.containers for word in container.args]
+        or any(commands.RAY in container.args for container in pod.spec.containers)
     )
 
 
 def spans_nodes(pod: Pod, workload: Workload) -> bool:
-    """Return whether the pod serves one part of a model that is split across pods.
-
-    LeaderWorkerSet's and Grove's models are gangs, which `rules.gangs` finds.
-    """
+    """Return whether the pod serves one part of a model that is split across pods."""
     if any(map(_joins_other_nodes, pod.spec.containers)) or _is_split_by_kserve(pod, workload):
         return True
+    if _LEADER_WORKER_SET in pod.metadata.labels or _is_under(workload, "LeaderWorkerSet."):
+        return pod.metadata.annotations.get(GROUP_SIZE) != "1"
     # KAITO uses the replicas of a StatefulSet as the nodes of one model.
-    return workload.keeps_pod_names and workload.wanted > 1 and _is_kaitos(workload)
+    return workload.keeps_pod_names and workload.wanted > 1 and _is_under(workload, _KAITO)
 
 
 def _joins_other_nodes(container: Container) -> bool:
-    """Return whether a flag or a variable says so. `Container` keeps no other flags."""
+    """Return whether a flag or a variable says so."""
     if not (container.args or container.env):
         return False
-    return any(word.startswith("--") for word in container.args) or any(
+    return commands.SEVERAL_NODES in container.args or any(
         each.name in NODE_COUNT_VARIABLES and each.value != "1" for each in container.env
     )
 
 
-def _is_kaitos(workload: Workload) -> bool:
-    return any(link.resource_key == "Workspace.kaito.sh" for link in workload.chain)
+def _is_under(workload: Workload, kind: str) -> bool:
+    return any(link.resource_key.startswith(kind) for link in workload.chain)
 
 
 def _is_split_by_kserve(pod: Pod, workload: Workload) -> bool:

@@ -6,6 +6,7 @@ Somebody's unsaved work and running kernels live in such a pod, and no replaceme
 import re
 from functools import lru_cache
 
+from fleetpack.model import commands
 from fleetpack.model.pods import Pod
 from fleetpack.workloads.base import Workload
 
@@ -16,12 +17,31 @@ _LABELS = frozenset(
         "hub.jupyter.org/username",
         "com.coder.workspace.id",
         "controller.devfile.io/devworkspace_id",
+        "devpod.sh/created",
     }
 )
-_JUPYTER_HUB = "singleuser-server"
-_OWNER_KINDS = re.compile(r"Notebook|Jupyter(?!Hub)|DevWorkspace|InteractiveWorkload")
+# Labels that say what a pod is, and the values that mean a notebook.
+_NAMING_LABELS = (
+    "app",
+    "app.kubernetes.io/component",
+    "app.kubernetes.io/name",
+    "component",
+    "workloadKind",  # Run:ai
+)
+_NAMES = re.compile(
+    r"singleuser-server|jupyter(-?lab|-notebook)?|notebook|code-server|coder-workspace|rstudio"
+    r"|InteractiveWorkload"
+)
+_OWNER_KINDS = re.compile(
+    r"Notebook|Jupyter(?!Hub)|DevWorkspace|InteractiveWorkload"
+    r"|Workspace\.(kubeflow|workspace\.jupyter)\.org"
+)
 # JupyterHub's hub and proxy, and the controllers of notebooks, are ordinary services.
-_IMAGES = re.compile(r"notebook|jupyter(?!-?hub)|singleuser|code-?server|rstudio")
+_IMAGES = re.compile(
+    r"notebook(?!lm)|jupyter(?!-?hub)|singleuser|code-?server|rstudio|marimo|zeppelin|workbench"
+    r"|sagemaker-distribution"
+)
+_PUBLISHERS = re.compile(r"(^|/)(jupyter|colab-images)/")
 
 
 def is_notebook(pod: Pod, workload: Workload) -> bool:
@@ -29,15 +49,17 @@ def is_notebook(pod: Pod, workload: Workload) -> bool:
     labels = pod.metadata.labels
     if not _LABELS.isdisjoint(labels):
         return True
-    if _JUPYTER_HUB in (labels.get("component"), labels.get("app.kubernetes.io/component")):
+    if any(_NAMES.fullmatch(labels[key]) for key in _NAMING_LABELS if key in labels):
         return True
     for container in pod.spec.containers:
-        if _is_notebook_image(container.image) or "jupyter" in "".join(container.args):
+        if _is_notebook_image(container.image) or commands.WORKSPACE in container.args:
             return True
-    return bool(_OWNER_KINDS.search(" ".join([link.kind for link in workload.chain])))
+    return any(_OWNER_KINDS.search(link.resource_key or link.kind) for link in workload.chain)
 
 
 @lru_cache(maxsize=4096)
 def _is_notebook_image(image: str) -> bool:
     name = image.rpartition("/")[2]
-    return bool(_IMAGES.search(name)) and "controller" not in name and "web-app" not in name
+    if any(word in name for word in ("controller", "operator", "web-app")):
+        return False
+    return bool(_IMAGES.search(name) or _PUBLISHERS.search(image))

@@ -8,7 +8,7 @@ from fleetpack.gpus.signs import uses_gpu
 from fleetpack.model.containers import VISIBLE_DEVICES
 from fleetpack.model.pods import Pod
 
-_NO_CARDS = ("none", "void")
+NO_CARDS = ("none", "void")
 
 
 def uses_gpu_unasked(pod: Pod) -> bool:
@@ -17,7 +17,7 @@ def uses_gpu_unasked(pod: Pod) -> bool:
     by_runtime = pod.spec.runtime_class_name.startswith("nvidia")
     for container in pod.spec.containers:
         cards = container.variable(VISIBLE_DEVICES) if container.env else None
-        if by_runtime if cards is None else cards not in _NO_CARDS:
+        if by_runtime if cards is None else cards not in NO_CARDS:
             return not uses_gpu(pod)
     return False
 
