@@ -48,6 +48,8 @@ class Job:
         for key, value in options.items():
             if key == "threshold":
                 policy["spec"]["utilizationThresholdPercent"] = int(value)
+            elif key == "requeueAfter":
+                policy["spec"][key] = value
             else:
                 policy["metadata"]["annotations"][f"fleetpack.dev/{key}"] = value
         path.write_text(yaml.safe_dump(policy))

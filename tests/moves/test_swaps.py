@@ -134,6 +134,7 @@ def test_once_the_node_has_come_the_pods_move_into_the_placeholder_s_room():
     ("more", "minutes", "why"),
     [
         ([placeholder()], 14, None),
+        ([machine("new", 2), placeholder("new")], 0, "its pods have outgrown new"),
         ([placeholder()], 15, "no node has come"),
         ([machine("new", 8), placeholder("new")], 0, "new is no cheaper, or has another card"),
         (

@@ -155,8 +155,12 @@ def why_given_up(
     since = placeholder.status.start_time
     if is_labelled and not _is_better(came, was, policy):
         return GivenUp(f"{came.node.name} is no cheaper, or has another card")
+    if is_labelled and _cards_needed(was.pod_infos) > came.gpus:
+        return GivenUp(f"its pods have outgrown {came.node.name}", failed=False)
     if now >= request.until or (since and now >= since + _TIME_FOR_LABELS):
-        return GivenUp(f"its pods can't move to {came.node.name}")
+        # Pods that are still starting have come since, and are no fault of the new node.
+        is_settled = all(info.pod.ready for info in was.pod_infos)
+        return GivenUp(f"its pods can't move to {came.node.name}", failed=is_settled)
     return None
 
 
