@@ -86,6 +86,8 @@ bench: build ## Measure speed, memory and packing; TRACE=folder adds the product
 	$(BIN)/python -m benchmarks.live_cluster --seeds 1 2 3
 	$(BIN)/python -m benchmarks.scan_live --seeds 1 2 3
 	$(if $(HAMI),FLEETPACK_HAMI_SCHEDULER="$(HAMI)" $(BIN)/python -m benchmarks.hami --seeds 1 2)
+	$(BIN)/python -m benchmarks.day empty fleetpack --seeds 1 2 3
+	$(BIN)/python -m benchmarks.day empty fleetpack --fractions
 	$(BIN)/python -m benchmarks.chaos --seeds 1 2 3 4 --seconds 900
 ifdef TRACE
 	$(BIN)/python -m benchmarks.packing "$(TRACE)"

@@ -21,7 +21,8 @@ from fleetpack.support.wording import counted, listed
 
 _WIDTH = 100
 # What serves best beside an autoscaler, in the day of benchmarks/day.
-_PACE = {"max-nodes": "25%", "parallel": "10", "cooldown": "2m"}
+_PACE = {"max-nodes": "50%", "parallel": "10", "cooldown": "1m"}
+_THRESHOLD_PERCENT = 100
 _WHY = {
     "max-nodes": "An autoscaler removes emptied nodes, so drains must keep up as demand falls.",
     "parallel": "So many of a pass's nodes are drained at once.",
@@ -51,6 +52,7 @@ def policy_for(pool: FoundPool, prices: Mapping[str, Decimal]) -> Json:
         {"key": term.key, "operator": term.operator} for term in pool.selector.match_expressions
     ]
     options = _options(pool, prices)
+    threshold = _THRESHOLD_PERCENT if pool.is_autoscaled else PoolRules.threshold_percent
     return {
         "apiVersion": resource.api_version,
         "kind": resource.kind,
@@ -61,7 +63,7 @@ def policy_for(pool: FoundPool, prices: Mapping[str, Decimal]) -> Json:
         "spec": {
             "experimental": {"gpuKaiContract": CONTRACT},
             "nodeSelector": {key: part for key, part in selector.items() if part},
-            "utilizationThresholdPercent": PoolRules.threshold_percent,
+            "utilizationThresholdPercent": threshold,
         },
     }
 
