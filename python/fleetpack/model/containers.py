@@ -8,6 +8,8 @@ from fleetpack.model.commands import telling_words
 from fleetpack.model.objects import ResourceList, Wire
 
 VISIBLE_DEVICES = "NVIDIA_VISIBLE_DEVICES"
+DRIVER_CAPABILITIES = "NVIDIA_DRIVER_CAPABILITIES"
+MASTER_ADDRESS = "MASTER_ADDR"  # where torch.distributed finds its first process
 # Each of these names a folder that a library fills by downloading or compiling.
 CACHE_VARIABLES = frozenset(
     {
@@ -30,7 +32,10 @@ NODE_COUNT_VARIABLES = frozenset(
 )
 OLLAMA_MODELS = "OLLAMA_MODELS"
 _KEPT_VARIABLES = (
-    CACHE_VARIABLES | OFFLINE_VARIABLES | NODE_COUNT_VARIABLES | {VISIBLE_DEVICES, OLLAMA_MODELS}
+    CACHE_VARIABLES
+    | OFFLINE_VARIABLES
+    | NODE_COUNT_VARIABLES
+    | {VISIBLE_DEVICES, DRIVER_CAPABILITIES, MASTER_ADDRESS, OLLAMA_MODELS}
 )
 _HAMI_FLAGS = re.compile(
     r"--((?:node|gpu)-scheduler-policy|scheduler-name|node-lock-timeout|device-config-file)"

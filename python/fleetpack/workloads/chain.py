@@ -24,6 +24,9 @@ _WRAPPERS = frozenset(
         "LLMInferenceService.serving.kserve.io",
         "ServingRuntime.serving.kserve.io",
         "Revision.serving.knative.dev",
+        "Configuration.serving.knative.dev",
+        "Service.serving.knative.dev",
+        "LeaderWorkerSet.leaderworkerset.x-k8s.io",
         "NIMService.apps.nvidia.com",
         "ScaledObject.keda.sh",
     }
@@ -43,7 +46,10 @@ class Siblings:
         self._by_namespace: dict[str, Mapping[str, list[str]]] = {}
 
     def under_unknown_owner(self, workload: Workload, pod: Pod) -> tuple[str, list[str]] | None:
-        """Return that owner and its other GPU workloads, if the pod has a GPU and there are any."""
+        """Return that owner and its other GPU workloads, if the pod has a GPU and there are any.
+
+        The other pods of a StatefulSet count too, since operators use their numbers as ranks.
+        """
         top = _unknown_top(workload, pod)
         if top is None or not uses_gpu(pod):
             return None
@@ -51,6 +57,8 @@ class Siblings:
         if namespace not in self._by_namespace:
             self._by_namespace[namespace] = self._gpu_workloads_by_top(namespace)
         others = [key for key in self._by_namespace[namespace].get(top, ()) if key != workload.key]
+        if workload.keeps_pod_names:
+            others += sorted(each.key for each in workload.replicas if each.key != pod.key)
         return (top, others) if others else None
 
     def _gpu_workloads_by_top(self, namespace: str) -> Mapping[str, list[str]]:

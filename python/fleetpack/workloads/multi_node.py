@@ -7,11 +7,15 @@ the work that it held, and a replacement may not be able to join.
 from collections.abc import Iterator
 
 from fleetpack.model import commands, resources
-from fleetpack.model.containers import NODE_COUNT_VARIABLES, Container
+from fleetpack.model.containers import MASTER_ADDRESS, NODE_COUNT_VARIABLES, Container
 from fleetpack.model.pods import Pod
 from fleetpack.workloads.base import Workload
 
-_RAY_LABELS = frozenset({"ray.io/cluster", "ray.io/node-type", "ray.io/is-ray-node"})
+_RAY_LABELS = frozenset(
+    {"ray.io/cluster", "ray.io/group", "ray.io/node-type", "ray.io/is-ray-node"}
+)
+_RAY_KINDS = ("RayCluster", "RayService")
+_THIS_POD = ("localhost", "127.", "0.0.0.0", "::1")
 _KAITO = "Workspace.kaito.sh"
 _KSERVE_MODEL = "serving.kserve.io/inferenceservice"
 _KSERVE_ROLE = "multinode/role"
@@ -23,7 +27,7 @@ GROUP_SIZE = "leaderworkerset.sigs.k8s.io/size"
 def is_ray_pod(pod: Pod, workload: Workload) -> bool:
     """Return whether the pod is a head or a worker of Ray, by KubeRay or started by hand."""
     return (
-        workload.ref.kind == "RayCluster"
+        any(link.kind in _RAY_KINDS for link in workload.chain)
         or not _RAY_LABELS.isdisjoint(pod.metadata.labels)
         or any(commands.RAY in container.args for container in pod.spec.containers)
     )
@@ -43,6 +47,9 @@ def _joins_other_nodes(container: Container) -> bool:
     """Return whether a flag or a variable says so."""
     if not (container.args or container.env):
         return False
+    master = container.variable(MASTER_ADDRESS)
+    if master is not None and not master.startswith(_THIS_POD):
+        return True
     return commands.SEVERAL_NODES in container.args or any(
         each.name in NODE_COUNT_VARIABLES and each.value != "1" for each in container.env
     )
@@ -54,7 +61,11 @@ def _is_under(workload: Workload, kind: str) -> bool:
 
 def _is_split_by_kserve(pod: Pod, workload: Workload) -> bool:
     """Return whether the pod is the head or a worker of a KServe model that has workers."""
-    labels = pod.metadata.labels
+    labels, key = pod.metadata.labels, workload.key
+    if _is_under(workload, "InferenceService.serving.kserve.io") and (
+        key.endswith("-predictor-worker") or workload.snapshot.pods_of(f"{key}-worker")
+    ):
+        return True
     if _KSERVE_MODEL not in labels or labels.get("component") in ("transformer", "explainer"):
         return False
     model = f"{pod.metadata.namespace}/{labels[_KSERVE_MODEL]}"

@@ -5,7 +5,7 @@ scheduler knows nothing of this, and would put the replacement on a node without
 """
 
 from fleetpack.gpus.signs import uses_gpu
-from fleetpack.model.containers import VISIBLE_DEVICES
+from fleetpack.model.containers import DRIVER_CAPABILITIES, VISIBLE_DEVICES
 from fleetpack.model.pods import Pod
 
 NO_CARDS = ("none", "void")
@@ -13,11 +13,13 @@ NO_CARDS = ("none", "void")
 
 def uses_gpu_unasked(pod: Pod) -> bool:
     """Return whether the pod gets GPUs from the container runtime and requests none."""
-    # CUDA's images set the variable themselves, so NVIDIA's runtime class is a sign too.
+    # CUDA's images set the variable themselves, so NVIDIA's runtime class is a sign too, and so is
+    # a choice of the driver's capabilities.
     by_runtime = pod.spec.runtime_class_name.startswith("nvidia")
     for container in pod.spec.containers:
         cards = container.variable(VISIBLE_DEVICES) if container.env else None
-        if by_runtime if cards is None else cards not in NO_CARDS:
+        implied = by_runtime or bool(container.env and container.variable(DRIVER_CAPABILITIES))
+        if implied if cards is None else cards not in NO_CARDS:
             return not uses_gpu(pod)
     return False
 
