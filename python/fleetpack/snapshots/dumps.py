@@ -10,7 +10,9 @@ from fleetpack.support import limits
 from fleetpack.support.errors import UsageError
 from fleetpack.support.files import read_bytes
 
-HOW = "make one with `fleetpack snapshot` or `kubectl get nodes,pods,pdb -A -o json`"
+# Without Deployments no pod can surge, and without volumes no pod with a claim can move.
+KUBECTL = "`kubectl get nodes,pods,pdb,deploy,sts,pv,pvc -A -o json`"
+HOW = f"make one with `fleetpack snapshot` or {KUBECTL}"
 CUT_OFF = f"The dump is cut off, so pods may be missing: {HOW}"
 
 _GZIP = b"\x1f\x8b"

@@ -12,6 +12,7 @@ from fleetpack.gpus.signs import is_reservation, shows_gpus
 from fleetpack.model import resources
 from fleetpack.model.objects import condition_status
 from fleetpack.model.snapshot import Snapshot
+from fleetpack.snapshots.dumps import KUBECTL
 from fleetpack.support.wording import counted, listed
 
 _ALL_NAMESPACES = "make it again with -A"
@@ -23,7 +24,7 @@ _SHARE_THAT_MAY_DISAGREE = 0.05
 def why_pods_are_missing(snapshot: Snapshot, *, from_kubectl: bool) -> str:
     """Return the sign that pods are missing, with its remedy, or "" if there is no such sign."""
     if not snapshot.captured(resources.PODS):
-        return "it holds no pods at all: make it again with `kubectl get nodes,pods -A -o json`"
+        return f"it holds no pods at all: make it again with {KUBECTL}"
     is_real = (
         from_kubectl
         or any(node.metadata.resource_version for node in snapshot.nodes)
