@@ -19,7 +19,7 @@ from fleetpack.drains.marks import (
     has_outdated_taint,
     is_marked,
 )
-from fleetpack.drains.step import occupants
+from fleetpack.fleet.occupancy import occupants
 from fleetpack.model.journal import Journal
 from fleetpack.model.nodes import Node
 from fleetpack.model.resources import NODES

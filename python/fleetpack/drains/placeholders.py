@@ -33,7 +33,7 @@ from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.planner import PassPlan
 from fleetpack.rules import swaps
-from fleetpack.rules.goals import GOALS, REPLACE
+from fleetpack.rules.goals.replace import moves_to_new_node
 from fleetpack.support.fields import Json, lookup
 from fleetpack.support.redaction import fingerprint
 
@@ -87,8 +87,8 @@ class Placeholders:
         is_paused = snapshot.pause and snapshot.pause.active(snapshot.time)
         if is_paused or not rules.replace_nodes:
             given_up = swaps.GivenUp("nodes may not be replaced at present", failed=False)
-        elif not any(map(_moves_to_new_node, pool.drains)):
-            is_planned = any(map(_moves_to_new_node, pool.later))
+        elif not any(map(moves_to_new_node, pool.drains)):
+            is_planned = any(map(moves_to_new_node, pool.later))
             why = swaps.why_given_up(Fleet(snapshot), rules, request, pod, is_planned)
             if why is None:
                 return True
@@ -176,7 +176,3 @@ def placeholder_pod(name: str, namespace: str, swap: Swap, old: Node) -> Json:
         "tolerations": [{"key": key, "operator": "Exists"} for key in sorted(taints)],
     }
     return pod
-
-
-def _moves_to_new_node(drain: Drain) -> bool:
-    return GOALS[drain.goal] is REPLACE and drain.swap is None

@@ -22,7 +22,7 @@ from fleetpack.drains.actions import (
 from fleetpack.drains.next_move import describe_wait, due_moves, plan_outdated, try_moves
 from fleetpack.drains.replacements import failure, is_within_grace, may_yet_take_effect
 from fleetpack.drains.stalls import persist_or_give_up
-from fleetpack.gpus.signs import is_reservation
+from fleetpack.fleet.occupancy import occupants
 from fleetpack.model.journal import DrainResult, Ending, Journal, TrackedMove
 from fleetpack.model.pods import Pod
 from fleetpack.model.reasons import Reason
@@ -44,15 +44,6 @@ def step(journal: Journal, view: View, now: datetime) -> Action:
     if isinstance(action, Ending):
         return End(action)
     return persist_or_give_up(journal, action, view.timeout, now)
-
-
-def occupants(snapshot: Snapshot, node: str) -> list[Pod]:
-    """The pods that keep a node from being empty."""
-    return [
-        pod
-        for pod in snapshot.pods_on(node)
-        if not (pod.is_daemon or pod.is_static or pod.is_anchor or is_reservation(pod))
-    ]
 
 
 def _after_the_end(journal: Journal, view: View, now: datetime) -> Action:

@@ -182,6 +182,15 @@ def use_of(snapshot: Snapshot, node_name: str) -> GpuUse:
     return occupancy_of(snapshot, node_name).use
 
 
+def occupants(snapshot: Snapshot, node_name: str) -> list[Pod]:
+    """Return the pods, with a GPU or without, that must leave before a node can be removed."""
+    return [
+        pod
+        for pod in snapshot.pods_on(node_name)
+        if not (pod.is_daemon or pod.is_static or pod.is_anchor or is_reservation(pod))
+    ]
+
+
 def occupancy_of(snapshot: Snapshot, name: str, footprints: Footprints | None = None) -> Occupancy:
     """Read a node's pods, and work out the room that they leave.
 

@@ -16,6 +16,8 @@ Power = Literal["steer", "surge"]
 
 
 class Landing(Record, frozen=True):
+    """One move of a drain, as the report and the ledger show it."""
+
     pod: str
     workload: str
     planned: str | None = None  # the packer's choice
@@ -40,6 +42,8 @@ class Stranded(Record, frozen=True):
 
 
 class DrainOutcome(Record, frozen=True, kw_only=True):
+    """What a drain did, or has done so far. It becomes a row of the ledger."""
+
     id: str  # unique, so that publishing twice records it once
     policy: str
     node: str
@@ -72,12 +76,16 @@ class SetAside(Record, frozen=True):
 
 
 class LastDrain(Record, frozen=True):
+    """A policy's latest drain that evicted a pod, from which `requeueAfter` counts."""
+
     node: str
     time: datetime
     result: DrainResult
 
 
 class History(Record, frozen=True):
+    """The record in the ConfigMap `fleetpack-history`."""
+
     format: int = HISTORY_FORMAT
     moved: dict[str, datetime] = {}  # by `Pod.workload`: when a drain last moved it
     set_aside: dict[str, SetAside] = {}  # by node
@@ -91,6 +99,8 @@ class History(Record, frozen=True):
 
 
 class Pause(Record, frozen=True, kw_only=True):
+    """An order to evict nothing, from `fleetpack pause` or `fleetpack cleanup`."""
+
     format: int = PAUSE_FORMAT
     by: str
     reason: str

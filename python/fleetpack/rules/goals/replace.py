@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from fleetpack.fleet.fleet import Fleet
+from fleetpack.model.consolidations import Drain
 from fleetpack.model.journal import Arrival
 from fleetpack.model.nodes import Node
 from fleetpack.model.rules import PoolRules
@@ -34,3 +35,8 @@ class Replace(Goal):
 
 
 REPLACE = Replace()
+
+
+def moves_to_new_node(drain: Drain) -> bool:
+    """Return whether a planned drain moves pods to a swap's node, rather than asks for one."""
+    return drain.goal == REPLACE.name and drain.swap is None

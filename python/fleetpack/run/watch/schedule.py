@@ -32,7 +32,7 @@ class _Timer:
 
 
 class Schedule:
-    """Everything is due at first."""
+    """The timers of `--watch`: one for each policy, and the next pass. At first all are due."""
 
     def __init__(self, resync_interval: timedelta) -> None:
         self.next_pass = -math.inf
@@ -41,10 +41,11 @@ class Schedule:
         self._timers: dict[str, _Timer] = {}
 
     def resting(self, now: float) -> Mapping[str, LastFinding]:
+        """Return the last findings of the policies that are not due, which a pass leaves alone."""
         return {name: t.rest for name, t in self._timers.items() if t.rest and t.due > now}
 
     def follow(self, attempt: Attempt, now: float) -> None:
-        """Call when a pass has ended."""
+        """Set the timers from a pass that has just ended."""
         self.failures = self.failures + 1 if attempt.errors else 0
         wait = BACKOFF.after(self.failures) if self.failures else self._resync
         if attempt.pass_plan is None or attempt.snapshot is None:
@@ -78,7 +79,7 @@ class Schedule:
 
 
 def _until_due(rules: PoolRules, finding: Consolidation, history: History) -> float:
-    """Sooner than requeueAfter only to keep a time that the policy's status has given."""
+    """Return the seconds to a policy's next run: `requeueAfter`, or the time in its status."""
     waits = [rules.requeue_after.total_seconds()]
     if finding.reason == Reason.WAITING and (last := history.last_drains.get(rules.policy)):
         waits.append(_until(last.time + rules.requeue_after))
@@ -94,6 +95,7 @@ def _until_due(rules: PoolRules, finding: Consolidation, history: History) -> fl
 def _other_waits(
     journals: Sequence[Journal], history: History, pass_plan: PassPlan
 ) -> Iterator[float]:
+    """Yield the seconds after which statuses, open drains and held nodes need a pass."""
     for kind in {step.kind for step in pass_plan.steps}:
         if kind.refresh_every:
             yield kind.refresh_every.total_seconds()
@@ -109,5 +111,5 @@ def _other_waits(
 
 
 def _until(time: datetime) -> float:
-    """Rounded up, since a pass reads the clock in whole seconds."""
+    """Return the seconds until `time`, rounded up since a pass reads whole seconds."""
     return max(0.0, math.ceil(time.timestamp()) - clock.now().timestamp())
