@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from datetime import timedelta
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -45,3 +46,4 @@ class Layouts(NamedTuple):
 
     found: Mapping[str, PoolLayout]
     left: Mapping[str, PoolLayout]
+    drain_time: timedelta = timedelta(0)  # between the two

@@ -24,7 +24,8 @@ def layouts_of_pass(
 ) -> Layouts:
     """Return the pools in the snapshots from before and after a pass's drains."""
     before = _pool_layouts(found, policies, prices)
-    return Layouts(before, before if left is found else _pool_layouts(left, policies, prices))
+    after = before if left is found else _pool_layouts(left, policies, prices)
+    return Layouts(before, after, left.time - found.time)
 
 
 def _pool_layouts(

@@ -145,7 +145,8 @@ class _Pool:
 
 def _at_present_prices(nodes: dict[str, PaidNode], real: PoolLayout) -> dict[str, PaidNode]:
     """A node that is gone costs what the cheapest of its kind does, or else what it last did."""
-    dearest_first = sorted(real.nodes.values(), key=lambda node: -(node.price or 0))
+    priced = (node for node in real.nodes.values() if node.price is not None)
+    dearest_first = sorted(priced, key=lambda node: node.price or 0, reverse=True)
     by_kind = {node.kind: node for node in dearest_first}
     return {
         name: real.nodes.get(name) or by_kind.get(node.kind, node) for name, node in nodes.items()

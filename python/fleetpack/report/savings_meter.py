@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -70,6 +70,16 @@ class Period(msgspec.Struct, frozen=True):
         return hours_between(self.start, self.end)
 
 
+class _Rates(NamedTuple):
+    """A period's sums, for each hour of it."""
+
+    paid: Decimal
+    requested: Decimal
+    saved: Decimal = Decimal(0)
+    money: Decimal = Decimal(0)
+    unpriced: Decimal = Decimal(0)
+
+
 class _Pool(Record, frozen=True):
     real: PoolLayout
     baseline: PoolLayout | None = None  # None until fleetpack has moved or steered a pod
@@ -119,7 +129,9 @@ class Meter:
         """
         last = self._last_report(stored, time)
         self._drop_open_periods()
-        pools = {}
+        pools, found_at = {}, time - layouts.drain_time
+        if last.pools:
+            found_at = max(found_at, last.time)
         for policy, real in layouts.left.items():
             ours, earlier = drained.get(policy, ()), last.pools.get(policy)
             found = layouts.found[policy]
@@ -127,10 +139,12 @@ class Meter:
             if ours and not first.baseline:
                 first = replace(first, baseline=first.real)
             pools[policy] = pool = _followed(first, real, ours)
-            if earlier and _SECOND <= time - last.time <= 2 * LONGEST_SILENCE:
-                self._add(_closed_period(policy, last.time, time, earlier, first))
-            rate = saving(pool.baseline, real) if pool.baseline else Saving()
-            self._add(replace(_period(policy, time, time + OPEN_PERIOD, 0, 0, rate), is_open=True))
+            if earlier and _SECOND <= found_at - last.time <= 2 * LONGEST_SILENCE:
+                self._add(_period(policy, last.time, found_at, _between_passes(earlier, first)))
+            if time - found_at >= _SECOND:
+                self._add(_period(policy, found_at, time, _mean(_rates(first), _rates(pool))))
+            expected = _rates(pool)._replace(paid=Decimal(0), requested=Decimal(0))
+            self._add(replace(_period(policy, time, time + OPEN_PERIOD, expected), is_open=True))
         self._pools = _Pools(time=max(time, last.time), pools=pools)
 
     def changed_files(self) -> dict[str, bytes]:
@@ -171,28 +185,35 @@ def _followed(pool: _Pool, real: PoolLayout, drained: Collection[str]) -> _Pool:
     return _Pool(real, baseline and follow(baseline, pool.real, real, drained))
 
 
-def _closed_period(policy: str, start: datetime, end: datetime, last: _Pool, now: _Pool) -> Period:
-    """The baseline changed at some time in between, so the smaller of its two savings counts."""
-    requested = Decimal(last.real.used_milli().total() + now.real.used_milli().total()) / 2000
+def _rates(pool: _Pool) -> _Rates:
+    saved = saving(pool.baseline, pool.real) if pool.baseline else Saving()
+    requested = Decimal(pool.real.used_milli().total()) / 1000
+    return _Rates(*map(Decimal, (pool.real.gpus, requested, *saved)))
+
+
+def _mean(first: _Rates, second: _Rates) -> _Rates:
+    return _Rates(*((a + b) / 2 for a, b in zip(first, second, strict=True)))
+
+
+def _between_passes(last: _Pool, now: _Pool) -> _Rates:
+    """Return the rates from one report to the start of the pass that makes the next.
+
+    A pool with a baseline kept its nodes, or a pass would have reported. The baseline changed at
+    some unknown time, so the smaller of its two savings counts.
+    """
+    mean = _mean(_rates(last), _rates(now))
     if not (last.baseline and now.baseline):
-        paid = Decimal(last.real.gpus + now.real.gpus) / 2
-        return _period(policy, start, end, paid, requested, Saving())
-    rate = min(saving(last.baseline, last.real), saving(now.baseline, last.real))
-    return _period(policy, start, end, last.real.gpus, requested, rate)
+        return _Rates(mean.paid, mean.requested)
+    held = (_rates(last), _rates(_Pool(last.real, now.baseline)))
+    return min(held, key=lambda rates: (rates.saved, rates.money))._replace(
+        requested=mean.requested
+    )
 
 
-def _period(
-    policy: str,
-    start: datetime,
-    end: datetime,
-    paid: Decimal | int,
-    requested: Decimal | int,
-    rate: Saving,
-) -> Period:
+def _period(policy: str, start: datetime, end: datetime, rates: _Rates) -> Period:
     hours = hours_between(start, end)
-    rates = (paid, requested, rate.gpus, rate.money, rate.unpriced_gpus)
-    sums = {name: (hours * r).quantize(_PRECISION) for name, r in zip(_SUMS, rates, strict=True)}
-    return Period(start, end, policy, **sums)  # type: ignore[arg-type]
+    paid, requested, saved, money, unpriced = ((hours * r).quantize(_PRECISION) for r in rates)
+    return Period(start, end, policy, paid, requested, saved, money, unpriced)
 
 
 def _parse(path: str, content: bytes) -> list[Period]:

@@ -209,7 +209,7 @@ class Pass:
         with self._stage("drain"):
             show = partial(self._show_draining, planner, pass_plan)
             tip = Tip(self._cluster, self._repository, options, revision)
-            found = self.snapshot
+            found, prices = self.snapshot, pass_plan.prices  # of nodes that may soon be gone too
             swaps = placeholders.Placeholders(
                 self._cluster, options.namespace, options.drain.timeout
             )
@@ -221,7 +221,7 @@ class Pass:
             if drained:
                 self.snapshot = capture(self._cluster, needs(), options.namespace)
                 pass_plan = planner.plan(self.snapshot)
-            pools = (found, self.snapshot, pass_plan.rules, pass_plan.prices)
+            pools = (found, self.snapshot, pass_plan.rules, {**prices, **pass_plan.prices})
             self._layouts = partial(layouts_of_pass, *pools)
             policies, in_force = pass_plan.rules.values(), pass_plan.may_evict
             steer_scale_downs(self._cluster, self.snapshot, policies, in_force, self._stop)
