@@ -188,7 +188,8 @@ def _followed(pool: _Pool, real: PoolLayout, drained: Collection[str]) -> _Pool:
 def _rates(pool: _Pool) -> _Rates:
     saved = saving(pool.baseline, pool.real) if pool.baseline else Saving()
     requested = Decimal(pool.real.used_milli().total()) / 1000
-    return _Rates(*map(Decimal, (pool.real.gpus, requested, *saved)))
+    gpus, unpriced = Decimal(saved.gpus), Decimal(saved.unpriced_gpus)
+    return _Rates(Decimal(pool.real.gpus), requested, gpus, saved.money, unpriced)
 
 
 def _mean(first: _Rates, second: _Rates) -> _Rates:
