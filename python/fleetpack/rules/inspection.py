@@ -149,7 +149,7 @@ class Inspector:
             if pod.terminating:
                 found.blockers += _stuck_blockers(pod, self._snapshot.time)
                 continue
-            workload = self._workload(pod.workload)
+            workload = self.workload(pod.workload)
             found.blockers += pod_opt_outs(pod, workload, rules)
             if pod.is_static and protects_pods:
                 found.blockers += _static_blockers(pod)
@@ -227,7 +227,8 @@ class Inspector:
             obstacles.append(shortage(pod, workload, moving, surging=choice.surges))
         blockers += filter(None, obstacles)
 
-    def _workload(self, key: str) -> Workload:
+    def workload(self, key: str) -> Workload:
+        """Return a workload, whose owners and replicas are then read only once."""
         if key not in self._workloads:
             self._workloads[key] = workload_named(self._snapshot, key)
         return self._workloads[key]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.reasons import Reason
-from fleetpack.workloads.kinds import workload_of
+from fleetpack.rules.inspection import Inspector
 from fleetpack.workloads.notebooks import is_notebook
 
 # Blockers that only a person will lift. A running Job is not among them: its node will empty by
@@ -29,7 +29,9 @@ _LASTING = frozenset(
 )
 
 
-def stays_anyway(fleet: Fleet, node: int, blockers: Sequence[Obstacle]) -> bool:
+def stays_anyway(
+    fleet: Fleet, inspector: Inspector, node: int, blockers: Sequence[Obstacle]
+) -> bool:
     """Return whether a node that stays for these `blockers` is likely to stay for long.
 
     The pods of a node above the threshold are not inspected, which would take as long again as
@@ -41,4 +43,4 @@ def stays_anyway(fleet: Fleet, node: int, blockers: Sequence[Obstacle]) -> bool:
         return any(blocker.reason in _LASTING for blocker in blockers)
     occupancy = fleet.nodes[node]
     pods = (info.pod for info in occupancy.pod_infos) if any(occupancy.cards) else ()
-    return any(is_notebook(pod, workload_of(fleet.snapshot, pod)) for pod in pods)
+    return any(is_notebook(pod, inspector.workload(pod.workload)) for pod in pods)

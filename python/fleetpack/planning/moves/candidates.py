@@ -163,7 +163,9 @@ class Candidates:
         """Yield the nodes that are likely to stay for long, in the pools that have a candidate."""
         for pool in self.pools:
             for node, blockers in pool.blockers.items() if pool.drainable else ():
-                if node not in self.sources and stays_anyway(self.fleet, node, blockers):
+                if node not in self.sources and stays_anyway(
+                    self.fleet, self.inspector, node, blockers
+                ):
                     yield node
 
     def _underused_nodes(self, rules: PoolRules) -> Pool:
