@@ -13,8 +13,8 @@ from fleetpack.model.journal import JOURNAL_FORMAT, Journal, TrackedMove
 from fleetpack.model.names import DRAINING_TAINT
 from fleetpack.rules.landing.lookahead import Lookahead
 from fleetpack.rules.recovery import begin
-from tests.moves.scenes import rules as evicting_rules
 from tests.support.objects import NOW, merged, node, pod, snapshot
+from tests.support.scenes import rules as evicting_rules
 
 TIMEOUT = timedelta(minutes=5)
 LATE = NOW + TIMEOUT

@@ -9,8 +9,8 @@ from fleetpack.drains.announcer import Announcer, progress_bar
 from fleetpack.model.consolidations import Move
 from fleetpack.model.journal import TrackedMove
 from tests.drains.scenes import journal, move
-from tests.moves.owners import deployment, replica
 from tests.support.objects import pod, snapshot
+from tests.support.owners import deployment, replica
 
 
 class Recorder(list):

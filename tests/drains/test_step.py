@@ -19,8 +19,8 @@ from tests.drains.scenes import (
     rules,
     web,
 )
-from tests.moves.scenes import budget
 from tests.support.objects import NOW, TERMINATING, UNREADY, node, pod
+from tests.support.scenes import budget
 
 OPEN = node("source", 2)
 OPT_OUT = {"annotations": {"fleetpack.dev/do-not-disrupt": "true"}}

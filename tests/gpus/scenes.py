@@ -5,7 +5,7 @@ from typing import get_args
 
 from fleetpack.fleet.occupancy import occupancy_of
 from fleetpack.model.rules import Sharing
-from tests.moves import scenes
+from tests.support import scenes
 from tests.support.objects import PROBE, merged, node, pod, snapshot
 
 EVERY_WAY = frozenset(get_args(Sharing))

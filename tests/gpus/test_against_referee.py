@@ -13,8 +13,8 @@ from fleetpack.planning.moves.planner import consolidate
 from fleetpack.snapshots.files import encode_snapshot, read_snapshots
 from tests.gpus import scenes
 from tests.gpus.scenes import EVERY_WAY, GPU, flat, plan, protected
-from tests.moves.scenes import ALL_NODES, rules, whole
 from tests.support.objects import node, pod
+from tests.support.scenes import ALL_NODES, rules, whole
 
 MODE = "kai.scheduler/gpu-compute-sharing-mode"
 

@@ -19,8 +19,8 @@ from tests.gpus.scenes import (
     wanting,
 )
 from tests.gpus.test_counted import KINDS
-from tests.moves.scenes import HOST
 from tests.support.objects import node, pod
+from tests.support.scenes import HOST
 
 L40S = {"product": "NVIDIA L40S", "memory": "48Gi"}
 CARDS = {

@@ -14,8 +14,8 @@ from tests.gpus.scenes import (
     sliced,
     taking,
 )
-from tests.moves.scenes import drained, kept
 from tests.support.objects import merged, node, pod
+from tests.support.scenes import drained, kept
 
 GKE = "cloud.google.com/gke-"
 SMALL, LARGE = "nvidia.com/mig-1g.5gb", "nvidia.com/mig-3g.20gb"

@@ -19,8 +19,8 @@ from tests.gpus.scenes import (
     template,
     wanting,
 )
-from tests.moves.scenes import drained, kept, rules
 from tests.support.objects import NOW, merged, node, pod, snapshot
+from tests.support.scenes import drained, kept, rules
 
 OURS = f"device.attributes['{DRIVER}']"
 

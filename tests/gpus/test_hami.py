@@ -7,8 +7,8 @@ import pytest
 
 from fleetpack.model.rules import HamiPlacement
 from tests.gpus.scenes import GPU, occupancy, plan, protected, taking, vgpu_node, vgpu_pod
-from tests.moves.scenes import drained, kept
 from tests.support.objects import NOW, merged, node, pod
+from tests.support.scenes import drained, kept
 
 HELD = "hami.io/vgpu-devices-allocated"
 REGISTER = "hami.io/node-nvidia-register"

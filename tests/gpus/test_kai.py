@@ -1,8 +1,8 @@
 import pytest
 
 from tests.gpus.scenes import nvidia, occupancy, plan, protected
-from tests.moves.scenes import drained, kept, moves, pair
 from tests.support.objects import node, pod
+from tests.support.scenes import drained, kept, moves, pair
 
 REQUEST = "nvidia.com/container.c.gpu-memory.request"
 LIMIT = "nvidia.com/container.c.gpu-memory.limit"

@@ -4,8 +4,8 @@ import pytest
 
 from fleetpack.fleet.sharing_quotas import SharingQuotas
 from tests.gpus.scenes import flat, fusion_node, plan, protected, vgpu_node, vgpu_pod, worker
-from tests.moves.scenes import kept
 from tests.support.objects import merged, snapshot
+from tests.support.scenes import kept
 
 TERMINATING = {"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}}
 BOTH, EVICTION, NEITHER = {"surge", "evict"}, {"evict"}, set()

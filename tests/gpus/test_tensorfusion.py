@@ -1,8 +1,8 @@
 import pytest
 
 from tests.gpus.scenes import FUSION, flat, fusion_node, occupancy, plan, protected, worker
-from tests.moves.scenes import drained, kept
 from tests.support.objects import gpu_node, merged, node, pod
+from tests.support.scenes import drained, kept
 
 
 def scene(mover, *available, **target):

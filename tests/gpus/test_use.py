@@ -1,8 +1,8 @@
 import pytest
 
 from fleetpack.fleet.occupancy import GpuUse, use_of
-from tests.moves.scenes import reservation
 from tests.support.objects import node, pod, snapshot
+from tests.support.scenes import reservation
 
 
 def asking(resource):

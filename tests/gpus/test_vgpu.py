@@ -1,9 +1,9 @@
 import pytest
 
 from tests.gpus.scenes import GPU, occupancy, plan, protected, taking, vgpu_node, vgpu_pod
-from tests.moves.scenes import drained, kept
 from tests.support.kinds import evaluate
 from tests.support.objects import gpu_node, merged, pod
+from tests.support.scenes import drained, kept
 
 WAYS = pytest.mark.parametrize("way", ["hami", "hami-json", "volcano"])
 HELD = "hami.io/vgpu-devices-allocated"

@@ -9,9 +9,9 @@ import pytest
 import yaml
 
 from fleetpack.support import limits
-from tests.moves.scenes import reservation
 from tests.support.commands import run
 from tests.support.objects import merged, node, pod, policy
+from tests.support.scenes import reservation
 from tests.support.trees import write
 
 NODES = [node(f"n{number}", 2) for number in range(4)]

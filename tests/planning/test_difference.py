@@ -12,10 +12,10 @@ from fleetpack.report.comments import review_comment
 from fleetpack.report.reviews import whole_review
 from fleetpack.report.terminal import to_terminal
 from fleetpack.report.verdicts import status_line
-from tests.moves.scenes import ZONE, pair, scratch
 from tests.support.kinds import compute, inputs, machine, vm_class
 from tests.support.objects import NOW, evicting_policy, gpu_node, merged, node, pod, policy
 from tests.support.proposals import fleet
+from tests.support.scenes import ZONE, pair, scratch
 from tests.support.trees import load
 
 

@@ -7,9 +7,9 @@ import yaml
 
 from fleetpack.model.selectors import LabelSelector
 from fleetpack.planning.moves.blocker_groups import rank_blockers
-from tests.moves.scenes import HOST, plan, rules, scratch, whole
 from tests.support.commands import run
 from tests.support.objects import evicting_policy, gpu_node, node, pod
+from tests.support.scenes import HOST, plan, rules, scratch, whole
 
 DOMAIN = ".eu-west-1.compute.internal"
 TYPE = "node.kubernetes.io/instance-type"

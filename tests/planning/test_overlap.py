@@ -6,8 +6,8 @@ import yaml
 from fleetpack.manifests.loader import load_paths
 from fleetpack.model.consolidations import all_drains, next_drains
 from fleetpack.planning.planner import make_plan
-from tests.moves.scenes import scratch, whole
 from tests.support.objects import POOL_LABEL, evicting_policy, node, pod
+from tests.support.scenes import scratch, whole
 
 CLOSED = "Sat 01:00-02:00"
 

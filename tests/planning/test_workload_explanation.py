@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from tests.moves.owners import deployment, replica
-from tests.moves.scenes import scratch
 from tests.support.commands import run
 from tests.support.objects import node, pod, policy
+from tests.support.owners import deployment, replica
+from tests.support.scenes import scratch
 
 FLEET = [
     *(node(name) for name in ("light", "stuck", "full")),

@@ -13,7 +13,7 @@ from fleetpack.planning.settings import PlanSettings
 from fleetpack.report.explanations import explanation_document
 from fleetpack.report.reviews import whole_review
 from fleetpack.report.terminal import to_terminal
-from tests.moves.test_make_room import fleet, waiting
+from tests.planning.moves.test_make_room import fleet, waiting
 from tests.support.commands import run
 from tests.support.objects import evicting_policy, pod, snapshot
 from tests.support.reports import Branch, outcome, render_plan

@@ -12,9 +12,9 @@ from benchmarks.catalogue import POOLS
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.planning.pools import find_pools
 from fleetpack.support.times import now, timestamp
-from tests.moves.scenes import budget
 from tests.support.commands import run
 from tests.support.objects import node, pod, snapshot
+from tests.support.scenes import budget
 
 PRICES = ",".join(f"{pool.instance_type}={pool.price}" for pool in POOLS.values() if pool.cards)
 ALLOW = "fleetpack.dev/downtime: allow"

@@ -15,8 +15,8 @@ from fleetpack.rules.landing.overbooking import is_on_overbooked_card
 from fleetpack.rules.landing.replay import Replay
 from fleetpack.sandbox.errors import SandboxUnavailableError
 from fleetpack.sandbox.hami import CORES, GPU, MEMORY, PROGRAM_VARIABLE, chosen_program
-from tests.moves.scenes import rules
 from tests.support.objects import snapshot
+from tests.support.scenes import rules
 
 needs_hami = pytest.mark.skipif(
     not os.environ.get(PROGRAM_VARIABLE), reason=f"{PROGRAM_VARIABLE} is not set"

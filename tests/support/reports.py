@@ -17,8 +17,8 @@ from fleetpack.report.branch import report_change
 from fleetpack.report.output import render
 from fleetpack.report.plans import outcome_document, outcome_fields, plan_document
 from fleetpack.support.files import FileEntry
-from tests.moves.scenes import default_rules, whole
 from tests.support.objects import NOW
+from tests.support.scenes import default_rules, whole
 
 MINUTE, HOUR = timedelta(minutes=1), timedelta(hours=1)
 # With only the columns that every ledger has.

@@ -13,8 +13,8 @@ from fleetpack.run.preview import Inputs
 from fleetpack.run.scan import run_scan
 from fleetpack.support.times import now, timestamp
 from tests.gpus import scenes
-from tests.moves.scenes import reservation
 from tests.support.objects import PROBE, merged, node, pod
+from tests.support.scenes import reservation
 
 WEEK = 168
 A100 = {"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-80GB", "nvidia.com/gpu.memory": "81920"}

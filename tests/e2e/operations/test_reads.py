@@ -4,9 +4,9 @@ import pytest
 
 from fleetpack.sandbox.kubelet import is_ready
 from fleetpack.sandbox.workload import PodShape
-from tests.moves.owners import ROLLOUT_HASH, thing
 from tests.support.commands import run
 from tests.support.objects import merged, policy
+from tests.support.owners import ROLLOUT_HASH, thing
 
 ANY_SCHEMA = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
 ROLLOUTS = thing(
