@@ -57,7 +57,7 @@ def test_a_plan_leaves_out_an_invalid_object_and_says_so(tmp_path):
 
 
 def test_install_passes_it_on_and_what_needs_manifests_is_refused():
-    job = job_in(printed("--no-crds", "--from-cluster"))
+    job = job_in(printed("--from-cluster"))
     assert "--from-cluster" in container_of(job)["args"]
     for refused in (
         ("plan", "fleet"),
