@@ -78,7 +78,7 @@ DEFAULTS = Setting(
         Pool("whole", {"gpus": 1}, _WHOLE | {"parallel": "4"}),
     ),
     activity=0.15,
-    drain_timeout=10,
+    drain_timeout=40,
     pass_budget=60,
 )
 # Every way of moving, with a short `min-ready`, which gives many more moves in the same time.
