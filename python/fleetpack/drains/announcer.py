@@ -24,7 +24,7 @@ _REASONS = {"drained": "Drained", "vetoed": "DrainVetoed", "released": "DrainRel
 
 
 class Announcer:
-    """Announces each turn that a drain takes, and counts them for the metrics."""
+    """Announces when a drain starts, moves a pod and ends, and keeps counts for the metrics."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._events = Events(cluster)
@@ -34,6 +34,7 @@ class Announcer:
         self.snapshot: Snapshot | None = None  # from before the moves, to find pods' owners in
 
     def started(self, journal: Journal) -> None:
+        """Announce that a drain has begun, with the number of pods that it moves."""
         pods = counted(len(journal.moves), "pod")
         text = f"Draining {journal.node} ({pods}, {counted(journal.gpus, 'GPU')})."
         if journal.partial:
@@ -51,6 +52,7 @@ class Announcer:
                 self.tally[journal.policy, "downtime"] += more
 
     def ended(self, journal: Journal, ending: Ending) -> None:
+        """Announce how a drain ended, and count its result and the GPUs that it freed."""
         self.ended_ids.add(journal.id)
         self.tally[journal.policy, ending.result] += 1
         freed = ending.result == "drained" and GOALS[journal.goal].afterwards == "held"
@@ -64,9 +66,11 @@ class Announcer:
         self._tell(journal, _REASONS[ending.result], text, warning=ending.result == "released")
 
     def failed(self, journal: Journal, failure: Ending) -> None:
+        """Announce a drain's failure as a warning, without counting an ending."""
         self._tell(journal, failure.reason, failure.message, warning=True)
 
     def postponed(self, journal: Journal, ending: Ending) -> None:
+        """Log that a drain is left to a later pass. No Event is written."""
         log.debug("%s: left to a later pass (%s): %s", journal.node, ending.reason, ending.message)
 
     def _evicted(self, journal: Journal, move: Move) -> None:

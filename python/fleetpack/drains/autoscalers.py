@@ -44,7 +44,10 @@ class Autoscalers:
 
     @cached_property
     def _reports_status(self) -> bool:
-        """Whether the autoscaler's ConfigMap exists. A managed control plane hides its pod."""
+        """Return whether cluster-autoscaler's status ConfigMap exists.
+
+        The ConfigMap is looked for because a managed control plane hides the autoscaler's pod.
+        """
         try:
             return get_config_map(self._cluster, "kube-system", AUTOSCALER_STATUS) is not None
         except ForbiddenError as error:

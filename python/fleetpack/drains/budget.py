@@ -1,4 +1,4 @@
-"""When a pass stops starting moves, and how long it then waits for the moves in flight."""
+"""Decides when a pass stops starting moves, and how long it then waits for those in flight."""
 
 import threading
 from collections.abc import Callable, Collection

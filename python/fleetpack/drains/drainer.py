@@ -1,4 +1,4 @@
-"""Where a pass comes in: recover interrupted drains, tidy the taints, and carry out the plan."""
+"""Runs a pass's drains: recovers interrupted ones, tidies the taints, and carries out the plan."""
 
 import dataclasses
 import logging

@@ -77,6 +77,7 @@ def read_journal(node: Node, instance: str) -> Journal | None:
 
 
 def read_journals(nodes: Iterable[Node], instance: str) -> list[Journal]:
+    """Return the readable journals on these nodes that belong to this `instance`."""
     return [journal for node in nodes if (journal := read_journal(node, instance))]
 
 

@@ -99,7 +99,11 @@ def _surge_states(pod: Pod) -> Iterable[str]:
 def _replacements(
     cluster: Cluster, pod: Pod, is_replacement: Callable[[Pod], bool] | None
 ) -> list[Pod]:
-    """List them afresh, since a snapshot may be older than a replacement that is Ready already."""
+    """Return the pods that may have replaced a detached pod.
+
+    The pods are listed afresh, since a snapshot may be older than a replacement that is Ready
+    already.
+    """
     metadata, (attached, detached) = pod.metadata, pod.surge_labels
     revision = f"{attached}={metadata.labels[detached]}"
     owners = {owner.uid for owner in metadata.owner_references}

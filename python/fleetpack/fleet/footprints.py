@@ -13,6 +13,8 @@ ANY_ADDRESS = "0.0.0.0"
 
 
 class HostPort(Struct, frozen=True):
+    """A port that a pod takes on its node, so that no other pod there can have it."""
+
     protocol: str
     number: int
     address: str

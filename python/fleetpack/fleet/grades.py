@@ -1,4 +1,4 @@
-"""What makes one node a worse place than another, apart from its cards' size and its free room."""
+"""Reads what makes one node a worse place than another, apart from card size and free room."""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""The signs that a node is failing, or is about to be upgraded, rebooted or retired.
+"""Finds the signs that a node is failing, or is about to be upgraded, rebooted or retired.
 
 Most of these signs don't stop a scheduler, so a replacement could land on such a node, and then
 fail or be moved again. Every platform has its own names for them, so conditions, taints and labels

@@ -1,4 +1,4 @@
-"""What a namespace's LimitRanges would do to a pod's replacement.
+"""Works out what a namespace's LimitRanges would do to a pod's replacement.
 
 A LimitRange acts only when a pod is made. A running pod may therefore be older than a bound that
 refuses its replacement, or than a default that makes its replacement larger. A pod that lacks a
@@ -22,6 +22,8 @@ from fleetpack.model.snapshot import Snapshot
 
 
 class LimitRefusal(NamedTuple):
+    """A LimitRange that would refuse or enlarge a replacement, with the reason."""
+
     limit_range: str  # namespace/name
     why: str
 

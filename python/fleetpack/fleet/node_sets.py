@@ -58,6 +58,7 @@ class NodeSets:
         return int.from_bytes(bits, "little")
 
     def to_bytes(self, nodes: int) -> bytes:
+        """Return a set of nodes as the little-endian bytes that Rust reads."""
         return nodes.to_bytes(self._bytes, "little")
 
     def by_value(self, key: str) -> Mapping[str, list[int]]:
@@ -83,6 +84,7 @@ class NodeSets:
         return self._domains[topology_key]
 
     def labelled(self, key: str) -> int:
+        """Return the set of nodes that have the label, whatever its value."""
         return self._requiring(Requirement(key, "Exists"))
 
     def pool(self, selector: LabelSelector) -> int:
@@ -102,6 +104,7 @@ class NodeSets:
         return self._selected[key]
 
     def matching(self, selector: NodeSelector | None) -> int:
+        """Return the set of nodes that meet any term of the selector, or all nodes for None."""
         if selector is None:
             return self.all
         nodes = 0

@@ -1,4 +1,4 @@
-"""One node's pods, and the room that they leave."""
+"""Reads one node's pods, and works out the room that they leave."""
 
 from collections.abc import Collection, Iterable, Sequence
 from enum import StrEnum

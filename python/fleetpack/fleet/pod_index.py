@@ -14,6 +14,8 @@ _EVERYWHERE = None  # in place of a namespace
 
 
 class PodIndex:
+    """Pods, indexed by namespace and label so that a selector is tried on few of them."""
+
     def __init__(self, pods: Iterable[Pod]) -> None:
         self.by_namespace: dict[str, Pods] = defaultdict(dict)
         for pod in pods:
@@ -29,6 +31,7 @@ class PodIndex:
             del pods[id(pod)]
 
     def matching(self, selector: LabelSelector | None, namespaces: Iterable[str]) -> list[Pod]:
+        """Return the pods of those namespaces that the selector matches. None matches no pod."""
         if selector is None:
             return []
         return [
@@ -82,16 +85,21 @@ class Residents:
 
     @property
     def index(self) -> PodIndex:
+        """Return the index of these pods, which is built when it is first needed."""
         if self._index is None:
             self._index = PodIndex(self)
         return self._index
 
     def opinionated(self, namespaces: Iterable[str]) -> Iterator[Pods]:
-        """Groups of pods with the same terms, which may select pods in these namespaces."""
+        """Yield the groups of pods whose affinity terms may select pods in these namespaces.
+
+        The pods of a group have the same terms, so a caller has to judge only one of them.
+        """
         for namespace in (*sorted(namespaces), _EVERYWHERE):
             yield from filter(None, self._alike.get(namespace, {}).values())
 
     def update(self, node: str, pods: Iterable[Pod]) -> None:
+        """Replace all that is known of one node's pods with `pods`."""
         for pod in self._by_node.pop(node, ()):
             (self._group(pod) or {}).pop(id(pod), None)
             if self._index:

@@ -1,4 +1,4 @@
-"""KAI's queues and shards: whether it would admit a pod, and which nodes it sees for it.
+"""Tells whether KAI's queues would admit a pod, and which nodes KAI's shard sees for the pod.
 
 A pod must fit the `limit` of its queue and of each one above; one that is not preemptible must fit
 their `quota` too. A terminating pod counts for neither, so a replacement can take its place.
@@ -51,11 +51,14 @@ class _Rival(NamedTuple):
 
 
 class QueueRefusal(NamedTuple):
+    """A KAI queue that might not admit a replacement, with the reason."""
+
     queue: str
     why: str
 
 
 def is_kai_pod(pod: Pod) -> bool:
+    """Return whether KAI schedules the pod, under its own name or under Run:ai's."""
     name = pod.spec.scheduler_name
     return name.startswith("kai") or name == "runai-scheduler"
 
@@ -74,7 +77,10 @@ def shard_of(snapshot: Snapshot, pod: Pod) -> str | None:
 
 
 class Queues:
-    """Answers questions about KAI's queues in one snapshot."""
+    """Tells whether KAI's queues, as one snapshot shows them, would admit a pod.
+
+    The quotas of HAMi, Volcano and TensorFusion are asked through `of_other_schedulers`.
+    """
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot, self._footprints = snapshot, Footprints()
@@ -182,7 +188,7 @@ class Queues:
 
     @cached_property
     def _summed(self) -> Mapping[_Cap, float]:
-        """The use of each bound, added up from the pods, for queues that have no status."""
+        """Return the use of each bound, added up from the pods, for queues without a status."""
         used: dict[_Cap, float] = defaultdict(float)
         for pod in self._snapshot.pods:
             if is_kai_pod(pod) and pod.spec.node_name and not (pod.finished or pod.terminating):
@@ -192,7 +198,7 @@ class Queues:
 
     @cached_property
     def _rivals(self) -> Mapping[str, _Rival]:
-        """What each Pending pod, or its gang, asks of the queues, by the pod's key."""
+        """Return what each Pending pod, or its gang, asks of the queues, by the pod's key."""
         groups = defaultdict(list)
         for pod in sorted(self._snapshot.pods_on(""), key=lambda pod: pod.key):
             if is_kai_pod(pod) and not (pod.terminating or pod.spec.scheduling_gates):
@@ -225,7 +231,10 @@ class Queues:
 
     @cached_property
     def _refused(self) -> Mapping[str, str]:
-        """For each queue, a pod that waits for quota: the only sign in a dump without Queues."""
+        """Return, for each queue, a pod that KAI has refused for lack of quota.
+
+        In a dump without Queues, such a pod is the only sign that a queue is full.
+        """
         pods = sorted(filter(_was_refused, self._snapshot.pods_on("")), key=lambda pod: pod.key)
         return {self._queue_name(pod): pod.key for pod in pods if not pod.terminating}
 

@@ -1,4 +1,4 @@
-"""Whether a namespace's ResourceQuotas would admit another pod like this one."""
+"""Tells whether a namespace's ResourceQuotas would admit a pod's replacement."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -16,6 +16,8 @@ _DEVICES = ".deviceclass.resource.k8s.io/devices"
 
 
 class QuotaRefusal(NamedTuple):
+    """A ResourceQuota that would refuse a replacement, with the reason and the remedy."""
+
     quota: str  # namespace/name
     why: str
     remedy: str

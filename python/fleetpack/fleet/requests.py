@@ -1,4 +1,4 @@
-"""A pod's effective requests, as kube-scheduler adds them up."""
+"""Adds up a pod's effective requests, as kube-scheduler does."""
 
 from collections.abc import Iterable, Mapping
 
@@ -56,6 +56,7 @@ def at_limits(pod: Pod) -> Pod:
 
 
 def resize_is_infeasible(pod: Pod) -> bool:
+    """Return whether the kubelet has refused the pod's in-place resize for good."""
     for condition in pod.status.conditions:
         if condition.type == "PodResizePending":
             return condition.reason == "Infeasible"

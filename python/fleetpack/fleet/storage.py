@@ -1,4 +1,4 @@
-"""The persistent volumes that tie a pod to nodes, and how many of them a node can attach."""
+"""Finds the persistent volumes that tie a pod to nodes, and how many a node can attach."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -28,6 +28,7 @@ class Storage:
         self._snapshot = snapshot
 
     def claim(self, pod: Pod, name: str) -> Claim | None:
+        """Return the PersistentVolumeClaim of that name in the pod's namespace, or None."""
         found: Claim | None = self._snapshot.find(resources.CLAIMS, name, pod.metadata.namespace)
         return found
 

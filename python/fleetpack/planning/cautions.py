@@ -1,4 +1,4 @@
-"""Warnings that only a review gives: the manifests are valid, but probably not what was meant."""
+"""Finds the warnings that only a review gives, for valid manifests that are probably not meant."""
 
 from collections.abc import Container, Iterator
 
@@ -14,6 +14,7 @@ _HEALTH_CONDITIONS = ("Ready", "Available")
 
 
 def cautions(base: Plan, merged: PassPlan, edited: Container[Ref]) -> Iterator[Problem]:
+    """Yield warnings about the `edited` objects: odd selectors, and conditions that would fail."""
     pools, _ = pools_and_prices(merged.steps)
     policies = {rules.policy for rules, step in pools if step.ref in edited}
     statuses = {item.ref: item.status for item in base.objects}

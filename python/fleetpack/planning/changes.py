@@ -1,4 +1,4 @@
-"""Field-by-field differences between two documents."""
+"""Compares two documents field by field."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -11,6 +11,8 @@ from fleetpack.support.redaction import MASK
 
 
 class Difference(NamedTuple):
+    """One field whose value differs between two documents."""
+
     path: FieldPath
     before: Any  # None where absent
     after: Any
@@ -19,7 +21,10 @@ class Difference(NamedTuple):
 def differences(
     before: Any, after: Any, schema: Json = ANYTHING, path: FieldPath = ()
 ) -> Iterator[Difference]:
-    """Maps are compared key by key, and lists whole, as the API server replaces them whole."""
+    """Yield each field that differs between two documents.
+
+    Maps are compared key by key, and lists whole, as the API server replaces them whole.
+    """
     if before == after:
         return
     if _is_map(before) and _is_map(after) and (before or after):
@@ -36,7 +41,10 @@ def _is_map(value: Any) -> bool:
 
 
 def _equivalent(before: Any, after: Any, schema: Json) -> bool:
-    """Allows for what a Go controller does when it writes an object back."""
+    """Return whether two unequal values mean the same.
+
+    A Go controller that writes an object back drops empty maps and lists, and respells quantities.
+    """
     if before is None or after is None:
         return before in ({}, []) or after in ({}, [])
     if isinstance(before, list) and isinstance(after, list):
@@ -53,7 +61,7 @@ def _equivalent(before: Any, after: Any, schema: Json) -> bool:
 
 
 def field_changes(found: Iterable[Difference], hidden: Iterable[str]) -> tuple[FieldChange, ...]:
-    """For output, with the values at the dotted paths in `hidden` masked."""
+    """Return the differences for printing, with the values at the `hidden` dotted paths masked."""
     hidden = tuple(hidden)
     return tuple(
         FieldChange(format_path(path), _masked(before, path, hidden), _masked(after, path, hidden))

@@ -73,6 +73,9 @@ def _age(pod: Pod) -> tuple[float, str]:
 
 
 def _spreads(pod: Pod, rules: PoolRules) -> bool:
-    """In doubt a scheduler counts as packing, which makes the saving smaller."""
+    """Return whether the pod's scheduler is known to spread pods over nodes.
+
+    In doubt a scheduler counts as packing, which makes the saving smaller.
+    """
     is_usual = pod.spec.scheduler_name == "default-scheduler"
     return is_usual and rules.kube_scheduler_scoring == "least-allocated"

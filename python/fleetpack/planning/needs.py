@@ -1,4 +1,4 @@
-"""All that planning reads from a cluster."""
+"""Lists all that planning reads from a cluster."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -12,7 +12,7 @@ from fleetpack.rules.needs import NEEDS
 
 
 def needs(kinds: Iterable[Kind[Any]] = KINDS) -> tuple[Need, ...]:
-    """One need for each resource."""
+    """Return the kinds of object that a snapshot must list, merged into one `Need` for each."""
     merged: dict[str, Need] = {}
     for need in _declared(kinds):
         earlier = merged.get(need.resource.key)

@@ -1,4 +1,4 @@
-"""Who wrote which field, from an object's managedFields."""
+"""Reads from an object's managedFields who wrote which field."""
 
 from fleetpack.model.names import FIELD_MANAGER, MANIFEST_COPIES, PREFIX
 from fleetpack.model.objects import Object
@@ -11,12 +11,16 @@ _MANIFEST_WRITERS = frozenset(
 
 
 def yields_to_git(manager: str) -> bool:
-    """A person's change with kubectl is drift. A controller's is a conflict: it would come back."""
+    """Return whether Git's value may overwrite a field that this field manager wrote.
+
+    A person's change with kubectl is drift, and is overwritten. A controller's change is a
+    conflict, since the controller would make it again.
+    """
     return manager in _MANIFEST_WRITERS or manager.startswith("kubectl-")
 
 
 def may_remove(live: Object, path: FieldPath) -> bool:
-    """Whether a field that Git doesn't have should leave the object."""
+    """Return whether a field that Git doesn't have should leave the object."""
     in_spec = path[0] == "spec"
     if not live.metadata.managed_fields:  # `kubectl get` leaves them out
         return in_spec or str(path[-1]).startswith(PREFIX)
@@ -37,6 +41,7 @@ def _owns(fields: Json, path: FieldPath) -> bool:
 
 
 def other_status_writer(live: Object) -> str | None:
+    """Return the name of another field manager that writes the object's status, if any does."""
     writers = (
         entry.manager
         for entry in live.metadata.managed_fields
@@ -46,6 +51,7 @@ def other_status_writer(live: Object) -> str | None:
 
 
 def written_by_us(live: Object, operation: str) -> bool:
+    """Return whether fleetpack owns fields of the object by that operation, such as "Apply"."""
     return any(
         entry.manager == FIELD_MANAGER and entry.operation == operation
         for entry in live.metadata.managed_fields

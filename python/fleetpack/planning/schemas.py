@@ -1,4 +1,4 @@
-"""What the API server makes of a value, given a CRD's schema."""
+"""Predicts what the API server makes of a value, given a CRD's schema."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +9,7 @@ ANYTHING: Json = {"x-kubernetes-preserve-unknown-fields": True}
 
 
 def child_schema(schema: Json, key: str) -> Json | None:
-    """None for a field that the server would drop."""
+    """Return the schema of the field `key`, or None if the API server would drop the field."""
     found = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
     if isinstance(found, dict):
         return found
@@ -22,7 +22,10 @@ def pruned(
     dropped: Callable[[FieldPath], None] | None = None,
     path: FieldPath = (),
 ) -> Any:
-    """The value without nulls and without the fields that the schema lacks."""
+    """Return the value without nulls and without the fields that the schema lacks.
+
+    `dropped` is called with the path of each field that the schema lacks.
+    """
     if isinstance(value, list | tuple):
         items = schema.get("items", ANYTHING)
         return [pruned(item, items, dropped, (*path, index)) for index, item in enumerate(value)]
@@ -40,6 +43,7 @@ def pruned(
 
 
 def defaulted(value: Any, schema: Json) -> Any:
+    """Return the value with the schema's defaults filled in, as the API server would store it."""
     if isinstance(value, list):
         return [defaulted(item, schema.get("items", ANYTHING)) for item in value]
     if not isinstance(value, dict):

@@ -27,7 +27,7 @@ class PolicyVersion:
 
 @dataclass(frozen=True)
 class LastFinding:
-    """Under `--watch`, a policy that is neither changed nor due keeps that of its last run.
+    """A policy's last plan, which `--watch` reuses while the policy is neither changed nor due.
 
     So a pass that something else has set off starts no drain for it, and leaves its status alone.
     """
@@ -36,11 +36,14 @@ class LastFinding:
     finding: Consolidation  # without drains
 
     def covers(self, step: Step) -> bool:
+        """Return whether the finding is still valid, because its policy has not changed since."""
         return step.action == "unchanged" and PolicyVersion.of(step) == self.version
 
 
 @dataclass(frozen=True, kw_only=True)
 class PlanSettings:
+    """The options that shape a plan, apart from those in the policies."""
+
     effort: float = 1.0
     gpu_models: Mapping[str, Any] = field(default_factory=dict)
     own_status: frozenset[str] = frozenset()  # kinds whose status we write, whoever else does

@@ -1,4 +1,4 @@
-"""Every kind's status: what it is, and whether we write it."""
+"""Works out each object's status and finalizers, and whether fleetpack writes them."""
 
 from typing import Any
 
@@ -15,6 +15,7 @@ from fleetpack.support.fields import Json, without
 
 
 def status_writer(step: Step, settings: PlanSettings) -> str | None:
+    """Return the other controller to which the object's status is left, or None if it is ours."""
     if step.live is None or step.ref.kind in settings.own_status:
         return None
     return other_status_writer(step.live)
@@ -23,6 +24,7 @@ def status_writer(step: Step, settings: PlanSettings) -> str | None:
 def plan_status(
     step: Step, subject: Subject[Any], inputs: StatusInputs, settings: PlanSettings
 ) -> None:
+    """Put the object's status on its step, and note whether that status has to be written."""
     live = step.live
     unapplied = step.action == "refuse" or (settings.applied and step.action == "update")
     if live and unapplied:
@@ -90,7 +92,10 @@ def _steady(kind: Kind[Any], status: Json) -> Json:
 def public_status_changes(
     kind: Kind[Any], before: Json, after: Json, schema: Json = ANYTHING
 ) -> tuple[FieldChange, ...]:
-    """With conditions named by type, and without times or generations."""
+    """Return the changes between two statuses, as a report or a pull request may show them.
+
+    Conditions are named by their type, and times and generations are left out.
+    """
 
     def comparable(status: Json) -> Json:
         shown = without(kind.public_status(_steady(kind, status)), ["observedGeneration"])
@@ -105,7 +110,11 @@ def public_status_changes(
 
 
 def plan_finalizer(step: Step, live: Object, inputs: StatusInputs) -> None:
-    """Whoever writes the status holds the finalizer."""
+    """Note on the step that the kind's finalizer must be added or removed, if so.
+
+    The finalizer belongs to whoever writes the status, so it is left alone if another controller
+    does.
+    """
     finalizer, present = step.kind.finalizer, list(live.metadata.finalizers)
     if finalizer is None or step.status_writer:
         return

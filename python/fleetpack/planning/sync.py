@@ -1,4 +1,4 @@
-"""What must be applied for an object to match Git, and what becomes of one that has left it."""
+"""Decides what to apply so that an object matches Git, and what to do once it has left Git."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -39,6 +39,7 @@ def plan_apply(
     inputs: StatusInputs,
     settings: PlanSettings,
 ) -> None:
+    """Note on the step whether its object is created, updated, left unchanged or refused."""
     kind, live = step.kind, step.live
     step.body = _body_for_cluster(step, manifest)
     if live is None:
@@ -109,7 +110,10 @@ def _plan_update(step: Step, live: Object, subject: Subject[Any]) -> None:
 
 
 def _widest_removal(path: FieldPath, wanted: Json, others: list[FieldPath]) -> FieldPath:
-    """Removing only the leaves could leave an empty map that the schema refuses."""
+    """Return the highest path above a field that can be removed with nothing else lost.
+
+    Removing only the leaves could leave an empty map that the schema refuses.
+    """
     for length in range(1, len(path)):
         parent = path[:length]
         shared = any(other[:length] == parent for other in others)
@@ -119,11 +123,15 @@ def _widest_removal(path: FieldPath, wanted: Json, others: list[FieldPath]) -> F
 
 
 def is_ours(entry: InventoryEntry, live: Object) -> bool:
-    """Not so if someone has made another object of the same name."""
+    """Return whether the object is the one that the inventory's entry records.
+
+    Somebody else may have made another object of the same name, which prune must spare.
+    """
     return live.metadata.uid == entry.uid if entry.uid else written_by_us(live, "Apply")
 
 
 def plan_departure(step: Step, live: Object, inputs: StatusInputs, settings: PlanSettings) -> None:
+    """Note on the step whether an object that has left Git is deleted or kept, and why."""
     step.action = "keep"
     if live.metadata.deletion_timestamp:
         step.message = "It is being deleted"
@@ -153,6 +161,7 @@ def _never_prune_mark(live: Object) -> str | None:
 
 
 def prune_brake(steps: Sequence[Step], inputs: StatusInputs) -> PruneBrake | None:
+    """Return a brake if the deletions look like a mistake, so that a person must approve them."""
     to_delete = sorted(
         (str(step.ref), step.live.metadata.uid)
         for step in steps
@@ -183,7 +192,10 @@ def prune_brake(steps: Sequence[Step], inputs: StatusInputs) -> PruneBrake | Non
 
 
 def _size_before(steps: Sequence[Step], inventory: Inventory) -> int:
-    """A braked pass still applies, and what it adds must not release the brake."""
+    """Return the inventory's size when these deletions were first braked, or else its size now.
+
+    A braked pass still applies, and what it adds must not release the brake.
+    """
     to_delete = {step.ref for step in steps if step.action == "delete"}
     sizes = (e.braked_at for e in inventory.entries if e.braked_at and e.ref in to_delete)
     return min(sizes, default=len(inventory.entries))

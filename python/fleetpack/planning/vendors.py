@@ -1,4 +1,4 @@
-"""Whether Kubex's own controller may be about to run a policy too.
+"""Tells whether Kubex's own controller may be about to run a policy too.
 
 It shows that by writing the policy's status, which it can't have done yet for a new one.
 """
@@ -18,7 +18,7 @@ SECONDS_TO_CLAIM = 30
 
 
 def unclaimed(policy: str, snapshot: Snapshot, settings: PlanSettings) -> str | None:
-    """Why a policy that is new, or not yet created, must wait. None without a sign of Kubex."""
+    """Return why a new policy must wait to see whether Kubex runs it, or None if it need not."""
     live = snapshot.find(_POLICIES, policy)
     created = live.metadata.creation_timestamp if live else snapshot.time
     is_new = created and snapshot.time - created < timedelta(seconds=SECONDS_TO_CLAIM)

@@ -1,4 +1,4 @@
-"""Quotas, LimitRanges and images that would keep a replacement from being made or started."""
+"""Finds the quotas, LimitRanges and images that would keep a replacement from starting."""
 
 from collections.abc import Iterator
 

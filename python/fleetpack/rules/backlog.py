@@ -1,4 +1,4 @@
-"""The limit on drains that the report branch has not heard of yet.
+"""Limits how many drains may wait in the cluster for their row on the report branch.
 
 A drain's outcome waits in the history, a ConfigMap, until a pass has published it. That outcome is
 the only record of the drain, so it is never dropped. Instead, no drain starts once the waiting

@@ -1,4 +1,4 @@
-"""What PodDisruptionBudgets say to one eviction, by the Eviction API's rules.
+"""Predicts whether PodDisruptionBudgets allow one eviction, by the Eviction API's rules.
 
 A budget that allows a disruption only paces a drain: its pods leave one after the other.
 """

@@ -17,7 +17,7 @@ def allows_downtime(snapshot: Snapshot, pod: Pod, rules: PoolRules) -> bool:
 
 
 def workload_allows_downtime(workload: Workload, pod: Pod, rules: PoolRules) -> bool:
-    """Do as `allows_downtime`, for a caller that has the pod's workload at hand.
+    """Return whether a gap in the pod's service is accepted, given the pod's workload.
 
     The nearest word counts: the pod's, its owners', its Namespace's, and last the policy's. Any
     value but `allow` refuses, so that a slip costs no service.

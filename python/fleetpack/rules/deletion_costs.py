@@ -36,6 +36,8 @@ _Rank = tuple[bool, Fraction, int, str]
 
 
 class CostChange(NamedTuple):
+    """A deletion cost to write on a pod, or to remove from the pod."""
+
     pod: Pod
     cost: str | None  # None removes the annotation
 
@@ -135,6 +137,7 @@ class _Pools:
         return self._ranks[name]
 
     def domain(self, pod: Pod, key: str) -> str:
+        """Return the node, zone or other topology domain in which the pod runs."""
         name = pod.spec.node_name
         labels = self.snapshot.nodes_by_name[name].metadata.labels
         return name if key == _HOSTNAME else labels.get(key, "")
@@ -180,7 +183,10 @@ def _spread_keys(pod: Pod) -> list[str]:
 
 
 def _changes_for(order: Sequence[Pod]) -> Iterator[CostChange]:
-    """Yield the writes that put the pods in that order, or none if their costs do so already.
+    """Yield the cost changes that make scale-downs remove the pods in `order`, first to last.
+
+    Nothing is yielded if the present costs give that order already. The last pod gets no cost, and
+    nor does any pod beyond the first `MOST_RANKED`.
 
     Costs count back from the pods that stay, so a scale-down leaves the others' costs right.
     """

@@ -1,4 +1,4 @@
-"""Whether a destination is as good as the node that a pod leaves.
+"""Judges whether a destination is as good as the node that a pod leaves.
 
 A scheduler asks only whether a pod fits. A move is our doing, so it needs more: a healthy node,
 with no older driver, that is no likelier to vanish, and that doesn't turn a prepaid hour into a

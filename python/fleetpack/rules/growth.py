@@ -1,4 +1,4 @@
-"""Whether a pool is growing. While it is, a node that we emptied would be needed again at once.
+"""Tells whether a pool is growing, in which case an emptied node would be needed again at once.
 
 Each sign of growth expires, so a pod that can never start, or a node that never boots, does not
 stop consolidation for good.

@@ -1,4 +1,4 @@
-"""`headroom`: the GPUs that stay free on a pool's open nodes, for the next scale-up or rollout."""
+"""Keeps a policy's `headroom` of GPUs free on open nodes, for the next scale-up or rollout."""
 
 from collections.abc import Iterable
 
@@ -56,7 +56,10 @@ class Headroom:
         return [policy for policy in rules.on(node).policies if policy.headroom.amount]
 
     def _after(self, drain: Drain, policy: PoolRules) -> tuple[int, int]:
-        """A drain takes all of its node's GPUs: the free ones, and as many as its pods need."""
+        """Return the pool's GPUs, and its free room in billionths of a GPU, after the drain.
+
+        A drain takes all of its node's GPUs: the free ones, and as many as its pods need.
+        """
         if policy.policy not in self._sums:
             self._sums[policy.policy] = self._now(policy)
         gpus, free = self._sums[policy.policy]

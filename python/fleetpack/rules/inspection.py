@@ -61,9 +61,11 @@ class Inspection(Struct, gc=False):
         return [info.pod for info in self.pod_infos]
 
     def method(self, pod: Pod) -> Method:
+        """Return whether the pod moves by a surge or by an eviction."""
         return "surge" if pod.key in self.surging else "evict"
 
     def takes_service_down(self, pod: Pod) -> bool:
+        """Return whether the pod is an only replica that would be evicted without a surge."""
         return pod.key in self.only_replicas and pod.key not in self.surging
 
     def move(self, info: PodInfo, target: str | None, cards: int) -> Move:

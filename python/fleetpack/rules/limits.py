@@ -1,4 +1,4 @@
-"""When a drain may begin: the policy's window, and the limit on a pass's evictions.
+"""Says when a drain may begin: within its policy's window, and within `--max-evictions`.
 
 The plan asks here to choose the drains of the next pass. Each drain asks again just before it
 moves its first pod, because time has passed and other drains have evicted pods since.

@@ -1,4 +1,4 @@
-"""The ways to say "leave this alone": ours, those of other tools that evict, and the policy's."""
+"""Finds the opt-outs on nodes and pods: ours, other evicting tools', and a policy's exclusions."""
 
 from collections.abc import Iterator
 from datetime import datetime

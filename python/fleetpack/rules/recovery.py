@@ -1,4 +1,4 @@
-"""What has become of the pods that drains moved. Plans and drains both ask here.
+"""Works out what has become of the pods that drains moved. Plans and drains both ask here.
 
 A move is over when its replacement has proved itself, by staying Ready for `min-ready`. Until a
 replacement that has failed recovers, nothing else may move, so that one outage never becomes two.
@@ -74,7 +74,7 @@ def node_of(journal: Journal, snapshot: Snapshot) -> Node | None:
 
 
 def original(move: TrackedMove, snapshot: Snapshot) -> Pod | None:
-    """Return the pod that is being moved, or None if it is gone.
+    """Return the pod that is being moved, or None if that pod is gone or has finished.
 
     The uid is compared because a StatefulSet gives the pod's name to its replacement.
     """
@@ -213,7 +213,10 @@ def restarts(pod: Pod) -> int:
 
 
 def is_failing(pod: Pod) -> bool:
-    """Return whether a pod shows a fault, such as a crash or a missing image, or only starts."""
+    """Return whether a pod shows a fault, such as a crash or a missing image.
+
+    A pod that is merely slow to start is not failing.
+    """
     if pod.ready:
         return restarts(pod) > 0
     statuses = (*pod.status.init_container_statuses, *pod.status.container_statuses)

@@ -28,12 +28,14 @@ from fleetpack.workloads.base import Workload
 
 
 class Choice(NamedTuple):
+    """The method by which one pod moves, and whatever forbids that move."""
+
     surges: bool
     blockers: list[Obstacle]  # what forbids moving the pod in the chosen way
 
 
 class MethodChooser:
-    """Makes that choice for the pods of one snapshot."""
+    """Chooses between a surge and an eviction for the pods of one snapshot."""
 
     def __init__(self, snapshot: Snapshot, storage: Storage, queues: Queues) -> None:
         self._hindrances, self._queues = Hindrances(snapshot, storage), queues

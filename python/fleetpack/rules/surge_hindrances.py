@@ -25,7 +25,7 @@ class _Selection(NamedTuple):
 
 
 class Hindrances:
-    """Looks for them in one snapshot, and reads each namespace's selectors only once."""
+    """Finds what rules out a surge in one snapshot, reading each namespace's selectors once."""
 
     def __init__(self, snapshot: Snapshot, storage: Storage) -> None:
         self._snapshot, self._storage = snapshot, storage

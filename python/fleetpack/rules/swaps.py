@@ -1,4 +1,4 @@
-"""`replace-nodes`: which cheaper node could run a node's pods, and what became of asking for one.
+"""Finds a cheaper node for a node's pods under `replace-nodes`, and follows the request for it.
 
 fleetpack calls no cloud. It creates a placeholder pod that only a cheaper type of node can run,
 and the autoscaler starts such a node. Until the placeholder has a suitable node, no workload is
@@ -65,6 +65,8 @@ class Offer(NamedTuple):
 
 
 class GivenUp(NamedTuple):
+    """The reason why a request for a cheaper node ends without a drain."""
+
     why: str
     failed: bool = True  # asking again soon would end the same way
 

@@ -1,4 +1,4 @@
-"""Argo Rollouts.
+"""Reads an Argo Rollout as if it were a Deployment, so that both follow the same rules.
 
 A Rollout counts its replicas from its ReplicaSets, as a Deployment does, so it takes no notice of
 a detached pod. But if the Rollout steers traffic, its controller writes the revision label into
@@ -14,6 +14,8 @@ from fleetpack.workloads.rolling import RollingWorkload
 
 
 class ArgoRollout(RollingWorkload):
+    """The pods of an Argo Rollout, over all its revisions."""
+
     resource = resources.ROLLOUTS
 
     @cached_property
@@ -23,7 +25,7 @@ class ArgoRollout(RollingWorkload):
 
     @cached_property
     def owner(self) -> Owner | None:
-        """The Rollout in a Deployment's shape, with the template of its current ReplicaSet."""
+        """Return the Rollout in a Deployment's shape, with its current ReplicaSet's template."""
         if (rollout := self._rollout) is None:
             return None
         spec, status = rollout.spec, rollout.status

@@ -87,7 +87,7 @@ class Workload:
 
     @cached_property
     def is_known(self) -> bool:
-        """Whether we know that this kind of owner runs each pod as a whole, equal replica.
+        """Return whether we know that this kind of owner runs each pod as a whole, equal replica.
 
         A kind from another API group may have a name that we know, as OpenKruise's StatefulSet has.
         """
@@ -99,7 +99,7 @@ class Workload:
 
     @cached_property
     def owner(self) -> Owner | None:
-        """The object that says how many pods are wanted, or None if the snapshot lacks it."""
+        """Return the object that says how many pods are wanted, if the snapshot has it."""
         if self.resource is None or not self.is_known:
             return None
         found: Owner | None = self.snapshot.find(self.resource, self.ref.name, self.ref.namespace)
@@ -107,12 +107,12 @@ class Workload:
 
     @property
     def metadata(self) -> Metadata | None:
-        """The owner's labels, annotations and own owners, or None if the snapshot lacks it."""
+        """Return the owner's labels, annotations and own owners, if the snapshot has them."""
         return self.owner.metadata if self.owner else None
 
     @cached_property
     def chain(self) -> list[Link]:
-        """The workload's own owner, then that object's owner, and so on as far as can be read."""
+        """Return the workload's owner, that object's owner, and so on as far as can be read."""
         metadata = self.metadata
         links = [Link(self.ref.kind, self.ref.name, metadata)]
         while metadata and metadata.owner_references:
@@ -127,7 +127,7 @@ class Workload:
 
     @cached_property
     def owners_and_namespace(self) -> list[tuple[str, Metadata]]:
-        """The kind and metadata of each object that may speak for the pods, nearest first."""
+        """Return the kind and metadata of each owner, nearest first, and of the Namespace."""
         found = [(link.kind, link.metadata) for link in self.chain if link.metadata]
         namespace = self.snapshot.find(resources.NAMESPACES, self.ref.namespace)
         return [*found, ("Namespace", namespace.metadata)] if namespace else found
@@ -136,23 +136,23 @@ class Workload:
 
     @cached_property
     def replicas(self) -> list[Pod]:
-        """The pods that the owner counts: not the finished, terminating or detached ones."""
+        """Return the pods that the owner counts: not finished, terminating or detached ones."""
         pods = self.snapshot.pods_of(self.key)
         return [pod for pod in pods if not (pod.finished or pod.terminating or pod.is_detached)]
 
     @cached_property
     def serving(self) -> int:
-        """How many replicas serve."""
+        """Return how many of the replicas are Ready, as `is_serving` judges that."""
         return sum(map(is_serving, self.replicas))
 
     @property
     def ready_uids(self) -> set[str]:
-        """The uids of the Ready replicas."""
+        """Return the uids of the Ready replicas."""
         return {pod.metadata.uid for pod in self.replicas if pod.ready}
 
     @property
     def stated_replicas(self) -> int | None:
-        """How many pods the owner asks for: 0 if the owner is gone, None if it can't be read."""
+        """Return how many pods the owner asks for: 0 if it is gone, None if it can't be read."""
         if not (self.resource and self.is_known and self.snapshot.captured(self.resource)):
             return None
         owner = self.owner
@@ -160,7 +160,7 @@ class Workload:
 
     @cached_property
     def wanted(self) -> int:
-        """How many pods the workload should have: the owner's figure, or else a count of pods."""
+        """Return how many pods the workload should have, by its owner or else by its pods."""
         return (self.stated_replicas or 0) if self.owner else self._guess_wanted()
 
     def _guess_wanted(self) -> int:
@@ -186,7 +186,7 @@ class Workload:
 
     @property
     def template(self) -> PodTemplate | None:
-        """What a replacement would be made from, if that is known."""
+        """Return what a replacement would be made from, if that is known."""
         return self.owner.spec.template if self.owner else None
 
     @property
@@ -195,7 +195,7 @@ class Workload:
 
     @cached_property
     def change_under_way(self) -> str | None:
-        """What is happening to the workload, as in "is in a rollout". None if it is at rest."""
+        """Return what is happening to the workload, such as "is in a rollout", or None."""
         owner = self.owner
         if owner and owner.metadata.deletion_timestamp:
             return "is being deleted"
@@ -218,19 +218,19 @@ class Workload:
 
     @property
     def replaces_in_order(self) -> bool:
-        """Whether the owner makes no new pod while another of its pods is not Ready."""
+        """Return whether the owner makes no new pod while another of its pods is not Ready."""
         return False
 
     # What does its own rollout do?
 
     @property
     def min_ready_seconds(self) -> int:
-        """How long the owner wants a new pod to be Ready before the pod counts as available."""
+        """Return how long the owner wants a new pod to be Ready before it counts as available."""
         return self.owner.spec.min_ready_seconds if self.owner else 0
 
     @property
     def rolls_out_at_full_strength(self) -> bool:
-        """Whether its own rollout never gives up a replica before the next one is available."""
+        """Return whether the owner's rollouts keep each replica until the next is available."""
         return False
 
     def why_no_surge(self) -> str | None:

@@ -1,4 +1,4 @@
-"""Deployments. Their ReplicaSets are not read, since the Deployment says all that matters."""
+"""Answers for Deployments. Their ReplicaSets are not read, since the Deployment says enough."""
 
 from fleetpack.model import resources
 from fleetpack.model.names import REVISION_LABEL
@@ -6,6 +6,8 @@ from fleetpack.workloads.rolling import RollingWorkload
 
 
 class Deployment(RollingWorkload):
+    """The pods of a Deployment, over all its revisions."""
+
     resource = resources.DEPLOYMENTS
 
     def _is_rolling_out(self) -> bool:

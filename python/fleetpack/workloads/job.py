@@ -1,4 +1,4 @@
-"""Jobs. A Job is read only for its annotations and for the CronJob or JobSet above it."""
+"""Answers for Jobs, which are read only for their annotations and the CronJob or JobSet above."""
 
 from fleetpack.model import resources
 from fleetpack.model.objects import Metadata
@@ -6,6 +6,8 @@ from fleetpack.workloads.base import Workload
 
 
 class Job(Workload):
+    """The pods of a Job."""
+
     @property
     def metadata(self) -> Metadata | None:
         job = self.snapshot.find(resources.JOBS, self.ref.name, self.ref.namespace)

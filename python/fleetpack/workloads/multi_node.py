@@ -44,7 +44,7 @@ def spans_nodes(pod: Pod, workload: Workload) -> bool:
 
 
 def _joins_other_nodes(container: Container) -> bool:
-    """Return whether a flag or a variable says so."""
+    """Return whether a flag or a variable says that the program spans several nodes."""
     if not (container.args or container.env):
         return False
     master = container.variable(MASTER_ADDRESS)

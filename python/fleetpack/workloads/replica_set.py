@@ -1,4 +1,4 @@
-"""ReplicaSets that neither a Deployment nor an Argo Rollout runs."""
+"""Answers for the ReplicaSets that neither a Deployment nor an Argo Rollout runs."""
 
 from fleetpack.model import resources
 from fleetpack.model.pods import Pod
@@ -7,6 +7,8 @@ from fleetpack.workloads.templates import difference
 
 
 class ReplicaSet(Workload):
+    """The pods of a ReplicaSet that is a workload by itself."""
+
     resource = resources.REPLICA_SETS
 
     def _is_rolling_out(self) -> bool:

@@ -13,9 +13,11 @@ _DEFAULT_BOUND = "25%"  # of both maxSurge and maxUnavailable
 
 
 class RollingWorkload(Workload):
+    """A workload whose owner runs a ReplicaSet for each revision, and whose pods can surge."""
+
     @property
     def _bounds(self) -> RollingUpdate | None:
-        """The rolling update's bounds, or None if the owner is unread or has another strategy."""
+        """Return the rolling update's bounds, or None for an unread owner or another strategy."""
         strategy = self.owner.spec.strategy if self.owner else None
         if self.owner is None or (strategy and strategy.type != "RollingUpdate"):
             return None

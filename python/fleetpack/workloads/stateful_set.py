@@ -1,4 +1,4 @@
-"""StatefulSets. A replacement has the old pod's name, so the two can never run at once."""
+"""Answers for StatefulSets, which can't surge because a replacement has the old pod's name."""
 
 from fleetpack.model import resources
 from fleetpack.model.owners import Owner
@@ -10,6 +10,8 @@ _REVISION = "controller-revision-hash"
 
 
 class StatefulSet(Workload):
+    """The pods of a StatefulSet."""
+
     resource = resources.STATEFUL_SETS
     keeps_pod_names = True
 

@@ -1,4 +1,4 @@
-"""Pods that a controller of an unknown kind makes directly.
+"""Answers for the pods that a controller of an unknown kind makes directly.
 
 Nothing says that such pods are equal replicas, so they move only where downtime is allowed. Even
 then they may have different roles, as a database's primary and its standbys have, and only pods of
@@ -32,6 +32,8 @@ class _Role(NamedTuple):
 
 
 class UnknownController(Workload):
+    """The pods of a controller that fleetpack doesn't know, which may not be equal replicas."""
+
     @cached_property
     def is_known(self) -> bool:
         return False

@@ -58,6 +58,11 @@ class HamiQuotas:
                     yield f"{namespace}/{quota.metadata.name}", key, amount(key, hard[key])
 
     def _usage_of(self, namespace: str) -> Usage:
+        """Return what the namespace's pods have of HAMi's memory and cores, and what they await.
+
+        Pending pods count as waiting, and so do the pods that an owner has yet to create, since
+        either may take the quota before a replacement does.
+        """
         if namespace not in self._usage:
             usage = self._usage[namespace] = Usage()
             for pod in (*self._snapshot.within(PODS, namespace), *self._not_created(namespace)):

@@ -159,7 +159,7 @@ class Packing:
         waiting: Sequence[PodInfo],
         due_to_move: Sequence[PodInfo],
     ) -> problem.Problem:
-        """Return the problem for Rust. The three kinds of pod make up `pending`, in this order."""
+        """Return the problem for Rust. Its `pending` lists the three arguments' pods in turn."""
         fleet, encoding, candidates = self.fleet, self.encoding, self.candidates
         destinations, goals = candidates.destinations, self._goals()
         pods = [pod for node in candidates.sources for pod in self._pods_of(node)]

@@ -120,7 +120,10 @@ def _asking(container: Container, limits: Mapping[str, int]) -> Container:
 def _without_spare_reservations(
     pods: Sequence[Pod], before: Snapshot, changed: Mapping[str, Pod | None]
 ) -> Iterator[Pod]:
-    """KAI deletes a card's reservation pod once the last sharer has gone."""
+    """Return the pods without the reservation pods of cards that the advice leaves unshared.
+
+    KAI deletes a card's reservation pod once the last sharer has gone.
+    """
     left = {group for pod in before.pods if pod.key in changed for group in card_groups(pod)}
     left -= {group for pod in pods if not is_reservation(pod) for group in card_groups(pod)}
     return (pod for pod in pods if not (is_reservation(pod) and left & set(card_groups(pod))))

@@ -100,7 +100,10 @@ def _kai_share(replica: Replica, cards: int, part: float, share: float) -> Size:
 
 
 def _hami_share(replica: Replica, need: Need) -> Size:
-    """HAMi grants memory and cores apart. A pod that has no limit on cores gets none from us."""
+    """Return the request for HAMi's memory and cores that covers `need`.
+
+    HAMi grants the two separately. No limit on cores is advised for a pod that has none.
+    """
     demand, granted = replica.info.footprint.gpu, granted_memory(replica)
     memory = ceil(need.memory / _MEMORY_STEP) * _MEMORY_STEP or ceil(granted)
     limits = [(GPU_RESOURCE, need.cards), (HAMI_MEMORY, memory)]

@@ -21,6 +21,7 @@ class Term(Struct, frozen=True):
     namespaces: tuple[str, ...]
 
     def matches(self, pod: Pod) -> bool:
+        """Return whether the term selects the pod."""
         return (
             self.selector is not None
             and pod.metadata.namespace in self.namespaces
