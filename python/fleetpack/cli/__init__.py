@@ -1,4 +1,10 @@
-"""Commands and their options. Each imports its machinery only when it runs: start-up counts."""
+"""Defines the commands and their options, with one module for each command or group.
+
+`app` lists the commands, `options` has the options that several share, and `logs` sets up logging.
+A command checks its options, calls a lower layer, and prints the result. Each command imports that
+layer only when it runs, so that start-up stays fast. The docstring of a command's function is its
+`--help` text.
+"""
 
 import atexit
 import codecs
@@ -47,7 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _escape(error: UnicodeError) -> tuple[str, int]:
-    """For what the locale can't encode. Unlike Python's own escapes, these keep JSON valid."""
+    """Escape characters that the locale can't encode, in a way that keeps JSON valid."""
     if not isinstance(error, UnicodeEncodeError):
         raise error
     return json.dumps(error.object[error.start : error.end])[1:-1], error.end

@@ -1,4 +1,4 @@
-"""`demo`."""
+"""The `demo` command, which empties a node on a local control plane."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated

@@ -1,4 +1,4 @@
-"""`export`."""
+"""The `export` command, which writes the cluster's objects as manifests."""
 
 from pathlib import Path
 from typing import Annotated

@@ -40,7 +40,7 @@ class _CurrentStderr(logging.Handler):
 
 
 def report_fatal(text: str, prefix: str = "") -> None:
-    """A run's last words: as they are, unless the log is JSON."""
+    """Print the error that ends a run, as plain text or, if the log is JSON, as a log record."""
     if any(isinstance(handler.formatter, _JsonLines) for handler in logging.getLogger().handlers):
         logging.getLogger("fleetpack").error("%s", text)
     else:

@@ -28,7 +28,7 @@ def option(flag: str, help: str, *aliases: str, **settings: Any) -> Any:
 
 
 def duration_option(flag: str, help: str) -> Any:
-    """For a parameter of type `str`; `duration` reads its value."""
+    """Declare an option that takes a duration as a `str`, which `duration` then parses."""
     return option(flag, help, metavar="DURATION")
 
 
@@ -136,7 +136,7 @@ def show(result: str) -> None:
 
 
 def show_result(value: object, blocks: Iterable["Block"], output: str) -> None:
-    """`output` is the value of a `Format`."""
+    """Print a command's result in the format `output`, which is the value of a `Format`."""
     from fleetpack.report.output import render
 
     color = sys.stdout.isatty() and not os.environ.get("NO_COLOR")

@@ -102,7 +102,7 @@ def cleanup(
 
 
 def _one_line(text: str, flag: str) -> str:
-    """It ends up in statuses, events and reports."""
+    """Return the text as one printable line, since it ends up in statuses, Events and reports."""
     if len(text) > _LONGEST_TEXT:
         raise UsageError(f"{flag}: the most is {_LONGEST_TEXT} characters")
     return " ".join("".join(c if c.isprintable() else " " for c in text).split())

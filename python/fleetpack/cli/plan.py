@@ -1,4 +1,4 @@
-"""`plan` and `explain`."""
+"""The `plan` and `explain` commands, which show what a pass would do."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`reconcile`."""
+"""The `reconcile` command, which makes one pass, or many under `--watch`."""
 
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -179,7 +179,10 @@ def reconcile(
 
 
 def check_options(given: Mapping[str, Any]) -> None:
-    """By parameter name. `install` checks the options of its job with this too."""
+    """Raise UsageError if the options, given by parameter name, are invalid or conflict.
+
+    `install` checks the options of its job with this function too.
+    """
     if given["metrics_address"] and not given["watch"]:
         raise UsageError("--metrics-address needs --watch; a single pass has --metrics-file")
     if given["approve_prune"] and not given["prune"]:

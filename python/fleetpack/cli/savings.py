@@ -1,4 +1,4 @@
-"""`savings`."""
+"""The `savings` command, which adds up the ledgers on the report branch."""
 
 import re
 from datetime import UTC, datetime, timedelta

@@ -1,4 +1,4 @@
-"""`scan`."""
+"""The `scan` command, which says what could be freed and needs no manifest."""
 
 from decimal import Decimal
 from enum import StrEnum

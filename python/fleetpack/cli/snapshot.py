@@ -1,4 +1,4 @@
-"""`snapshot`."""
+"""The `snapshot` command, which saves what planning reads from a cluster."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`status`."""
+"""The `status` command, which shows the last pass and the drains under way."""
 
 from fleetpack.cli import options
 from fleetpack.cli.options import Format

@@ -1,4 +1,4 @@
-"""`validate`."""
+"""The `validate` command, which checks manifests without a cluster."""
 
 from enum import StrEnum
 from pathlib import Path

@@ -42,7 +42,7 @@ class Subject(Generic[SpecT]):
 
     @property
     def previous_fields(self) -> Json:
-        """The last status without what planning adds, for a kind that must leave it as it is."""
+        """Return the last status without what planning adds, for a kind that must keep it."""
         return without(self.previous_status, ("conditions", "observedGeneration"))
 
     @property
@@ -77,7 +77,7 @@ class StatusInputs:
     _indexes: dict[object, object] = field(default_factory=dict, init=False, repr=False)
 
     def index(self, build: Callable[["StatusInputs"], T]) -> T:
-        """`build(self)`, computed once: for look-ups that many objects share."""
+        """Return `build(self)`, which is computed once, for look-ups that many objects share."""
         if build not in self._indexes:
             self._indexes[build] = build(self)
         return cast(T, self._indexes[build])
@@ -85,7 +85,10 @@ class StatusInputs:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Evaluation:
-    """Planning adds `conditions`, their times and `observedGeneration` to the status."""
+    """A kind's status for one object, with its findings.
+
+    Planning adds `conditions`, their times and `observedGeneration` to the status.
+    """
 
     status: Json = field(default_factory=dict)
     conditions: Sequence[Condition] = ()
@@ -97,6 +100,8 @@ class Evaluation:
 
 
 class Kind(ABC, Generic[SpecT]):
+    """One kind of resource: its spec, its checks and its status."""
+
     resource: ClassVar[Resource]
     spec_model: type[SpecT]
     other_versions: ClassVar[tuple[str, ...]] = ()  # also read, through `convert`
@@ -117,51 +122,58 @@ class Kind(ABC, Generic[SpecT]):
     support_schemas: ClassVar[Mapping[Resource, Json]] = {}  # specs of kinds that `install` adds
 
     def convert(self, document: Json, version: str) -> Json:
-        """The document, which is in a version that this kind reads, in another such version."""
+        """Return the document converted to another API version that this kind reads."""
         return {**document, "apiVersion": f"{self.resource.group}/{version}"}
 
     def check(self, subject: Subject[SpecT]) -> Iterable[Finding]:
-        """Offline rules beyond the spec model. Overrides extend this check of `options`."""
+        """Return what is wrong with one object, beyond its spec model and without a cluster.
+
+        This checks the `options`, so an override must call it too.
+        """
         known = {kind.resource.kind: kind.options for kind in Kind.__subclasses__() if kind.options}
         return check_options(subject.annotations, subject.labels, self.options, known)
 
     def check_together(self, subjects: Sequence[Subject[SpecT]]) -> Iterable[tuple[Ref, Finding]]:
-        """Offline rules that span the kind's objects."""
+        """Return what is wrong between several objects of this kind, without a cluster."""
         return ()
 
     def check_change(self, subject: Subject[SpecT], inputs: StatusInputs) -> Iterable[Finding]:
-        """Why `subject.live` may not become `subject`. Any error keeps it from being applied."""
+        """Return why `subject.live` may not become `subject`. An error stops the apply."""
         return ()
 
     def forbids_deletion(self, live: Object, inputs: StatusInputs) -> str | None:
+        """Return why the object must not be deleted yet, or None if it may be."""
         return None
 
     def forbids_creation(self, subject: Subject[SpecT], inputs: StatusInputs) -> str | None:
-        """Why an object that the cluster lacks is left to the vendor's operator to create."""
+        """Return why a missing object is left to the vendor's operator to create, or None."""
         return None
 
     @abstractmethod
     def evaluate(self, subject: Subject[SpecT], inputs: StatusInputs) -> Evaluation:
-        """The status. Pure, and the same again once that status has been written."""
+        """Return the object's status.
+
+        This must be pure, and must give the same status again once that has been written.
+        """
 
     def public_status(self, status: Json) -> Json:
-        """The status as Git and pull requests may show it."""
+        """Return the status as Git and pull requests may show it."""
         return status
 
     def pool_rules(self, subject: Subject[SpecT]) -> PoolRules | None:
-        """The pool that this object wants packed."""
+        """Return the rules of the pool that this object wants packed, if it is a policy."""
         return None
 
     def node_price(self, subject: Subject[SpecT]) -> Decimal | None:
-        """The hourly cost of the Node with this object's name."""
+        """Return the hourly cost of the Node with this object's name, if the object gives one."""
         return None
 
     def host_source(
         self, subject: Subject[SpecT], inputs: StatusInputs
     ) -> HostSource | HostListing | None:
-        """Where this object's edge hosts are listed, or a failed listing that says why not."""
+        """Return where the object's edge hosts are listed, or a failed listing that says why."""
         return None
 
     def discover(self, snapshot: Snapshot) -> Iterable[Json]:
-        """Manifests that `export` proposes for what the cluster has but no object describes."""
+        """Return the manifests that `export` proposes for what no object describes yet."""
         return ()

@@ -65,7 +65,7 @@ def definition(kind: Kind[Any]) -> Json:
 
 @cache
 def own_schema(kind: Kind[Any]) -> Json:
-    """That of our CRD. It is shared, so leave it unchanged."""
+    """Return the schema of our own CRD for the kind. The value is shared, so don't change it."""
     schema: Json = definition(kind)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
     return schema
 
@@ -80,7 +80,7 @@ def support_definitions(kinds: Sequence[Kind[Any]] = KINDS) -> list[Json]:
 
 
 def served_by(crd: Object) -> dict[str, Definition]:
-    """What an installed CRD defines, by the name of each version that it serves."""
+    """Return what an installed CRD defines, by the name of each version that it serves."""
     return {
         text_at(version, "name"): Definition(
             version=text_at(version, "name"),

@@ -13,7 +13,7 @@ def text_at(document: Any, *keys: str) -> str:
 
 
 def integer_at(document: Any, *keys: str) -> int | None:
-    """A number, or up to 18 digits of text, as in a label."""
+    """Return the integer at the path, or None. Text of up to 18 digits counts, as in a label."""
     value = lookup(document, *keys)
     if isinstance(value, str) and value.isascii() and value.isdigit() and len(value) <= 18:
         return int(value)

@@ -56,7 +56,7 @@ def check_options(
 
 
 def _meant_for_us(key: str, parsers: Parsers) -> bool:
-    """Our prefix, or one of our options behind a near miss such as `fleetpack.io/`."""
+    """Return whether the key has our prefix, or is our option under a misspelt prefix."""
     if key.lower().startswith(PREFIX):
         return True
     domain, _, name = key.rpartition("/")
@@ -76,7 +76,7 @@ def _why_unknown(key: str, parsers: Parsers, by_kind: Mapping[str, Parsers]) -> 
 
 
 def read_options(annotations: Mapping[str, str], parsers: Parsers) -> dict[str, object]:
-    """The options that are set, by name. Raises ValueError unless `check_options` passed."""
+    """Return the options that are set, by name. Raises ValueError if a value is invalid."""
     return {
         name: parse(annotations[PREFIX + name])
         for name, parse in parsers.items()

@@ -124,7 +124,7 @@ def _prices(text: str) -> dict[str, Decimal]:
 
 
 def _selector(text: str) -> LabelSelector:
-    """As for `kubectl -l`, except that an empty one is refused: it would match everything."""
+    """Parse a selector as `kubectl -l` does, but refuse an empty one, which would match all."""
     terms = _OUTSIDE_BRACKETS.split(text)
     return LabelSelector(match_expressions=tuple(_requirement(term.strip()) for term in terms))
 

@@ -19,5 +19,5 @@ _BY_NAME = {kind.resource.kind: kind for kind in KINDS}
 
 
 def kind_named(name: str) -> Kind[Any]:
-    """By its exact name, such as `GPUNode`. Raises KeyError."""
+    """Return the kind with exactly that name, such as `GPUNode`. Raises KeyError."""
     return _BY_NAME[name]

@@ -50,7 +50,7 @@ class Affinity(Wire):
     pod_anti_affinity: PodAffinity | None = None
 
     def pod_terms(self) -> Iterator[PodAffinityTerm]:
-        """Required or preferred, for other pods or against them."""
+        """Return all terms about other pods: required or preferred, affinity or anti-affinity."""
         for rules in filter(None, (self.pod_affinity, self.pod_anti_affinity)):
             yield from rules.required
             yield from (preferred.pod_affinity_term for preferred in rules.preferred)

@@ -25,7 +25,10 @@ def stamp(
     generation: int,
     time: datetime,
 ) -> list[Json]:
-    """Conditions as the API wants them. One whose status and reason hold keeps its time."""
+    """Return the conditions in the API's form, each with its generation and transition time.
+
+    A condition whose status and reason are unchanged keeps its earlier time.
+    """
     earlier = previous if isinstance(previous, list) else []
     since = {
         (old.get("type"), old.get("status"), old.get("reason")): old.get("lastTransitionTime")

@@ -113,7 +113,7 @@ class Container(Wire):
 
     @property
     def image_name(self) -> str:
-        """The image without its registry, path, tag and digest, such as `ollama`."""
+        """Return the image without its registry, path, tag and digest, such as `ollama`."""
         return self.image.partition("@")[0].rpartition("/")[2].partition(":")[0]
 
     def variable(self, name: str) -> str | None:

@@ -69,27 +69,27 @@ class TrackedMove(Record, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def in_flight(self) -> bool:
-        """Whether the move has begun, and is not over."""
+        """Return whether the move has begun, and is not over."""
         return self.state not in ("planned", "done")
 
     @property
     def unanswered(self) -> bool:
-        """Whether a request is journalled whose effect is not known yet."""
+        """Return whether a request is journalled whose effect is not known yet."""
         return self.state in ("detaching", "asked")
 
     @property
     def returns(self) -> bool:
-        """Whether the pod's owner will replace it."""
+        """Return whether the pod's owner will replace it."""
         return self.awaits in ("placed", "ready")
 
     @property
     def awaits_node(self) -> bool:
-        """Whether a replacement is due, and has no node yet."""
+        """Return whether a replacement is due, and has no node yet."""
         return self.state in ("detached", "evicted") and self.returns and not self.actual
 
     @property
     def unrecovered(self) -> bool:
-        """Whether the pod was evicted, and its replacement has no node or has failed."""
+        """Return whether the pod was evicted, and its replacement has no node or has failed."""
         return self.evicted and (self.awaits_node or self.failed)
 
 
@@ -125,17 +125,17 @@ class Journal(Record, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def begun(self) -> bool:
-        """Whether the drain has detached or evicted a pod, or may have."""
+        """Return whether the drain has detached or evicted a pod, or may have."""
         return any(move.since or move.evicted for move in self.moves)
 
     @property
     def awaits_node(self) -> TrackedMove | None:
-        """The move whose replacement has no node yet, if there is one."""
+        """Return the move whose replacement has no node yet, if there is one."""
         return next((move for move in self.moves if move.awaits_node), None)
 
     @property
     def to_evict(self) -> list[TrackedMove]:
-        """The moves whose eviction is still to come."""
+        """Return the moves whose eviction is still to come."""
         return [move for move in self.moves if not (move.evicted or move.state == "done")]
 
     def is_slow(self, slow_workloads: Container[str]) -> bool:

@@ -85,7 +85,7 @@ class Node(Wire):
 
     @property
     def readiness(self) -> str:
-        """The Ready condition: "True", "False" or "Unknown"."""
+        """Return the status of the Ready condition: "True", "False" or "Unknown"."""
         return condition_status(self.status.conditions, "Ready")
 
     @property

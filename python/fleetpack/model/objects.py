@@ -16,7 +16,10 @@ ResourceList: TypeAlias = dict[str, str]  # resource name -> quantity
 
 
 class Wire(Struct, rename="camel", omit_defaults=True, gc=False):
-    """Decoded JSON holds no cycles, so the garbage collector need not track it."""
+    """The base of the structs into which the API server's replies are decoded.
+
+    Decoded JSON holds no cycles, so the garbage collector need not track it.
+    """
 
 
 class OwnerReference(Wire):

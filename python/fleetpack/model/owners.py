@@ -9,7 +9,7 @@ from fleetpack.model.selectors import LabelSelector
 
 
 class TemplateAnnotations(Wire):
-    """Only these are decoded: a template's other annotations may hold secrets."""
+    """The few annotations of a pod template that are decoded. The others may hold secrets."""
 
     gpu_fraction: str | None = field(default=None, name="gpu-fraction")
     gpu_memory: str | None = field(default=None, name="gpu-memory")

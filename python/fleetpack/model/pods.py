@@ -157,7 +157,7 @@ class Pod(Wire):
 
     @property
     def is_daemon(self) -> bool:
-        """Whether it belongs to its node: a DaemonSet's pod, or another controller's agent."""
+        """Return whether the pod belongs to its node, as a DaemonSet's pod or an agent does."""
         metadata, owner = self.metadata, self.metadata.controller
         if metadata.annotations.get(DAEMON_ANNOTATION) == "true":
             return True
@@ -166,7 +166,7 @@ class Pod(Wire):
         return "DaemonSet" in owner.kind or (not self.is_static and self._is_agent(owner.name))
 
     def _is_agent(self, owner: str) -> bool:
-        """An operator's pod that is tied to its node, and has neither a device nor data."""
+        """Return whether an operator's pod is tied to its node, and has no device or data."""
         spec = self.spec
         pinned = spec.affinity and spec.affinity.node_affinity
         terms = pinned.required.node_selector_terms if pinned and pinned.required else ()
@@ -187,18 +187,21 @@ class Pod(Wire):
 
     @property
     def is_anchor(self) -> bool:
-        """A pod of ours that draws a replacement to its node. It is no workload."""
+        """Return whether this is a pod of ours that draws a replacement to its node."""
         return ANCHOR_LABEL in self.metadata.labels
 
     @property
     def is_detached(self) -> bool:
-        """Whether a surge has taken it out of its ReplicaSet, to serve until it is replaced."""
+        """Return whether a surge has taken the pod out of its ReplicaSet.
+
+        A detached pod goes on serving until its replacement has proved itself.
+        """
         labelled = not _ANY_DETACHED_LABEL.isdisjoint(self.metadata.labels)
         return labelled and self.metadata.controller is None
 
     @property
     def surge_labels(self) -> tuple[str, str]:
-        """The label that holds the pod's revision, and the label that holds it during a surge."""
+        """Return the keys of the pod's revision label: as usual, and while it is detached."""
         labels = self.metadata.labels
         for attached, detached in DETACHED_LABELS.items():
             if attached in labels or detached in labels:
@@ -207,13 +210,13 @@ class Pod(Wire):
 
     @property
     def was_evicted(self) -> bool:
-        """Whether the Eviction API has accepted a request for it."""
+        """Return whether the Eviction API has accepted a request for the pod."""
         condition = self.condition("DisruptionTarget")
         return condition is not None and condition.reason == "EvictionByEvictionAPI"
 
     @property
     def start_up_time(self) -> timedelta | None:
-        """From its start until it last became Ready."""
+        """Return the time from the pod's start until it last became Ready, if it is Ready."""
         ready, start = self.condition("Ready"), self.status.start_time
         if ready and ready.status == "True" and ready.last_transition_time and start:
             return max(ready.last_transition_time - start, timedelta(0))
@@ -228,7 +231,7 @@ class Pod(Wire):
 
     @property
     def workload(self) -> str:
-        """The key of the pod's workload, which is its Deployment and not its ReplicaSet.
+        """Return the key of the pod's workload, which is its Deployment and not its ReplicaSet.
 
         The key is `namespace/Kind/name`, for storing, printing and grouping. To learn anything
         about the workload, ask `workloads.kinds.workload_of`.

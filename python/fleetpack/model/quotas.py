@@ -51,7 +51,10 @@ class LimitRange(Wire):
 
 
 class Allowance(Wire):
-    """GPUs, thousandths of a CPU, or megabytes. -1 is unlimited, and an absent figure is 0."""
+    """A KAI queue's bounds on one resource, in GPUs, thousandths of a CPU, or megabytes.
+
+    -1 is unlimited, and an absent figure is 0.
+    """
 
     quota: float = 0
     limit: float = 0

@@ -12,7 +12,7 @@ class Resource(Struct, frozen=True):
 
     @property
     def key(self) -> str:
-        """Names the kind whatever its version: `Pod`, `GPUNode.tensor-fusion.ai`."""
+        """Return the kind's name without a version, such as `GPUNode.tensor-fusion.ai`."""
         return f"{self.kind}.{self.group}" if self.group else self.kind
 
     @property
@@ -21,7 +21,7 @@ class Resource(Struct, frozen=True):
 
     @property
     def full_name(self) -> str:
-        """As RBAC and CRDs spell it: `gpunodes.tensor-fusion.ai`."""
+        """Return the name as RBAC and CRDs spell it, such as `gpunodes.tensor-fusion.ai`."""
         return f"{self.plural}.{self.group}" if self.group else self.plural
 
 

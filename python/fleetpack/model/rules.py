@@ -29,11 +29,13 @@ _STRICTER_SURGE = ("needed", "always", "never")
 
 @dataclass(frozen=True)
 class Limit:
+    """A number of things, given either outright or as a percentage."""
+
     amount: int = 1
     percent: bool = False
 
     def of(self, total: int) -> int:
-        """A percentage is rounded up."""
+        """Return the limit as a number, out of `total` things. A percentage is rounded up."""
         return -(-self.amount * total // 100) if self.percent else self.amount
 
 
@@ -47,6 +49,8 @@ class HamiPlacement:
 
 @dataclass(frozen=True, kw_only=True)
 class PoolRules:
+    """One policy's selector and options, parsed and with their defaults."""
+
     policy: str
     selector: LabelSelector
     threshold_percent: int = 75
@@ -132,6 +136,7 @@ class PoolRules:
         return prices.get(price_key(node), prices.get(ANY_INSTANCE_TYPE))
 
     def evacuates(self, node: Node) -> bool:
+        """Return whether the node is in the pool, and the policy's `evacuate` names the node."""
         named = self.evacuate is not None and self.evacuate.matches(node.metadata.labels)
         return named and self.selects(node)
 

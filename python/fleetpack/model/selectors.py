@@ -46,7 +46,7 @@ class Requirement(Wire):
 
 
 class LabelSelector(Wire):
-    """An empty selector matches everything."""
+    """Selects objects by their labels. An empty selector matches everything."""
 
     match_labels: dict[str, str] = {}
     match_expressions: tuple[Requirement, ...] = ()
@@ -58,7 +58,7 @@ class LabelSelector(Wire):
 
 
 class NodeSelectorTerm(Wire):
-    """An empty term matches nothing."""
+    """One alternative of a node selector. An empty term matches nothing."""
 
     match_expressions: tuple[Requirement, ...] = ()
     match_fields: tuple[Requirement, ...] = ()

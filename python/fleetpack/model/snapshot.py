@@ -72,6 +72,8 @@ class Need(Struct, frozen=True):
 
 @dataclass(frozen=True, kw_only=True)
 class Snapshot:
+    """The cluster's objects at one time, with what fleetpack has stored in the cluster."""
+
     time: datetime
     # By `Resource.key`. A kind that the cluster doesn't have is here with no items; a kind that
     # is missing here wasn't captured, so nothing is known about it.
@@ -89,6 +91,7 @@ class Snapshot:
     departures: Mapping[str, bool] = field(default_factory=dict)
 
     def captured(self, resource: Resource) -> bool:
+        """Return whether the kind was listed, so that a missing object really doesn't exist."""
         return resource.key in self.items
 
     def objects(self, resource: Resource) -> Sequence[Object]:
@@ -113,22 +116,30 @@ class Snapshot:
         return {node.name: node for node in self.nodes}
 
     def pods_on(self, node_name: str) -> Sequence[Pod]:
-        """The unfinished pods bound to a node. The empty name gives the unscheduled ones."""
+        """Return the unfinished pods on a node, or for the name "" those that have no node.
+
+        Placeholders are left out, since they give way to any pod that needs their room.
+        """
         return self._pods_by_node.get(node_name, ())
 
     def pods_of(self, workload: str) -> Collection[Pod]:
-        """By `Pod.workload`, finished ones included."""
+        """Return the pods whose `Pod.workload` is that key, finished pods included."""
         return self.grouped(resources.PODS, _workload, workload)
 
     def find(self, resource: Resource, name: str, namespace: str = "") -> Any:
-        """One object, or None."""
+        """Return the object of that kind and name, or None if the snapshot lacks it."""
         return next(iter(self.grouped(resource, _full_name, f"{namespace}/{name}")), None)
 
     def within(self, resource: Resource, namespace: str) -> Collection[Any]:
+        """Return a namespace's objects of one kind. Cluster-scoped objects are within ""."""
         return self.grouped(resource, _namespace, namespace)
 
     def grouped(self, resource: Resource, keys_of: KeysOf, key: str) -> Collection[Any]:
-        """The objects for which `keys_of` gives `key`. Each function gets an index, built once."""
+        """Return the objects of one kind for which `keys_of` gives `key`.
+
+        An index is built once for each function, so pass the same function each time and never a
+        fresh lambda.
+        """
         indexes = self._indexes[resource.key]
         if keys_of not in indexes:
             groups: _Groups = defaultdict(dict)
@@ -153,10 +164,13 @@ class Snapshot:
 
 
 class LiveSnapshot(Snapshot):
-    """Changed in place, indexes and all, so that taking in news costs no more than the news."""
+    """A snapshot that watches update in place, so that no change rebuilds its indexes."""
 
     def swap(self, resource: Resource, old: Any, new: Any) -> None:
-        """Either may be None. `items` must show the change already."""
+        """Replace `old` with `new` in the indexes. `items` must show the change already.
+
+        `old` is None for an object that was created, and `new` for one that was deleted.
+        """
         for keys_of, groups in self._indexes[resource.key].items():
             for key in keys_of(old) if old else ():
                 groups[key].pop(id(old), None)
@@ -177,11 +191,15 @@ class LiveSnapshot(Snapshot):
                 by_node[new.spec.node_name] = [*by_node[new.spec.node_name], new]
 
     def advance(self, time: datetime) -> None:
+        """Set the snapshot's time."""
         object.__setattr__(self, "time", time)
 
 
 def _takes_room(pod: Pod) -> bool:
-    """A placeholder doesn't, since it is deleted before any pod needs its room."""
+    """Return whether the pod counts against its node's room.
+
+    A placeholder doesn't, since it is deleted before any pod needs its room.
+    """
     return not (pod.finished or is_placeholder(pod.metadata))
 
 

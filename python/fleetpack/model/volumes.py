@@ -51,7 +51,7 @@ class CsiNodeSpec(Wire):
 
 
 class CsiNode(Wire):
-    """Has its Node's name, and says how many volumes each driver can attach there."""
+    """Says how many volumes each driver can attach to the Node of the same name."""
 
     metadata: Metadata
     spec: CsiNodeSpec = field(default_factory=CsiNodeSpec)

@@ -170,6 +170,6 @@ def _our_nodes(snapshot: Snapshot, namespace: str) -> list[Node]:
 
 
 def _ours(pods: Iterable[Pod], snapshot: Snapshot, namespace: str) -> list[Pod]:
-    """Leave out the pods on the nodes that another fleetpack is draining."""
+    """Return the pods, without those on the nodes that another fleetpack is draining."""
     foreign = {node.name for node in snapshot.nodes if owner_of(node) not in (None, namespace)}
     return [pod for pod in pods if pod.spec.node_name not in foreign]

@@ -17,6 +17,7 @@ from fleetpack.support.times import now
 
 
 def read_cluster_status(cluster: Cluster, namespace: str) -> ClusterStatus:
+    """Read the last pass, the pause and the drains from the cluster, for `status` to show."""
     time, lease = now(), read_lease(cluster, namespace)
     history, pause = load_history(cluster, namespace), load_pause(cluster, namespace)
     nodes = cluster.list(Target(NODES), Node).items
@@ -51,5 +52,8 @@ def excuse_failed_replacements(cluster: Cluster, namespace: str) -> list[str]:
 
 
 def _stranded(cluster: Cluster, namespace: str, history: History) -> list[Stranded]:
-    """The pods are listed only while a replacement is being followed."""
+    """Return the replacements that have no node or have failed.
+
+    The cluster's pods are listed only while the history follows some replacement.
+    """
     return stranded(capture(cluster, needs(), namespace)) if history.journals else []

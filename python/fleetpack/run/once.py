@@ -25,7 +25,7 @@ def run_once(
     dry: bool = False,
     metrics: "Recorder | None" = None,
 ) -> Outcome | None:
-    """None if another run is at work."""
+    """Make one pass and return its outcome, or None if another run has the Lease."""
     try:
         attempt = (attempt_dry_run if dry else _run)(cluster, repository, options)
     except LeaseHeldError as held:

@@ -23,7 +23,10 @@ _PARALLEL_FETCHES = 4
 def find_hosts(
     desired: Desired, snapshot: Snapshot, cluster: "Cluster | None", saved_reply: Path | None
 ) -> Mapping[Ref, HostListing]:
-    """With neither a cluster nor a saved reply, nothing is looked up."""
+    """Return the edge hosts of each object that wants them, from a saved reply or from Palette.
+
+    With neither a cluster nor a saved reply, nothing is looked up.
+    """
     if cluster is None and saved_reply is None:
         return {}
     inputs = StatusInputs(snapshot=snapshot, desired=desired)
@@ -44,6 +47,7 @@ def find_hosts(
 def fetch_hosts(
     cluster: "Cluster", sources: Mapping[Ref, HostSource | HostListing]
 ) -> dict[Ref, HostListing]:
+    """Read each source's credentials from the cluster, and list its hosts from Palette."""
     from concurrent.futures import ThreadPoolExecutor
 
     from fleetpack.palette.client import list_hosts

@@ -1,4 +1,4 @@
-"""Planning without acting: gathers the inputs, from files or a cluster, and plans."""
+"""Plans without acting, from inputs that it gathers from files or from a cluster."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -37,6 +37,8 @@ P = TypeVar("P", bound=Plan)
 
 @dataclass(frozen=True, kw_only=True)
 class Inputs:
+    """Where a preview reads the cluster's state: from saved files, or else from the cluster."""
+
     snapshots: Sequence[Path] = ()
     palette_hosts: Path | None = None
     connection: Connection = field(default_factory=Connection)
@@ -57,7 +59,7 @@ class Inputs:
 
 
 def preview(path: Path | None, inputs: Inputs, settings: PlanSettings) -> Plan:
-    """Without a path, of the objects that the cluster has."""
+    """Return the plan for the manifests at `path`, or without a path for the cluster's objects."""
     desired, snapshot = _gather(path, inputs)
     settings = settings if path else replace(settings, prune=False)
     hosts = find_hosts(desired, snapshot, inputs.cluster, inputs.palette_hosts)
@@ -70,6 +72,7 @@ def with_origin(plan: P, snapshot: Snapshot) -> P:
 
 
 def compare(path: Path | None, inputs: Inputs, settings: PlanSettings) -> Sequence[Comparison]:
+    """Return what each of the three strategies would do to each policy's pool."""
     desired, snapshot = _gather(path, inputs)
     pools, prices = pools_and_prices(pair_up(desired, snapshot), snapshot.nodes)
     rules = [rules for rules, _ in pools]

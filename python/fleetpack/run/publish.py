@@ -105,6 +105,7 @@ def errors_of(outcome: Outcome) -> list[str]:
 
 
 def exit_code(outcome: Outcome) -> int:
+    """Return 2 if the outcome has an error among its problems, 1 for another failure, or 0."""
     if any(problem.severity == "error" for problem in outcome.problems):
         return 2
     return 1 if errors_of(outcome) else 0
@@ -127,10 +128,12 @@ def record_failure(lease: Lease, error: FleetpackError) -> None:
 
 
 def review_memory(lease: Lease) -> ReviewMemory:
+    """Return what the last pass remembered about pull requests."""
     return lease.last_pass.pull_requests if lease.last_pass else ReviewMemory()
 
 
 def remember_reviews(lease: Lease, memory: ReviewMemory) -> None:
+    """Keep `memory` in the Lease's summary of the last pass, for the next pass to read."""
     last_pass = lease.last_pass or LastPass(time=now(), succeeded=False)
     lease.last_pass = msgspec.structs.replace(last_pass, pull_requests=memory)
 

@@ -11,6 +11,7 @@ from fleetpack.support.times import now
 
 
 def read_savings(url: str, branch: str, since: datetime | None, until: datetime) -> Savings:
+    """Return what all clusters on the report branch saved between two times."""
     with Repository(url) as repository:
         tree = repository.tree(repository.fetch(branch))
         if not (names := cluster_names(tree)):
@@ -22,6 +23,6 @@ def read_savings(url: str, branch: str, since: datetime | None, until: datetime)
 
 
 def cluster_savings(repository: Repository, options: PassOptions) -> Savings:
-    """Of one cluster, from its first drain until now."""
+    """Return what this cluster has saved, from its first drain until now."""
     tree, name = repository.tree(repository.fetch(options.report_branch)), options.cluster_name
     return up_to({name: read_ledger(tree, name)}, now())

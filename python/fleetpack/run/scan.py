@@ -50,6 +50,7 @@ def run_scan(
     folder: Path | None = None,
     read_usage: Callable[[], Measurements] | None = None,
 ) -> Scan:
+    """Return the scan of a cluster or a dump, and write its policies into `folder` if given."""
     fleet = Fleet(_read(inputs))
     if fleet.snapshot.missing_pods:
         return _without_figures(fleet, folder)
@@ -93,7 +94,7 @@ def _without_figures(fleet: Fleet, folder: Path | None) -> Scan:
 
 
 def _read(inputs: Inputs) -> Snapshot:
-    """As if nothing of fleetpack's kinds were in the cluster, nor any permission missing."""
+    """Return a snapshot as if the cluster had none of our kinds, and no permission were missing."""
     if inputs.cluster is None:
         snapshot = read_snapshots(inputs.snapshots, required=[NODES])
     else:
@@ -129,7 +130,7 @@ def _unused_prices(prices: Mapping[str, Decimal], pools: Sequence[FoundPool]) ->
 
 
 def _create(files: Mapping[Path, str]) -> None:
-    """All of them or none."""
+    """Write all the files or none of them, and never overwrite a file."""
     made: list[Path] = []
     try:
         if taken := [str(path) for path in files if path.is_symlink() or path.exists()]:

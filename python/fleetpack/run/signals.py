@@ -11,7 +11,7 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 @contextmanager
 def stop_on_signals() -> Iterator[threading.Event]:
-    """A second signal interrupts at once."""
+    """Yield an event that SIGTERM or Ctrl-C sets. A second signal interrupts at once."""
     stop = threading.Event()
 
     def request_stop(number: int, frame: FrameType | None) -> None:

@@ -20,12 +20,15 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Revision:
+    """The manifests of one commit, with the place in Git that they came from."""
+
     source: Source
     commit: str
     desired: Desired
 
 
 def read_revision(repository: Repository, options: PassOptions) -> Revision:
+    """Fetch the branch that this instance follows, and load the manifests at its tip."""
     branch = options.branch or repository.default_branch()
     path = posixpath.normpath(options.path.strip("/"))
     commit = repository.fetch(branch)
@@ -40,7 +43,10 @@ def read_revision(repository: Repository, options: PassOptions) -> Revision:
 def noting_force_push(
     repository: Repository, revision: Revision, last: LastPass | None
 ) -> Revision:
-    """Rewritten history can undo merged changes without any pull request that says so."""
+    """Return the revision, with a warning added if the branch was force-pushed since `last`.
+
+    Rewritten history can undo merged changes without any pull request that says so.
+    """
     if not last or last.source != revision.source or last.commit in ("", revision.commit):
         return revision
     try:
@@ -59,7 +65,10 @@ def noting_force_push(
 
 
 def require_same_source(inventory: Inventory | None, source: Source) -> None:
-    """Under another source, everything in the inventory would seem to have left Git."""
+    """Raise UsageError if the inventory was applied from another repository, branch or path.
+
+    Under another source, everything in the inventory would seem to have left Git.
+    """
     if inventory and _identity(inventory.source) != _identity(source):
         raise UsageError(
             f"this cluster follows {inventory.source}, not {source}. To switch, run once with "

@@ -13,10 +13,12 @@ log = logging.getLogger(__name__)
 
 
 def is_out_of_date(step: Step) -> bool:
+    """Return whether the object's status or finalizers have to be written."""
     return step.status_to_write is not None or step.finalizers_to_write is not None
 
 
 def write_status(cluster: Cluster, step: Step) -> Written:
+    """Write the status and finalizers that the step plans. A conflict waits for the next pass."""
     live = step.live
     try:
         if live and step.status_to_write is not None:

@@ -32,6 +32,8 @@ _TO_APPLY = ("create", "update")
 
 @dataclass(frozen=True)
 class SyncResult:
+    """What a sync wrote and what failed, with the snapshot as the writes have left it."""
+
     snapshot: Snapshot
     synced: Sequence[Synced]
     errors: Sequence[str] = ()
@@ -46,6 +48,7 @@ def sync(
     options: PassOptions,
     stop: threading.Event,
 ) -> SyncResult:
+    """Apply and prune the plan's objects, and record them in the inventory."""
     if not options.sync.apply:
         return _leave_to_another_tool(cluster, pass_plan, snapshot, source, options.namespace)
 
@@ -82,7 +85,10 @@ def sync(
 def _leave_to_another_tool(
     cluster: Cluster, pass_plan: PassPlan, snapshot: Snapshot, source: Source, namespace: str
 ) -> SyncResult:
-    """That tool owns the fields that it applied, so removing them is pending on it too."""
+    """Apply nothing, as under `--no-apply`, and report each change as pending.
+
+    The other tool owns the fields that it applied, so their removal is pending on that tool too.
+    """
     if snapshot.inventory and snapshot.inventory.source != source:  # as after --adopt
         inventory = Inventory(source=source, entries=snapshot.inventory.entries)
         save_inventory(cluster, namespace, inventory)
@@ -98,7 +104,11 @@ def _leave_to_another_tool(
 def _entries(
     pass_plan: PassPlan, before: Inventory | None, written: Mapping[Ref, Written]
 ) -> Iterator[InventoryEntry]:
-    """An entry without a UID records an intent; it counts once the object shows our apply."""
+    """Yield the inventory's entries as they should be after the `written` changes.
+
+    An entry without a UID records the intent to apply. Its object counts as ours once the object
+    shows our apply.
+    """
     known = {entry.ref: entry for entry in before.entries} if before else {}
     for step in pass_plan.steps:
         ref, entry, write = step.ref, known.get(step.ref), written.get(step.ref)
@@ -163,7 +173,10 @@ def _conflict_message(rivals: dict[str, list[str]]) -> str:
 
 
 def _remove_leftovers(cluster: Cluster, step: Step, reply: Json) -> Json:
-    """Applying removes only the fields that we alone own, so not those of `kubectl apply`."""
+    """Remove the fields that have left Git but outlived the apply, and return the object.
+
+    An apply removes only the fields that we alone own, and so not those of `kubectl apply`.
+    """
     patch: Json = {}
     for path in step.removals:
         *parents, last = map(str, path)

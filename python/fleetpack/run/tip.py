@@ -1,4 +1,4 @@
-"""Whether the source, be it Git or the cluster, still says what a running pass read there."""
+"""Tells whether the source, be it Git or the cluster, still says what a running pass read."""
 
 import logging
 from collections import defaultdict
@@ -23,6 +23,8 @@ _GIT_SECONDS = 15
 
 
 class Tip:
+    """Compares the source's latest state with the revision on which a pass is acting."""
+
     def __init__(
         self, cluster: Cluster, repository: Repository, options: PassOptions, revision: Revision
     ) -> None:
@@ -31,7 +33,11 @@ class Tip:
         self._harmless: str | None = revision.commit
 
     def says_the_same(self) -> bool:
-        """One request, unless there is a new commit. If Git can't be asked, the answer is no."""
+        """Return whether the source still has the manifests that the pass planned from.
+
+        This takes one request, unless there is a new commit. If Git can't be asked, the answer is
+        no.
+        """
         try:
             if self._options.from_cluster:
                 return self._policies_are_unchanged()

@@ -24,12 +24,15 @@ _FAULTS_IN_A_ROW = 8  # each was retried already
 
 @dataclass(frozen=True)
 class Written:
+    """The result of writing one step's object."""
+
     step: Step
     live: Object | None  # the object afterwards
     synced: Synced | None = None  # None if there is nothing to tell
 
 
 def target_of(step: Step, subresource: str = "") -> Target:
+    """Return where the step's object is written, in the API version that the cluster serves."""
     resource = step.kind.resource
     if step.definition:
         resource = at_version(resource, step.definition.version)
@@ -37,7 +40,7 @@ def target_of(step: Step, subresource: str = "") -> Target:
 
 
 def object_in(reply: Json) -> Object | None:
-    """None if the reply says that the object is gone."""
+    """Return the object in the API server's reply, or None if the reply says that it is gone."""
     if reply.get("kind") == "Status":
         return None
     live = msgspec.convert(reply, Object)
@@ -47,7 +50,9 @@ def object_in(reply: Json) -> Object | None:
 def write_each(
     steps: Sequence[Step], write: Callable[[Step], Written], stop: threading.Event
 ) -> tuple[list[Written], ClusterError | None]:
-    """What was written, and the outage that ended it early. One refusal stops nothing.
+    """Write each step, and return the results with any outage that ended the writes early.
+
+    The refusal of one object doesn't stop the others.
 
     Server faults end only their own kind's writes, since its webhook may be all that is down.
     """
@@ -79,7 +84,10 @@ def write_each(
 
 
 def _private_values(step: Step) -> Iterator[str]:
-    """The API server and its webhooks quote what they refuse, and what it would replace."""
+    """Yield the object's private values, which must be masked in an error message.
+
+    The API server and its webhooks quote what they refuse, and what it would replace.
+    """
     stored = {"spec": step.live.spec, "status": step.live.status} if step.live else {}
     for document in (step.body, {"status": step.status}, stored):
         for path in step.kind.secret_fields + step.kind.private_fields:
@@ -96,6 +104,7 @@ def _texts_in(value: object) -> Iterator[str]:
 
 
 def with_writes(snapshot: Snapshot, written: Sequence[Written]) -> Snapshot:
+    """Return the snapshot with the written objects in place of their old copies."""
     items = dict(snapshot.items)
     for resource in {write.step.kind.resource for write in written}:
         objects: dict[object, Object | None] = {o.ref: o for o in snapshot.objects(resource)}

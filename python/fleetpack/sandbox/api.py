@@ -58,7 +58,7 @@ class Api:
     def list(
         self, kind: str, namespace: str | None = None, *, labels: str = "", fields: str = ""
     ) -> builtins.list[Json]:
-        """Objects in `namespace`, or in all; `labels` and `fields` are selectors as in kubectl."""
+        """Return the objects in `namespace`, or in all, that meet kubectl-style selectors."""
         params = {"labelSelector": labels, "fieldSelector": fields}
         items = self.request("GET", self.path(kind, None, namespace), params=params)["items"]
         header = {"apiVersion": self._resource(kind).api_version, "kind": kind}
@@ -118,7 +118,7 @@ class Api:
         self.request("DELETE", self.path(kind, name, namespace), options)
 
     def delete_pod(self, pod: Json, *, grace: int | None = None) -> None:
-        """This very pod, and no later one of its name."""
+        """Delete this very pod, and never a later pod of the same name."""
         name, namespace, uid = (pod["metadata"][key] for key in ("name", "namespace", "uid"))
         self.delete("Pod", name, namespace, grace=grace, uid=uid)
 
@@ -152,7 +152,10 @@ class Api:
         headers: Mapping[str, str] | None = None,
         timeout: float = TIMEOUT,
     ) -> Json:
-        """Raises ApiError for a refusal, and `http.HttpError` if no answer comes."""
+        """Send a request, and return the decoded reply.
+
+        Raises ApiError for a refusal, and `http.HttpError` if no answer comes.
+        """
         content = None if body is None else msgspec.json.encode(body)
         headers = {"Content-Type": "application/json", **(headers or {})}
         with self._send(method, path, params, content, headers, timeout) as response:

@@ -55,7 +55,7 @@ def fetch_all(*other_kubernetes: str) -> None:
 
 
 def binaries(*programs: str) -> dict[str, Path]:
-    """The paths of `programs`: from `KUBEBUILDER_ASSETS` if there, else from the cache."""
+    """Return the paths of `programs`: in `KUBEBUILDER_ASSETS` if there, or else in the cache."""
     return {program: binary(program) for program in programs}
 
 

@@ -138,7 +138,7 @@ class Sandbox:
         return Hami(self.control_plane, self.fleet, self._pods).running(nodes, cards)
 
     def stop_schedulers(self) -> None:
-        """Until `start_schedulers`, no pod is bound or marked as unschedulable."""
+        """Pause the schedulers, so that no pod is bound or marked as unschedulable."""
         self.control_plane.processes.pause(SCHEDULER)
         self.kai.pause()
 
@@ -159,7 +159,7 @@ class Sandbox:
         self.start_api_server()
 
     def service_account_token(self, name: str, namespace: str = "default") -> str:
-        """A token for the ServiceAccount, which is created if it is missing."""
+        """Return a token for the ServiceAccount, which is created if it is missing."""
         self.fleet.add_namespace(namespace)
         metadata = {"name": name, "namespace": namespace}
         self.api.create_if_missing({"kind": "ServiceAccount", "metadata": metadata})
@@ -172,7 +172,7 @@ class Sandbox:
         return self.control_plane.write_kubeconfig({"token": token})
 
     def kubeconfig_for_user(self, name: str, groups: Sequence[str] = ()) -> Path:
-        """A kubeconfig for a user who may do only what RBAC objects grant."""
+        """Return a kubeconfig for a user who may do only what RBAC objects grant."""
         pair = self.control_plane.authority.issue_client(name, groups)
         return self.control_plane.write_kubeconfig(
             {"client-certificate": str(pair.certificate), "client-key": str(pair.key)}

@@ -101,7 +101,7 @@ def build_fleet(sandbox: Sandbox) -> None:
 
 
 def wait_until_whole(sandbox: Sandbox) -> int:
-    """Returns how many replicas there are, once all are Running and Ready."""
+    """Wait until all the demo's replicas are Ready, and return how many there are."""
     return sum(len(sandbox.fleet.wait_ready(name, namespace)) for namespace, name, *_ in _WORKLOADS)
 
 

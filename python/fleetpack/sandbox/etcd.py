@@ -29,7 +29,7 @@ class Etcd:
         return any(member.get("name") == name for member in members)
 
     def objects(self) -> set[str]:
-        """One key for each Kubernetes object, such as `pods/default/web`."""
+        """Return one key for each Kubernetes object, such as `pods/default/web`."""
         # "0" follows "/", so this range is everything under the prefix.
         span = {"key": _encode(PREFIX), "range_end": _encode(PREFIX[:-1] + "0")}
         entries = self._call("kv/range", span | {"keys_only": True}).get("kvs", ())
@@ -49,7 +49,9 @@ class Etcd:
         self._commit([{"request_delete_range": _key(key)} for key in keys])
 
     def _commit(self, operations: list[Json]) -> None:
-        """A batch shares one resource version, so a watch that resumes within it misses the rest.
+        """Write the operations in batches.
+
+        A batch shares one resource version, so a watch that resumes within it misses the rest.
 
         Watchers that resume instead of listing afresh must be stopped meanwhile.
         """

@@ -27,7 +27,10 @@ POOL_LABEL = "kubex.ai/gpu-pool"
 
 
 class Fleet:
-    """Every `**shape` is the fields of `PodShape`, such as `fraction="0.25"` or `gpus=2`."""
+    """Adds nodes and workloads to the sandbox.
+
+    Every `**shape` is the fields of `PodShape`, such as `fraction="0.25"` or `gpus=2`.
+    """
 
     def __init__(
         self,
@@ -130,7 +133,7 @@ class Fleet:
         owner_spec: Json | None = None,
         **shape: Any,
     ) -> list[Json]:
-        """As `add_deployment`, with the pod of ordinal 0 at the first place."""
+        """Add a StatefulSet with one pod at each place, the pod of ordinal 0 at the first."""
         self.add_namespace(namespace)
         pod_shape = PodShape(**shape)
         template = pod_shape.template(name)
@@ -273,7 +276,7 @@ class Fleet:
 
 
 def card_group(node: str, card: int) -> str:
-    """The `runai-gpu-group` of the pods that `Fleet` puts on this card."""
+    """Return the `runai-gpu-group` of the pods that `Fleet` puts on this card."""
     return str(uuid.uuid5(uuid.NAMESPACE_OID, f"{node}/{card}"))
 
 

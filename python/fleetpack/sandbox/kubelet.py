@@ -238,7 +238,7 @@ def _is_terminating(pod: Json) -> bool:
 
 
 def _epoch(pod: Json) -> object:
-    """Each delay counts from when this last changed."""
+    """Return the state of the pod from whose last change each delay counts."""
     return _is_terminating(pod) or pod["status"]["phase"]
 
 

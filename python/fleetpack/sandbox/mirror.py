@@ -30,7 +30,7 @@ class Mirror:
         threading.Thread(target=self._run, name=f"{self._kind} watch", daemon=True).start()
 
     def stop(self) -> None:
-        """The thread ends with its connection, that is with the API server."""
+        """Tell the watch to stop. Its thread ends only with its connection to the API server."""
         self._stopped.set()
 
     def get(self, uid: str) -> Json | None:

@@ -129,7 +129,7 @@ class Processes:
             process.send_signal(signal.SIGCONT)
 
     def exposed_ports(self, name: str) -> set[int]:
-        """The TCP ports that a server listens on at any address but loopback."""
+        """Return the TCP ports that a server listens on at any address but loopback."""
         try:
             import psutil
         except ImportError as error:

@@ -63,7 +63,7 @@ class StandIn(Pausable):
             self._state.notify_all()
 
     def pause(self) -> None:
-        """Once this returns, nothing more is written until `resume`."""
+        """Wait for the work in hand to end, and then write nothing more until `resume`."""
         with self._state:
             self._paused = True
             self._state.wait_for(lambda: not self._active)

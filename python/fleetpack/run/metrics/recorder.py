@@ -1,4 +1,4 @@
-"""From passes to metrics. What a failed pass couldn't find out keeps its last value."""
+"""Turns passes into metrics. What a failed pass couldn't find out keeps its last value."""
 
 import logging
 import math
@@ -53,6 +53,8 @@ def _blocked(pools: Iterable[Consolidation]) -> Iterator[tuple[str, ...]]:
 
 
 class Recorder:
+    """Keeps the metrics of one run up to date, and saves them to a file if one is given."""
+
     def __init__(self, drains: DrainSettings, file: Path | None = None) -> None:
         self.store = Store()
         self.savings: Callable[[], Savings] | None = None  # adds up this cluster's ledger
@@ -68,6 +70,7 @@ class Recorder:
         self.store.add(catalog.LAST_SUCCESS, 0)
 
     def record(self, attempt: Attempt) -> None:
+        """Set the metrics from a pass that has ended, well or badly."""
         store, errors, ended = self.store, attempt.errors, time.time()
         store.add(catalog.PASSES, 1, "failed" if errors else "succeeded")
         store.set(catalog.LAST_PASS, ended)
@@ -86,7 +89,7 @@ class Recorder:
 
     @contextmanager
     def recording_failure(self) -> Iterator[None]:
-        """For whatever ends a run without a pass having been recorded."""
+        """Record an exception in the block as a failed pass, unless the block recorded a pass."""
         before = self.store.get(catalog.LAST_PASS)
         try:
             yield
@@ -96,14 +99,19 @@ class Recorder:
             raise
 
     def skipped(self) -> None:
+        """Count a pass that was not made, because another run had the Lease."""
         self.store.add(catalog.PASSES, 1, "skipped")
         self._save()
 
     def lead(self) -> None:
+        """Record that this replica has the Lease."""
         self.store.set(catalog.LEADER, 1)
 
     def stand_by(self) -> None:
-        """The leader speaks for the fleet; old values here would be counted twice."""
+        """Record that this replica is not the leader, and clear its gauges of the fleet.
+
+        The leader reports those gauges, so old values here would be counted twice.
+        """
         for metric in METRICS:
             if not metric.is_counter and metric not in (catalog.BUILD, catalog.LAST_SUCCESS):
                 self.store.replace(metric, {})
@@ -177,7 +185,11 @@ class Recorder:
             self.store.replace(metric, {(policy,): count for policy, count in counts.items()})
 
     def _is_stuck(self, journal: Journal, rules: PoolRules | None) -> bool:
-        """A node of slow models takes long, and is not stuck while one follows the other."""
+        """Return whether a drain has made no progress for a pass's budget and a time-out.
+
+        The time counts from its latest move, since a node of slow models takes long without being
+        stuck.
+        """
         timeout = (rules and rules.drain_timeout) or self._drains.timeout
         last_step = max([journal.started, *(move.since for move in journal.moves if move.since)])
         return now() - last_step > self._drains.pass_budget + timeout

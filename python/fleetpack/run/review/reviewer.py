@@ -21,7 +21,10 @@ from fleetpack.run.source import Revision
 
 
 class Reviewer:
-    """`snapshot` is called at most once, and only if a pull request has to be planned."""
+    """Reviews pull requests against one base commit.
+
+    `snapshot` is called at most once, and only if a pull request has to be planned.
+    """
 
     def __init__(
         self,
@@ -39,6 +42,7 @@ class Reviewer:
         self._allow_forks = allow_forks
 
     def concerns_us(self, pull: PullRequest) -> bool:
+        """Return whether the pull request is open, and aims at the branch that we follow."""
         return pull.state == "open" and pull.base_branch == self._base.source.branch
 
     def review(self, pull: PullRequest, rendered: Desired | None = None) -> Review:

@@ -51,6 +51,8 @@ class WatchSettings:
 
 
 class Watch:
+    """Runs passes until it is stopped, whenever this replica has the Lease."""
+
     def __init__(
         self,
         cluster: Cluster,

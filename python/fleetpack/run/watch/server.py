@@ -31,7 +31,7 @@ class Address:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """A port alone is on loopback."""
+        """Parse PORT, HOST:PORT or :PORT. A port alone is on loopback."""
         match = _ADDRESS.fullmatch(text)
         if not match or int(match["port"]) > 65535:
             raise UsageError(f"--metrics-address: {text!r} is none of PORT, HOST:PORT and :PORT")
@@ -52,6 +52,7 @@ class Health:
         self.beat()
 
     def beat(self) -> None:
+        """Note that the loop is still running."""
         self._beaten_at = time.monotonic()
 
     @property

@@ -35,7 +35,7 @@ def amounts(quantities: Json | None) -> Counter[str]:
 
 
 def demand_of(pod: Json) -> Demand:
-    """Raises `ValueError` for a request that KAI would not admit."""
+    """Return what the pod asks of a node. Raises ValueError if KAI would not admit that."""
     resources = requested(pod)
     annotations = pod["metadata"].get("annotations", {})
     fraction, memory = annotations.get("gpu-fraction"), annotations.get("gpu-memory")

@@ -11,7 +11,7 @@ CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 
 
 def refusal(pod: Json, node: Json, residents: Sequence[Json]) -> str | None:
-    """Why `node`, which runs `residents`, cannot take `pod`."""
+    """Return why `node`, which runs `residents`, cannot take `pod`."""
     spec = pod["spec"]
     conditions = {c["type"]: c["status"] for c in node["status"].get("conditions", ())}
     if conditions.get("Ready") != "True" or any(conditions.get(c) == "True" for c in PRESSURES):
@@ -125,7 +125,7 @@ def _terms(pod: Json, kind: str, strength: str) -> Sequence[Json]:
 
 
 def _weighted_terms(pod: Json) -> Iterator[tuple[Json, int]]:
-    """How much a placed pod draws or repels the pods that each of its terms selects."""
+    """Yield the pod's preferred affinity terms with weights, negative for anti-affinity."""
     for kind, sign in (("podAffinity", 1), ("podAntiAffinity", -1)):
         for wish in _terms(pod, kind, PREFERRED):
             yield wish["podAffinityTerm"], sign * wish["weight"]

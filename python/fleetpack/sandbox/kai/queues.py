@@ -61,7 +61,10 @@ def is_preemptible(pod: Json) -> bool:
 
 
 def usage_of(pod: Json, node: Json | None) -> Counter[str]:
-    """In thousandths. A request in MiB counts only once the size of its card is known."""
+    """Return what the pod counts for in its queue, in thousandths of each resource.
+
+    A request in MiB counts only once the size of its card is known.
+    """
     try:
         demand = demand_of(pod)
     except ValueError:
@@ -88,7 +91,10 @@ class Accounts:
                     self.held_for_good[queue.name] += Counter() if is_preemptible(pod) else usage
 
     def objection(self, pod: Json, node: Json | None = None) -> str | None:
-        """In KAI's words, because fleetpack passes them on to its users."""
+        """Return why the pod's queue refuses the pod, or None.
+
+        The words are KAI's, because fleetpack passes them on to its users.
+        """
         if self._queues and queue_of(pod) not in self._queues:
             return f"QueueDoesNotExist: Queue '{queue_of(pod)}' does not exist"
         wanted = usage_of(pod, node)[GPU]
@@ -111,7 +117,10 @@ class Accounts:
         return None
 
     def may_reclaim(self, pod: Json, victim: Json) -> bool:
-        """A queue within its quota takes room from one that is beyond its own."""
+        """Return whether the pod may take the victim's room.
+
+        A queue within its quota takes room from one that is beyond its own.
+        """
         own, other = self._queues.get(queue_of(pod)), self._queues.get(queue_of(victim))
         if not (own and other and own != other and _is_charged(victim) and is_preemptible(victim)):
             return False
@@ -142,7 +151,10 @@ class Queues(StandIn):
         pods.listen(lambda _before, _after: self.enqueue("", 0.05) if self.by_name else None)
 
     def put(self, *queues: Queue) -> None:
-        """The first call also makes the default queue and its parent, without limits."""
+        """Create or change the queues.
+
+        The first call also makes the default queue and its parent, without limits.
+        """
         if not self.by_name:
             self._define_kind()
             queues = (Queue(DEFAULT_PARENT, None), Queue(DEFAULT_QUEUE), *queues)
@@ -153,7 +165,10 @@ class Queues(StandIn):
             self.work("")
 
     def clear(self) -> None:
-        """Our own CRD goes too: with it, fleetpack would find that pods' queues don't exist."""
+        """Forget all queues, and delete their CRD if the sandbox made it.
+
+        With the CRD in place, fleetpack would find that pods' queues don't exist.
+        """
         with self.paused():
             self.by_name, self._reported = {}, {}
         if self._defined_kind:
@@ -181,7 +196,7 @@ class Queues(StandIn):
                 self._reported[name] = status
 
     def _define_kind(self) -> None:
-        """Without real KAI, a CRD that takes any fields."""
+        """Create a CRD for queues that takes any fields, unless real KAI has brought its own."""
         if self._api.find("CustomResourceDefinition", _CRD):
             return
         anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}

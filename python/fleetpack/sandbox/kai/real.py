@@ -86,7 +86,7 @@ class RealKai(Pausable):
         self._start(*_WORKERS)
 
     def stop(self) -> None:
-        """The programs end with the control plane."""
+        """Stop the indexer. KAI's own programs end with the control plane."""
         self._indexer.stop()
 
     def pause(self) -> None:
@@ -102,7 +102,7 @@ class RealKai(Pausable):
 
     @contextmanager
     def staging(self, *, bulk: bool = False) -> Iterator[None]:
-        """Around placing pods by hand.
+        """Stop the programs that would interfere while the block places pods by hand.
 
         The grouper would file a pod that has no owner yet under the wrong priority, and the binder
         deletes sharers that it sees before their reservation.
@@ -122,7 +122,7 @@ class RealKai(Pausable):
         self._queues.put()
 
     def reconnect(self) -> None:
-        """After a restart of the API server, the old programs would be backing off."""
+        """Restart KAI's programs, which would be backing off after the API server's restart."""
         self._start(*_WORKERS)
 
     def log(self, program: str) -> str:

@@ -36,7 +36,7 @@ class Room:
         return self._free["cpu"]
 
     def cards_with_room(self, demand: Demand) -> list[str]:
-        """The shared cards that can take `demand`, fullest first.
+        """Return the shared cards that can take `demand`, fullest first.
 
         KAI finds that a pod without a GPU fits on any of them, even a full one.
         """
@@ -45,7 +45,10 @@ class Room:
         return sorted(fitting, key=lambda group: (-self._used[group], group))
 
     def place(self, demand: Demand, *, spread: bool) -> list[str | None] | None:
-        """The cards that `demand` would share (`None` opens one), or `None` if it does not fit."""
+        """Return the cards that `demand` would share, or None if it does not fit.
+
+        A None in the list stands for a card that is not shared yet.
+        """
         if any(amount > self._free[name] for name, amount in demand.resources.items()):
             return None
         if not demand.devices:

@@ -54,7 +54,7 @@ class Kai(StandIn):
 
     @contextmanager
     def staging(self, *, bulk: bool = False) -> Iterator[None]:
-        """Around placing pods by hand. A few of them don't disturb the stand-in."""
+        """Pause the stand-in while the block places pods in `bulk`. A few don't disturb it."""
         with self.paused() if bulk else nullcontext():
             yield
 
@@ -63,7 +63,7 @@ class Kai(StandIn):
         self._promised.clear()
 
     def reconnect(self) -> None:
-        """Its watches mend themselves."""
+        """Do nothing, since the stand-in's watches reconnect by themselves."""
 
     def work(self, key: str) -> None:
         if key == CYCLE:
@@ -234,7 +234,10 @@ class Kai(StandIn):
         self._withdraw(uid)
 
     def _is_current(self, host: Host) -> bool:
-        """Pods and nodes come by separate watches, so a taint could lag behind an eviction."""
+        """Return whether our copy of the node is the API server's latest.
+
+        Pods and nodes come by separate watches, so a taint could lag behind an eviction.
+        """
         node = self._api.get("Node", host.name)
         return bool(node["metadata"]["resourceVersion"] == host.node["metadata"]["resourceVersion"])
 

@@ -39,7 +39,7 @@ class Host:
 
     @cached_property
     def soon(self) -> Room:
-        """The room there will be once the terminating pods are gone."""
+        """Return the room that there will be once the terminating pods are gone."""
         staying = [pod for pod in self.pods if "deletionTimestamp" not in pod["metadata"]]
         return self.now if len(staying) == len(self.pods) else Room(self.node, staying)
 
