@@ -172,7 +172,7 @@ def test_a_queue_with_room_for_the_replacement_lets_the_pod_move(scene):
 def test_a_pod_that_only_quota_keeps_pending_is_known_by_its_queue_or_by_kais_message():
     def held_back(*documents):
         taken = whole(*documents)
-        return Queues(taken).holds_back(taken.pods[0])
+        return Queues(taken).keeps_pending(taken.pods[0])
 
     assert held_back(WAITING, queue(gpus=1, firm=ONE))
     assert not held_back(WAITING, queue(gpus=1.25, firm=ONE))

@@ -55,14 +55,14 @@ def test_losing_a_reservation_kills_the_sharers_of_that_card_only(sandbox):
     if sandbox.kai.is_real:
         pytest.skip("real KAI does so only when it next looks at the card")
     sandbox.fleet.add_node("a", gpus=2)
-    sandbox.fleet.add_pod("doomed", ("a", 0), fraction=0.5)
+    sandbox.fleet.add_pod("sharer", ("a", 0), fraction=0.5)
     sandbox.fleet.add_pod("safe", ("a", 1), fraction=0.5)
-    sandbox.fleet.add_pdb("doomed", min_available=1)
+    sandbox.fleet.add_pdb("sharer", min_available=1)
     [holder] = sandbox.api.list("Pod", NAMESPACE, labels=f"runai-gpu-group={card_group('a', 0)}")
 
     sandbox.api.evict(holder["metadata"]["name"], NAMESPACE)
 
-    wait_until(lambda: not sandbox.api.find("Pod", "doomed"))
+    wait_until(lambda: not sandbox.api.find("Pod", "sharer"))
     assert is_ready(sandbox.api.get("Pod", "safe"))
 
 

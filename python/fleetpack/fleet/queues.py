@@ -88,7 +88,7 @@ class Queues:
         self._usage: dict[_Cap, float] = {}
         self.of_other_schedulers = SharingQuotas(snapshot)
 
-    def holds_back(self, pod: Pod) -> bool:
+    def keeps_pending(self, pod: Pod) -> bool:
         """Return whether its queue keeps a pod Pending, however much room the nodes have."""
         if not is_kai_pod(pod):
             return False

@@ -142,12 +142,12 @@ class BlockerGroup(Record, frozen=True, kw_only=True):
     options: dict[str, tuple[str, str]] = {}  # by policy: the option's key and its whole new value
 
 
-def by_gain(holds: Iterable[BlockerGroup]) -> list[BlockerGroup]:
+def by_gain(groups: Iterable[BlockerGroup]) -> list[BlockerGroup]:
     """Return the groups, those that would free the most GPUs first.
 
     A group without a figure comes after the groups that are known to free something.
     """
-    return sorted(holds, key=lambda hold: -(0.5 if hold.gpus_freed is None else hold.gpus_freed))
+    return sorted(groups, key=lambda each: -(0.5 if each.gpus_freed is None else each.gpus_freed))
 
 
 class NodeUsage(Record, frozen=True):

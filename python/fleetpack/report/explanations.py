@@ -87,11 +87,13 @@ def _node(explanation: Explanation) -> Iterator[Block]:
         yield Paragraph((node, f" stays: no policy's nodeSelector matches it ({policies})."))
     for verdict in explanation.verdicts:
         yield from _verdict(node, verdict)
-    for hold in explanation.holds:
-        if hold.gpus_freed and hold.nodes_freed is not None:
-            gain = f"{counted(hold.gpus_freed, 'more GPU')} on {counted(hold.nodes_freed, 'node')}"
-            held = counted(len(hold.nodes), "node")
-            yield Paragraph(f"Over all pools, {hold.title} holds {held}; lifting it frees {gain}.")
+    for group in explanation.holds:
+        if group.gpus_freed and group.nodes_freed is not None:
+            gain = (
+                f"{counted(group.gpus_freed, 'more GPU')} on {counted(group.nodes_freed, 'node')}"
+            )
+            held = counted(len(group.nodes), "node")
+            yield Paragraph(f"Over all pools, {group.title} holds {held}; lifting it frees {gain}.")
 
 
 def _verdict(node: Span, verdict: Verdict) -> Iterator[Block]:

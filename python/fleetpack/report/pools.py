@@ -79,7 +79,7 @@ def _overview_row(pool: Consolidation) -> list[Text]:
 
 
 def pool_sections(
-    pools: Sequence[Consolidation], holds: Sequence[BlockerGroup] = ()
+    pools: Sequence[Consolidation], groups: Sequence[BlockerGroup] = ()
 ) -> Iterator[Block]:
     """Yield all that `plan` says of its pools.
 
@@ -95,7 +95,7 @@ def pool_sections(
         yield Heading("Moves")
         yield move_table(drains, soon, names)
         yield drain_details(drains, soon, names=names)
-    yield from holds_section(holds)
+    yield from blocker_groups_section(groups)
     if kept := [node for pool in pools for node in pool.kept]:
         yield Heading("Nodes that stay")
         yield kept_table(kept, names)
@@ -106,20 +106,20 @@ def pool_sections(
                 yield from _pictured(pool, said)
 
 
-def holds_section(holds: Sequence[BlockerGroup]) -> Iterator[Block]:
+def blocker_groups_section(groups: Sequence[BlockerGroup]) -> Iterator[Block]:
     """Yield the blockers of all pools, each with what lifting it would free and its remedy."""
-    if holds:
+    if groups:
         yield Heading("What holds the rest")
-        rows = [[h.title, counted(len(h.nodes), "node"), _gain(h), h.remedy] for h in holds]
+        rows = [[h.title, counted(len(h.nodes), "node"), _gain(h), h.remedy] for h in groups]
         yield Table(["Blocker", "Holds", "Would free", "Remedy"], rows, most=_HOLDS_SHOWN)
 
 
-def _gain(hold: BlockerGroup) -> Text:
-    if hold.gpus_freed is None:
-        return f"up to {counted(hold.nodes_held_alone, 'node')}"
-    if not hold.gpus_freed:
+def _gain(group: BlockerGroup) -> Text:
+    if group.gpus_freed is None:
+        return f"up to {counted(group.nodes_held_alone, 'node')}"
+    if not group.gpus_freed:
         return Span("none alone", "dim")
-    return Span(counted(hold.gpus_freed, "GPU"), "good")
+    return Span(counted(group.gpus_freed, "GPU"), "good")
 
 
 def _pictured(pool: Consolidation, said: Container[str] = ()) -> Iterator[Block]:

@@ -83,7 +83,7 @@ def findings(scan: Scan, *, detailed: bool) -> Iterator[Block]:
     """Yield the sections that every output has after its pools."""
     yield from goals.waiting_section(scan.consolidations, most=3)
     yield from _costly_nodes(scan.costly_nodes, None if detailed else _MOST_COSTLY_NODES)
-    yield from pools.holds_section(scan.holds)
+    yield from pools.blocker_groups_section(scan.holds)
     yield from usage_sections(scan, detailed=detailed)
     down = scan.with_downtime.workloads_down
     if detailed and len(down) > _MOST_SERVICES_NAMED and _downtime_frees_more(scan):

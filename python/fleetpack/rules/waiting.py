@@ -32,7 +32,7 @@ def waits_for_room(pod: Pod, queues: Queues) -> bool:
 
     A gated pod would not, nor would a pod that its KAI queue refuses.
     """
-    return not (pod.terminating or pod.spec.scheduling_gates or queues.holds_back(pod))
+    return not (pod.terminating or pod.spec.scheduling_gates or queues.keeps_pending(pod))
 
 
 class PendingPods(NamedTuple):

@@ -40,11 +40,11 @@ class StatefulSet(Workload):
         strategy = owner.spec.update_strategy
         if strategy and strategy.type == "OnDelete":
             return False
-        return any(_is_outdated(owner, p) and not _is_held_back(owner, p) for p in self.replicas)
+        return any(_is_outdated(owner, p) and not _is_partitioned(owner, p) for p in self.replicas)
 
     def template_difference(self, pod: Pod) -> str | None:
         owner, has_revision = self.owner, _REVISION in pod.metadata.labels
-        if owner is None or _is_held_back(owner, pod):
+        if owner is None or _is_partitioned(owner, pod):
             return None
         if _is_below_partition(owner, pod) and has_revision:
             return "is of an older revision below the partition"
@@ -64,7 +64,7 @@ def _is_outdated(owner: Owner, pod: Pod) -> bool:
     return bool(newest) and pod.metadata.labels.get(_REVISION, newest) != newest
 
 
-def _is_held_back(owner: Owner, pod: Pod) -> bool:
+def _is_partitioned(owner: Owner, pod: Pod) -> bool:
     """Return whether the partition keeps the pod, and its replacement, at the pod's revision."""
     current = pod.metadata.labels.get(_REVISION) == owner.status.current_revision
     return current and _is_below_partition(owner, pod)
