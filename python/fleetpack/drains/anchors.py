@@ -18,6 +18,7 @@ from fleetpack.cluster.errors import (
     UnavailableError,
 )
 from fleetpack.cluster.records import MANAGED_BY
+from fleetpack.drains import waits
 from fleetpack.model.names import ANCHOR_IMAGE, ANCHOR_LABEL, DETACHED_LABELS
 from fleetpack.model.pods import Pod
 from fleetpack.model.resources import PODS
@@ -27,7 +28,6 @@ from fleetpack.support.fields import Json
 log = logging.getLogger(__name__)
 
 _TERMS, _WEIGHT = 10, 100  # enough to outvote a workload's own preferences
-_LIFE_SECONDS = 900
 # The first that a pod has is one that its replacement shares, and that few other pods have.
 _IDENTIFYING_LABELS = (
     "statefulset.kubernetes.io/pod-name",
@@ -87,7 +87,7 @@ def anchor_pod(pod: Pod, node: str, namespace: str) -> Json:
         "labelSelector": {"matchLabels": _shared_labels(pod)},
     }
     preferred = [{"weight": _WEIGHT, "podAffinityTerm": term}] * _TERMS
-    anchor = pause_pod(_name(pod.metadata.uid), namespace, ANCHOR_LABEL, _LIFE_SECONDS)
+    anchor = pause_pod(_name(pod.metadata.uid), namespace, ANCHOR_LABEL, waits.ANCHOR_LIFE)
     anchor["spec"] |= {
         "nodeName": node,
         "affinity": {"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}},

@@ -20,6 +20,7 @@ from fleetpack.cluster.errors import (
     UnavailableError,
 )
 from fleetpack.cluster.history import update_history
+from fleetpack.drains import waits
 from fleetpack.drains.anchors import pause_pod
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.model.consolidations import Consolidation, Drain
@@ -38,10 +39,6 @@ from fleetpack.support.fields import Json, lookup
 from fleetpack.support.redaction import fingerprint
 
 log = logging.getLogger(__name__)
-
-# Of a drain's time-out. By default that is 15 minutes, for which autoscalers wait for a node too.
-_TIMEOUTS_TO_WAIT = 3
-_LIFE_SECONDS = 1800  # once it has a node
 
 
 class Placeholders:
@@ -106,7 +103,7 @@ class Placeholders:
         assert drain.swap is not None
         node, now = snapshot.nodes_by_name[drain.node], snapshot.time
         name = PLACEHOLDER_PREFIX + fingerprint([node.metadata.uid, now])[:16]
-        until = now + _TIMEOUTS_TO_WAIT * (rules.drain_timeout or self._drain_timeout)
+        until = now + waits.TIMEOUTS_FOR_A_NODE * (rules.drain_timeout or self._drain_timeout)
         request = SwapRequest(node.name, f"{self._namespace}/{name}", until, next_try=until)
         self._record(rules.policy, request)
         if refusal := self._create(name, drain.swap, node, snapshot):
@@ -163,7 +160,7 @@ def remove_all(cluster: Cluster, namespace: str) -> None:
 
 def placeholder_pod(name: str, namespace: str, swap: Swap, old: Node) -> Json:
     """Return a pod that runs nothing, asks for what the swap needs, and fits only its types."""
-    pod = pause_pod(name, namespace, PLACEHOLDER_LABEL, _LIFE_SECONDS)
+    pod = pause_pod(name, namespace, PLACEHOLDER_LABEL, waits.PLACEHOLDER_LIFE)
     pod["metadata"]["annotations"] = {"karpenter.sh/do-not-disrupt": "true"}
     # The API server wants a limit for every resource that can't be overcommitted.
     pod["spec"]["containers"][0]["resources"] = {"requests": swap.requests, "limits": swap.requests}

@@ -15,6 +15,8 @@ LAST_LANDING = 5  # past the pass's budget, with anchors and closed nodes still 
 WATCH_CATCHES_UP = 0.1  # before a move is judged again, when the cluster changed under it
 RETRY = 0.5  # before a request that failed is made again
 LONGEST_RETRY = 10
+ANCHOR_LIFE = 900  # after which an anchor ends by itself, in case no pass removes it
+PLACEHOLDER_LIFE = 1800  # the same for a placeholder, counted from when it has a node
 
 # Time on the clock.
 ARRIVAL = timedelta(seconds=30)  # for a pod to take its room; kube-scheduler tries within 10 s
@@ -29,3 +31,7 @@ LEAST_SET_ASIDE = timedelta(minutes=5)
 MOST_SET_ASIDE = timedelta(hours=24)
 STRIKES_KEPT = timedelta(hours=24)  # after which a node's failed drains are forgotten
 CLEANUP = timedelta(minutes=2)  # for a running pass to let go, and for a request in flight
+
+# How many of a drain's time-outs a placeholder waits for its node. By default that makes 15
+# minutes, for which autoscalers wait for a node too.
+TIMEOUTS_FOR_A_NODE = 3
