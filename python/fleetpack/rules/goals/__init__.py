@@ -1,8 +1,8 @@
 """The goals: why pods move. Each goal is one module, and answers the questions of `Goal`.
 
 The plan, the drain and the report store a goal's name, look the goal up in `GOALS`, and ask it
-what they need to know. No module outside this package compares a goal's name. To add a goal, add
-its name to `GoalName`, write a subclass of `Goal` in a module here, and list it in `GOALS`.
+what they need to know. Only the code that plans or reports one goal in particular, such as
+`planning.moves.rooms`, names that goal. docs/architecture.md says how to add a goal.
 
 `GOALS` is in order of urgency. Where two goals want the same node or the same free room, the
 earlier goal gets it.
