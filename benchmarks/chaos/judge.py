@@ -2,6 +2,19 @@
 
 The record is replayed in etcd's order. Only fleetpack uses the Eviction API here, and the API
 server marks each pod that it evicts, so the judge needs nobody's word for what was evicted.
+
+A run fails if:
+
+- an eviction breaks a disruption budget, `max-unavailable` or `downtime: never`, or ends a surge
+  before `min-ready`;
+- a workload loses its last Ready pod to an eviction or a put-back, or a put-back costs it an
+  original pod;
+- a pod is evicted while an earlier replacement has no node, or long after its policy left Git;
+- the ledger's evictions differ from the real ones, a drain never ends, or a drain doesn't wait out
+  a grace period;
+- a taint, a journal, an anchor, a placeholder, a deletion cost or a detached pod is left after the
+  calm passes at the end;
+- a workload's pod is deleted, a log has a traceback, or the last pass fails.
 """
 
 import math

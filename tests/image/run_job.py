@@ -1,7 +1,8 @@
 """Runs the chart's job and hooks from the built image, against the sandbox, as their pods would.
 
 `make test-image` builds the image and names this file, which the usual test run doesn't collect.
-bubblewrap gives the process the image as a read-only root, and the pod's volumes.
+bubblewrap gives the process the image as a read-only root, and the pod's volumes. No container
+runtime takes part, so the memory limit bounds each process's data segment, not a cgroup.
 """
 
 import json

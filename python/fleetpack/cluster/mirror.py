@@ -118,6 +118,7 @@ class Mirror:
         """Add a pod to the snapshot's `departures`, if it has begun to leave and doesn't say why.
 
         The API server replays its recent changes from a resourceVersion, if it still has them.
+        A busy server keeps them for little over a minute, and none across a restart.
         Only the first change tells: the collector of a deleted Node's pods overwrites the reason.
         """
         namespace, _, name = key.partition("/")

@@ -47,7 +47,15 @@ def model_key(name: str) -> str:
 
 _RTX_PRO = [f"RTX PRO 6000 Blackwell {edition} Edition" for edition in ("Server", "Workstation")]
 _FOUR_SLICES = ("A30", *_RTX_PRO)
-# TFLOPS, then each model's nominal GiB, or 0 if unknown. docs/kinds/gpunode.md has sources.
+# TFLOPS, then each model's nominal GiB, or 0 if unknown. The figures were checked against copies of
+# the makers', not against their datasheets:
+# - T4, V100, A10, A40, A100, L4, L40, H100 PCIe and SXM: github.com/Lightning-AI/pytorch-lightning,
+#   src/lightning/fabric/utilities/throughput.py at 0099032b35bf52f74c6229793be5891e30f091f4
+# - L40 and L40S: a reseller's sheet, https://www.mullet.se/product.html?product_id=355414
+# - A2 and A16: https://hmc-tech.com/gpu/nvidia-a16-vs-nvidia-t40
+# - the rest: the peak-FLOPS tables of other open-source projects.
+# TensorFusion's tables differ for the A10G (125), L40 (362, the sparse figure), L40S (366),
+# H100 NVL (989) and V100 PCIe (125).
 _TABLE: tuple[tuple[float, Mapping[str, int]], ...] = (
     (0, {"Tesla K80": 12, "Tesla P4": 8, "Tesla P100": 16}),  # no tensor cores
     (65, {"Tesla T4": 16}),

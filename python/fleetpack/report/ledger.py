@@ -179,7 +179,8 @@ class Ledger:
     def settle(self, present: frozenset[str] | None, reused: set[str], time: datetime) -> None:
         """Note what became of emptied nodes.
 
-        A node that was put to use again saved nothing, even if it is removed later.
+        A node that was put to use again saved nothing, even if it is removed later. But a node
+        that is reused and removed between two passes is never seen in use, and counts as removed.
         """
         awaiting = list(self._awaiting())
         latest = {row["node_uid"]: row for _, row in awaiting}

@@ -4,6 +4,8 @@ A counter counts one kind of pod in each domain of a topology, and a rule says w
 where a pod goes. A pod's marks are the counters that count it. See rust/packing/src/rules.rs. Only
 the pods that may be placed get rules and marks, so a fleet without such rules costs one look at
 each pod.
+
+A `DoNotSchedule` topology spread holds for KAI's pods too, though KAI itself ignores it.
 """
 
 from collections import defaultdict

@@ -1,4 +1,8 @@
-"""Real KAI in place of the stand-in, from a folder of programs that the user supplies."""
+"""Real KAI in place of the stand-in, from a folder of programs that the user supplies.
+
+Only the default shard runs. Stand-ins still name each reservation pod's GPU, and write the Queues'
+status.
+"""
 
 import json
 import os
