@@ -82,6 +82,10 @@ struct Request {
 }
 
 #[derive(FromPyObject)]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "each is a request of its own"
+)]
 struct Gpu {
     count: u32,
     share: i64,

@@ -124,6 +124,10 @@ pub struct Gpu {
 
 /// What a pod asks of each card's [`Limits`]. The default is a whole GPU or a plain KAI share.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "each is a request of its own"
+)]
 pub struct Terms {
     pub compute: i32,
     pub slots: u8,

@@ -249,7 +249,7 @@ impl<'p> Workspace<'p> {
     fn arrive(&mut self, reservation: Reservation) {
         let shape = self.state().problem().pending[reservation.pending];
         self.placer.update(reservation.node, |state| {
-            state.place(shape, reservation.node, reservation.cards)
+            state.place(shape, reservation.node, reservation.cards);
         });
     }
 
