@@ -22,7 +22,7 @@ from fleetpack.sandbox.kubelet import is_ready
 from tests.support.objects import policy
 
 NODES, CARDS, CARD_MIB = 10, 4, 23034
-FILLED, KEPT = 0.7, 0.45  # of the pool's memory, and then of the workloads
+FILLED, KEPT = 0.7, 0.35  # of the pool's memory, and then of the workloads
 OPTIONS = {"sharing": "hami", "cooldown": "0s", "min-ready": "1s"}
 PARALLEL = {"parallel": "5", "max-nodes": "50%"}
 # The MiB that each namespace's quota has beyond what its pods use.
