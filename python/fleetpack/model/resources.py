@@ -1,16 +1,18 @@
 """Kinds of Kubernetes object, and the identity of one object."""
 
+from functools import cached_property
+
 from msgspec import Struct
 
 
-class Resource(Struct, frozen=True):
+class Resource(Struct, frozen=True, dict=True):
     group: str  # empty for the core group
     version: str  # the one that we prefer; a cluster may serve another
     kind: str
     plural: str
     namespaced: bool = False
 
-    @property
+    @cached_property  # every look-up in a snapshot reads it
     def key(self) -> str:
         """Return the kind's name without a version, such as `GPUNode.tensor-fusion.ai`."""
         return f"{self.kind}.{self.group}" if self.group else self.kind

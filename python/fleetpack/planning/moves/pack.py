@@ -202,13 +202,13 @@ class Packing:
     def _pods_of(self, node: int) -> Iterator[problem.Pod]:
         """Yield the pods that a candidate's drain would move."""
         source, encoding = self.candidates.sources[node], self.encoding
-        has_cards = self.fleet.nodes[node].unmodelled is None
+        has_cards, checks_fit = self.fleet.nodes[node].unmodelled is None, source.checks_fit
         for info in source.inspection.pod_infos:
             gpu = info.footprint.gpu
             nodes = self.candidates.destinations_of(node, gpu=gpu.count > 0)
-            if source.checks_fit:
+            if checks_fit:
                 nodes &= as_good_as_source(self.fleet, info, source.rules, source.goal)
-            shape = encoding.shape(info, encoding.node_set(nodes), equal=source.checks_fit)
+            shape = encoding.shape(info, encoding.node_set(nodes), equal=checks_fit)
             shape = encoding.with_spread(shape, info.pod)
             outage = source.inspection.takes_service_down(info.pod)
             yield problem.Pod(shape, node, info.cards if has_cards else 0, gpu.fraction, outage)
