@@ -1,6 +1,6 @@
 import pytest
 
-from fleetpack.forges import connect
+from fleetpack.forges.discovery import connect
 from fleetpack.support.tokens import Token
 from tests.support.github_server import GitHubServer
 from tests.support.gitlab_server import GitLabServer

@@ -4,8 +4,10 @@ import json
 
 import pytest
 
-from fleetpack.forges import ForgeAccessError, ForgeNotFoundError, connect, detect_ci
-from fleetpack.git import Repository
+from fleetpack.forges.discovery import connect
+from fleetpack.forges.forge import ForgeAccessError, ForgeNotFoundError
+from fleetpack.git.repository import Repository
+from fleetpack.support.ci import detect_ci
 from fleetpack.support.errors import UsageError
 from tests.support.git_server import Grant
 from tests.support.github_server import GitHubServer

@@ -5,15 +5,16 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from fleetpack.forges import (
+from fleetpack.forges.discovery import connect
+from fleetpack.forges.forge import (
     ForgeAccessError,
     ForgeNotFoundError,
     PullRequest,
     Status,
     TokenCheck,
-    connect,
 )
-from fleetpack.git import Credentials, Repository
+from fleetpack.git.credentials import Credentials
+from fleetpack.git.repository import Repository
 from fleetpack.support.tokens import Token
 from tests.support.repos import GitRepo
 

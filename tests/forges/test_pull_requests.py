@@ -2,7 +2,7 @@
 
 import pytest
 
-from fleetpack.forges import MAX_COMMENT_BYTES, ForgeAccessError, Status, TokenCheck
+from fleetpack.forges.forge import MAX_COMMENT_BYTES, ForgeAccessError, Status, TokenCheck
 from tests.support.git_server import DROP, Grant, Response
 from tests.support.gitlab_server import GitLabServer
 

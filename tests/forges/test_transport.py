@@ -3,7 +3,8 @@ from email.utils import formatdate
 
 import pytest
 
-from fleetpack.forges import ForgeAccessError, ForgeError, ForgeUnavailableError, Status, connect
+from fleetpack.forges.discovery import connect
+from fleetpack.forges.forge import ForgeAccessError, ForgeError, ForgeUnavailableError, Status
 from fleetpack.sandbox.certificates import Authority
 from fleetpack.support.tokens import Token
 from tests.support.git_server import DROP, HANG, GitServer, Grant, Response

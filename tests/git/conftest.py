@@ -1,6 +1,6 @@
 import pytest
 
-from fleetpack.git import Repository
+from fleetpack.git.repository import Repository
 from tests.support.repos import GitRepo
 
 

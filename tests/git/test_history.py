@@ -1,6 +1,8 @@
 import pytest
 
-from fleetpack.git import Change, GitError, MergeConflict
+from fleetpack.git.command import GitError
+from fleetpack.git.commits import Change
+from fleetpack.git.history import MergeConflict
 
 PULL = "refs/pull/1/head"
 LINES = "".join(f"{number}\n" for number in range(9))

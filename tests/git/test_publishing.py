@@ -4,7 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from fleetpack.git import Change, Credentials, GitError, PushRejectedError, Repository
+from fleetpack.git.command import GitError, PushRejectedError
+from fleetpack.git.commits import Change
+from fleetpack.git.credentials import Credentials
+from fleetpack.git.repository import Repository
 from fleetpack.support.tokens import Token
 from tests.support.git_server import GitServer, Response
 

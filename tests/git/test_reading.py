@@ -2,7 +2,9 @@ import shutil
 
 import pytest
 
-from fleetpack.git import BranchNotFoundError, GitAccessError, GitError, Repository, clone
+from fleetpack.git import clone
+from fleetpack.git.command import BranchNotFoundError, GitAccessError, GitError
+from fleetpack.git.repository import Repository
 from fleetpack.support.errors import UsageError
 from fleetpack.support.files import FileEntry
 

@@ -5,14 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from fleetpack.git import (
-    Change,
-    Credentials,
-    GitAccessError,
-    GitUnreachableError,
-    Repository,
-    clone,
-)
+from fleetpack.git import clone
+from fleetpack.git.command import GitAccessError, GitUnreachableError
+from fleetpack.git.commits import Change
+from fleetpack.git.credentials import Credentials
+from fleetpack.git.repository import Repository
 from fleetpack.sandbox.certificates import Authority, write_ssh_key
 from fleetpack.support.backoff import Backoff
 from fleetpack.support.errors import UsageError

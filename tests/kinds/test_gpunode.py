@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from fleetpack.kinds.gpunode import load_gpu_models
+from fleetpack.kinds.gpunode.models import load_gpu_models
 from fleetpack.kinds.registry import kind_named
 from fleetpack.model.names import DRAINING_TAINT
 from fleetpack.support.errors import NewerFormatError, UsageError

@@ -11,8 +11,9 @@ import yaml
 import fleetpack.cluster.transport
 import fleetpack.forges.transport  # noqa: F401
 from fleetpack.cluster.connection import Connection, connect
-from fleetpack.forges import connect as connect_forge
-from fleetpack.git import Credentials, Repository
+from fleetpack.forges.discovery import connect as connect_forge
+from fleetpack.git.credentials import Credentials
+from fleetpack.git.repository import Repository
 from fleetpack.palette.client import list_hosts
 from fleetpack.support.errors import FleetpackError, UsageError
 from fleetpack.support.network import require_encryption

@@ -13,7 +13,8 @@ from fleetpack.model.desired import Desired
 from fleetpack.model.history import History, LastDrain, Pause
 from fleetpack.model.inventory import Inventory, InventoryEntry, Source
 from fleetpack.planning.difference import Baseline
-from fleetpack.planning.planner import PlanSettings, make_plan
+from fleetpack.planning.planner import make_plan
+from fleetpack.planning.settings import PlanSettings
 from tests.support.objects import NOW, evicting_policy, gpu_node, merged, node, pod, snapshot
 from tests.support.reports import drain
 from tests.support.trees import LINK, SUBMODULE, load

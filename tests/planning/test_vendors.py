@@ -7,7 +7,8 @@ import yaml
 
 from fleetpack.manifests.loader import load_paths
 from fleetpack.model.objects import Definition
-from fleetpack.planning.planner import PlanSettings, make_plan
+from fleetpack.planning.planner import make_plan
+from fleetpack.planning.settings import PlanSettings
 from fleetpack.support.times import timestamp
 from tests.support.objects import NOW, evicting_policy, merged, node, pod, snapshot
 

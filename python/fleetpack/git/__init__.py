@@ -6,28 +6,3 @@ so nothing that a repository holds is run or followed: `tree` reads files straig
 objects, and `commits` writes them the same way. A push succeeds only if the branch has not moved,
 so several clusters can share one report branch.
 """
-
-from fleetpack.git.command import (
-    BranchNotFoundError,
-    GitAccessError,
-    GitError,
-    GitUnreachableError,
-    PushRejectedError,
-)
-from fleetpack.git.commits import Change
-from fleetpack.git.credentials import Credentials
-from fleetpack.git.history import MergeConflict, Merged
-from fleetpack.git.repository import Repository
-
-__all__ = [
-    "BranchNotFoundError",
-    "Change",
-    "Credentials",
-    "GitAccessError",
-    "GitError",
-    "GitUnreachableError",
-    "MergeConflict",
-    "Merged",
-    "PushRejectedError",
-    "Repository",
-]

@@ -32,8 +32,6 @@ from fleetpack.planning.steps import Step, subject_as_it_stands, subject_of
 from fleetpack.planning.sync import is_ours, plan_apply, plan_departure, prune_brake
 from fleetpack.support.problems import Finding, Problem
 
-__all__ = ["PassPlan", "PlanSettings", "make_plan", "pair_up", "plan_pass", "pools_and_prices"]
-
 log = logging.getLogger(__name__)
 
 _DEFAULTS = PlanSettings()

@@ -88,7 +88,7 @@ def explain(
 
 
 def read_gpu_models(path: Path) -> Mapping[str, Any]:
-    from fleetpack.kinds.gpunode import load_gpu_models
+    from fleetpack.kinds.gpunode.models import load_gpu_models
 
     document = read_data_file(path)
     try:

@@ -12,7 +12,8 @@ from fleetpack.model.inventory import Source
 from fleetpack.model.journal import Journal, TrackedMove
 from fleetpack.model.objects import Definition
 from fleetpack.model.outcome import Outcome
-from fleetpack.planning.planner import PlanSettings, plan_pass
+from fleetpack.planning.planner import plan_pass
+from fleetpack.planning.settings import PlanSettings
 from fleetpack.run.attempt import Attempt
 from fleetpack.run.watch.schedule import Schedule
 from fleetpack.support.errors import FleetpackError

@@ -4,7 +4,3 @@
 and `software` what runs there. `status` puts those together, and `kind` offers the result to the
 pass.
 """
-
-from fleetpack.kinds.gpunode.models import load_gpu_models
-
-__all__ = ["load_gpu_models"]
