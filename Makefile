@@ -88,7 +88,9 @@ bench: build ## Measure speed, memory and packing; TRACE=folder adds the product
 	$(if $(HAMI),FLEETPACK_HAMI_SCHEDULER="$(HAMI)" $(BIN)/python -m benchmarks.hami --seeds 1 2)
 	$(BIN)/python -m benchmarks.day empty fleetpack --seeds 1 2 3
 	$(BIN)/python -m benchmarks.day empty fleetpack --fractions
-	$(BIN)/python -m benchmarks.chaos --seeds 1 2 3 4 --seconds 900
+	$(BIN)/python -m benchmarks.chaos --seeds 1 2 --seconds 900
+	$(BIN)/python -m benchmarks.chaos --seeds 3 4 --seconds 900 --defaults
+	$(BIN)/python -m benchmarks.chaos --seeds 5 6 --seconds 900 --defaults --single-passes
 ifdef TRACE
 	$(BIN)/python -m benchmarks.packing "$(TRACE)"
 	$(BIN)/python -m benchmarks.pod_rules "$(TRACE)"
