@@ -2,18 +2,20 @@
 
 import os
 import random
+from contextlib import suppress
 
 import pytest
 
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.fleet.node_sets import members
 from fleetpack.fleet.occupancy import occupancy_of
+from fleetpack.fleet.sharing_quotas import SharingQuotas
 from fleetpack.model.consolidations import Move
 from fleetpack.rules.landing.hosts import Hosts
 from fleetpack.rules.landing.moving_pod import MovingPod
 from fleetpack.rules.landing.overbooking import is_on_overbooked_card
 from fleetpack.rules.landing.replay import Replay
-from fleetpack.sandbox.errors import SandboxUnavailableError
+from fleetpack.sandbox.errors import ApiError, SandboxUnavailableError
 from fleetpack.sandbox.hami import CORES, GPU, MEMORY, PROGRAM_VARIABLE, chosen_program
 from tests.support.objects import snapshot
 from tests.support.scenes import rules
@@ -30,9 +32,8 @@ def test_a_missing_program_is_named(monkeypatch, tmp_path):
 
 
 def now(sandbox):
-    return snapshot(
-        *(item for kind in ("Node", "Pod", "Deployment") for item in sandbox.api.list(kind))
-    )
+    kinds = ("Node", "Pod", "Deployment", "ResourceQuota")
+    return snapshot(*(item for kind in kinds for item in sandbox.api.list(kind)))
 
 
 def pod_of(taken, app):
@@ -94,3 +95,37 @@ def test_the_replay_foresees_the_overbooking_of_a_forgotten_pods_card(sandbox):
         taken = now(sandbox)
         assert is_on_overbooked_card(taken, pod_of(taken, "new"))
         assert not is_on_overbooked_card(taken, pod_of(taken, "small"))
+
+
+@needs_hami
+@pytest.mark.parametrize(
+    ("most", "beside", "after"), [(17000, True, True), (13000, False, True), (12999, False, False)]
+)
+def test_hami_admits_a_replacement_just_when_its_quota_is_said_to(sandbox, most, beside, after):
+    def admits_another():
+        pod = {
+            "metadata": {"name": "another"},
+            "spec": sandbox.api.get("Deployment", "web")["spec"]["template"]["spec"],
+        }
+        with suppress(ApiError):
+            path = sandbox.api.path("Pod", None, "default")
+            return bool(sandbox.api.request("POST", path, pod, params={"dryRun": "All"}))
+        return False
+
+    with sandbox.hami() as hami:
+        hami.add_node("a")
+        hami.add_deployment("api", {MEMORY: 9000})
+        hami.add_deployment("web", {MEMORY: 4000})
+        # The quota is full at first, so that a refusal shows that HAMi has seen it.
+        quota = {"kind": "ResourceQuota", "metadata": {"name": "gpu"}}
+        sandbox.api.create(quota | {"spec": {"hard": {f"limits.{MEMORY}": most - 4000 * beside}}})
+        sandbox.wait_until(lambda: not admits_another(), "HAMi to see the quota")
+        sandbox.api.patch("ResourceQuota", "gpu", {"spec": {"hard": {f"limits.{MEMORY}": most}}})
+        sandbox.wait_until(lambda: admits_another() == beside, "HAMi to judge a surge")
+        taken = now(sandbox)
+        quotas, web = SharingQuotas(taken), pod_of(taken, "web")
+        assert [not quotas.refusal(web, beside=each) for each in (True, False)] == [beside, after]
+
+        sandbox.api.patch("Deployment", "web", {"spec": {"replicas": 0}})
+        sandbox.wait_until(lambda: not sandbox.fleet.pods("web"), "the old pod to go")
+        sandbox.wait_until(lambda: admits_another() == after, "HAMi to judge a replacement")
