@@ -1,7 +1,7 @@
 import pytest
 
 from fleetpack.fleet.occupancy import GpuUse
-from fleetpack.gpus.dra import TAINT_RULES
+from fleetpack.gpus.dra.objects import TAINT_RULES
 from fleetpack.gpus.ways import nodes_touched
 from fleetpack.rules.landing.lookahead import Lookahead
 from tests.gpus.scenes import (

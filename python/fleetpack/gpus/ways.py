@@ -16,6 +16,7 @@ from fleetpack.gpus.cards import (
     unreadable,
 )
 from fleetpack.gpus.demand import UNEXPLAINED, card_memory
+from fleetpack.gpus.dra import objects as dra_objects
 from fleetpack.gpus.labels import card_count, product_of
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.names import PREFIX
@@ -112,10 +113,10 @@ def nodes_touched(resource: Resource, item: Object) -> Iterable[str]:
 
     A drain reads those nodes again when the object changes.
     """
-    if resource.key == dra.SLICES.key:
-        return dra.slice_nodes(item)
-    if resource.key in (dra.TAINT_RULES.key, dra.CLASSES.key):
+    if resource.key == dra_objects.SLICES.key:
+        return dra_objects.slice_nodes(item)
+    if resource.key in (dra_objects.TAINT_RULES.key, dra_objects.CLASSES.key):
         return (EVERY_NODE,)
-    if resource.key == dra.CLAIMS.key:
-        return dra.claim_nodes(item)
+    if resource.key == dra_objects.CLAIMS.key:
+        return dra_objects.claim_nodes(item)
     return tensorfusion.gpu_nodes(item) if resource.key == tensorfusion.GPUS.key else ()

@@ -10,7 +10,7 @@ from decimal import Decimal
 
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.fleet.occupancy import Occupancy
-from fleetpack.gpus import dra
+from fleetpack.gpus.dra.objects import SLICES, slice_nodes
 from fleetpack.gpus.signs import is_accelerator, shows_gpus
 from fleetpack.model.consolidations import Consolidation
 from fleetpack.model.nodes import Node
@@ -79,7 +79,7 @@ def _broken_nodes(fleet: Fleet) -> Iterator[str]:
     """Yield the nodes that have GPUs but offer none to pods, as when their driver has failed."""
     snapshot = fleet.snapshot
     # A DRA driver offers cards through ResourceSlices, which a dump may have left out.
-    if not snapshot.captured(dra.SLICES) and any(p.spec.resource_claims for p in snapshot.pods):
+    if not snapshot.captured(SLICES) and any(p.spec.resource_claims for p in snapshot.pods):
         return
     working = {_machine(node.node) for node in fleet.nodes if _offers_gpus(node, snapshot)} - {None}
     for occupancy in fleet.nodes:
@@ -97,7 +97,7 @@ def _offers_gpus(node: Occupancy, snapshot: Snapshot) -> bool:
     """Say whether pods can get a GPU here: from a device plugin, by DRA, or from TensorFusion."""
     sizes = node.node.status.allocatable.items()
     allocatable = any(is_accelerator(name) and size != "0" for name, size in sizes)
-    if allocatable or snapshot.grouped(dra.SLICES, dra.slice_nodes, node.node.name):
+    if allocatable or snapshot.grouped(SLICES, slice_nodes, node.node.name):
         return True
     return node.way == "tensorfusion" and node.gpus > 0
 
