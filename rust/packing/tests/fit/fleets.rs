@@ -157,8 +157,8 @@ fn shape() -> impl Generator<Value = Shape> {
                         second_mode: mark == 7,
                         unreserved: mark % 3 == 1,
                         one_numa: mark == 5,
-                        together: (mark == 4 && count > 1 && memory > 0).then(|| Together {
-                            memory: i32::try_from(memory).unwrap() * 2,
+                        together: (mark % 2 == 0 && count > 1).then(|| Together {
+                            memory: 900,
                             compute: [0, 60, 100, 100][counter],
                         }),
                     },
@@ -180,7 +180,8 @@ pub fn problem() -> impl Generator<Value = Problem> {
         let (nodes, shapes, pods, pools, pending) = parts;
         let mut problem = bare(&nodes.iter().map(|node| node.0).collect::<Vec<_>>());
         for node in problem.nodes.iter_mut().skip(1).step_by(3) {
-            node.limits = vec![UNUSED; node.cards.len()];
+            let groups = [0, 1].into_iter().cycle().take(node.cards.len());
+            node.limits = groups.map(|numa| Limits { numa, ..UNUSED }).collect();
             node.card_compute = UNUSED.compute;
         }
         let ids = || 0..nodes.len();
