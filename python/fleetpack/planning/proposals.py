@@ -5,7 +5,6 @@ needs a team's consent stands in the file as a comment, with its gain and its ri
 """
 
 import textwrap
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 
@@ -130,19 +129,16 @@ def _riskier(pool: FoundPool, found: Plan) -> Iterator[str]:
             f"Moving running pods would let {counted(helped, 'waiting pod')} start."
         )
         yield _disabled("make-room", "true")
-    by_option = defaultdict(list)
-    for group in found.holds:
-        if pool.name in group.options:
-            by_option[group.options[pool.name]].append(group)
-    if by_option:
+    riskier = [group for group in found.holds if pool.name in group.options]
+    if riskier:
         yield "    #"
         yield from _comment("Riskier options. Each key may stand only once.")
     names = {node.node.name for node in pool.nodes}
-    for (key, value), groups in by_option.items():
-        titles = "; ".join(group.title for group in groups)
-        kept = counted(len({name for group in groups for name in group.nodes} & names), "node")
+    for group in riskier:
+        key, value = group.options[pool.name]
+        kept = counted(len(names.intersection(group.nodes)), "node")
         yield "    #"
-        yield from _comment(f"{titles}: keeps {kept} here. {_gain(groups[0])} {_risk(key, value)}")
+        yield from _comment(f"{group.title}: keeps {kept} here. {_gain(group)} {_risk(key, value)}")
         yield _disabled(key, value)
 
 

@@ -97,15 +97,25 @@ def _with_downtime(
 def _ranked(
     groups: Sequence[BlockerGroup], safe: Impact, bolder: Impact
 ) -> tuple[BlockerGroup, ...]:
-    """Return the groups by gain. Those that downtime lifts get its planned gain."""
-    nodes, gpus = max(bolder.nodes - safe.nodes, 0), bolder.gpus - safe.gpus
-    exact = [
-        structs.replace(group, nodes_freed=nodes, gpus_freed=gpus)
-        if _needs_downtime(group)
-        else group
-        for group in groups
-    ]
-    return tuple(by_gain(exact))
+    """Return the groups by gain, with all that `downtime: allow` lifts as one group.
+
+    They share one remedy, and its gain has been planned, which beats an estimate for each.
+    """
+    lifted = [group for group in groups if _needs_downtime(group)]
+    others = [group for group in groups if not _needs_downtime(group)]
+    if not lifted:
+        return tuple(by_gain(others))
+    first = lifted[0]
+    together = structs.replace(
+        first,
+        title=first.title if len(lifted) == 1 else f"{first.title}, and more",
+        nodes=tuple(sorted({node for group in lifted for node in group.nodes})),
+        nodes_held_alone=sum(group.nodes_held_alone for group in lifted),
+        nodes_freed=max(bolder.nodes - safe.nodes, 0),
+        gpus_freed=bolder.gpus - safe.gpus,
+        options={policy: ALLOW_DOWNTIME for group in lifted for policy in group.options},
+    )
+    return tuple(by_gain([together, *others]))
 
 
 def _described(pool: FoundPool) -> ScannedPool:

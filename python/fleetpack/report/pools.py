@@ -36,7 +36,7 @@ _AT_REST = frozenset(
     | {Reason.DESTINATION, Reason.OTHER_POLICY, Reason.EVACUATED}
 )
 _MOVES_SHOWN = 10
-_HOLDS_SHOWN = 5
+_BLOCKER_GROUPS_SHOWN = 4
 
 
 def is_blocked(kept: Kept) -> bool:
@@ -111,7 +111,7 @@ def blocker_groups_section(groups: Sequence[BlockerGroup]) -> Iterator[Block]:
     if groups:
         yield Heading("What holds the rest")
         rows = [[h.title, counted(len(h.nodes), "node"), _gain(h), h.remedy] for h in groups]
-        yield Table(["Blocker", "Holds", "Would free", "Remedy"], rows, most=_HOLDS_SHOWN)
+        yield Table(["Blocker", "Holds", "Would free", "Remedy"], rows, most=_BLOCKER_GROUPS_SHOWN)
 
 
 def _gain(group: BlockerGroup) -> Text:

@@ -13,7 +13,7 @@ from fleetpack.report.usage import usage_lead, usage_sections
 from fleetpack.support.wording import counted, listed
 
 _MOST_SERVICES_NAMED = 5
-_MOST_COSTLY_NODES = 10
+_MOST_COSTLY_NODES = 3
 
 
 def scan_document(scan: Scan, *, detailed: bool = False) -> Iterator[Block]:
@@ -82,7 +82,8 @@ def lead(scan: Scan, *, with_capacity: bool = False) -> Iterator[Block]:
 def findings(scan: Scan, *, detailed: bool) -> Iterator[Block]:
     """Yield the sections that every output has after its pools."""
     yield from goals.waiting_section(scan.consolidations, most=3)
-    yield from _costly_nodes(scan.costly_nodes, None if detailed else _MOST_COSTLY_NODES)
+    if scan.costly_nodes:
+        yield from (_costly_node_table if detailed else _costly_node_list)(scan.costly_nodes)
     yield from pools.blocker_groups_section(scan.holds)
     yield from usage_sections(scan, detailed=detailed)
     down = scan.with_downtime.workloads_down
@@ -91,9 +92,20 @@ def findings(scan: Scan, *, detailed: bool) -> Iterator[Block]:
         yield Table(["Workload"], [[code(workload)] for workload in down])
 
 
-def _costly_nodes(nodes: Sequence[CostlyNode], most: int | None) -> Iterator[Block]:
-    if not nodes:
-        return
+def _costly_node_list(nodes: Sequence[CostlyNode]) -> Iterator[Block]:
+    """Name the dearest nodes that are empty or too large, in few enough lines for a terminal."""
+
+    def named(node: CostlyNode) -> str:
+        price = "" if node.cost_per_day is None else f" ({phrases.about(node.cost_per_day)} a day)"
+        return node.node + price
+
+    for title, too_large in (("Empty", False), ("Could be swapped for a cheaper type", True)):
+        if names := [named(node) for node in nodes if bool(node.cheaper_types) == too_large]:
+            yield Paragraph(f"{title}: {listed(names, _MOST_COSTLY_NODES)}.")
+    yield from _swap_advice(nodes)
+
+
+def _costly_node_table(nodes: Sequence[CostlyNode]) -> Iterator[Block]:
     rows: list[list[Text]] = [
         [
             code(node.node),
@@ -103,10 +115,14 @@ def _costly_nodes(nodes: Sequence[CostlyNode], most: int | None) -> Iterator[Blo
             else "remove: empty",
             "" if node.savings_per_day is None else phrases.about(node.savings_per_day),
         ]
-        for node in nodes[:most]
+        for node in nodes
     ]
     yield Heading(f"Nodes that are empty or too large ({len(nodes):,})")
     yield Table(["Node", "Costs a day", "What would help", "Saves a day"], rows)
+    yield from _swap_advice(nodes)
+
+
+def _swap_advice(nodes: Sequence[CostlyNode]) -> Iterator[Block]:
     if any(node.cheaper_types for node in nodes):
         option = code(f'{PREFIX}replace-nodes: "true"')
         yield Paragraph(("With ", option, ", fleetpack has the autoscaler make the swaps."))

@@ -30,7 +30,7 @@ class Mirror:
         threading.Thread(target=self._run, name=f"{self._kind} watch", daemon=True).start()
 
     def stop(self) -> None:
-        """Tell the watch to stop. Its thread ends only with its connection to the API server."""
+        """Tell the watch to stop. Its thread ends at the next event, which no listener sees."""
         self._stopped.set()
 
     def get(self, uid: str) -> Json | None:
@@ -70,7 +70,7 @@ class Mirror:
 
     def _follow(self, since: str) -> None:
         for event in self._api.watch(self._kind, since):
-            if event["type"] == "ERROR":
+            if event["type"] == "ERROR" or self._stopped.is_set():
                 return
             if event["type"] != "BOOKMARK":
                 item = event["object"]
