@@ -91,13 +91,14 @@ def test_another_controller_may_set_a_field_that_git_leaves_to_its_default(
 def test_a_policy_that_another_controller_has_narrowed_evicts_nothing(cluster, repo, reconcile):
     cluster.fleet.add_node("a", pool="a")
     cluster.fleet.add_node("b", pool="a")
-    cluster.fleet.add_deployment("web", ["a", "b"], fraction="0.25")
+    cluster.fleet.add_deployment("web", ["a"], fraction="0.25")
+    cluster.fleet.add_deployment("api", ["b"], fraction="0.5")
     cluster.api.apply(policy(utilizationThresholdPercent=10), manager="operator")
     repo.commit({"a.yaml": policy()})
     [pool] = reconcile("-o", "json").json()["consolidations"]
     assert (pool["reason"], pool["drains"]) == ("NotApplied", [])
     assert "spec.utilizationThresholdPercent" in pool["message"]
-    assert cluster.fleet.wait_ready("web") == ["a", "b"]
+    assert cluster.fleet.wait_ready("web") == ["a"]
 
 
 def test_a_new_source_is_adopted_once_under_no_apply_too(cluster, repo, reconcile):
@@ -120,7 +121,8 @@ def test_a_key_removed_from_a_selector_goes(cluster, repo, reconcile):
 def test_no_apply_leaves_specs_to_another_tool_and_does_the_rest(cluster, repo, reconcile, proxy):
     cluster.fleet.add_node("a", pool="a")
     cluster.fleet.add_node("b", pool="a")
-    cluster.fleet.add_deployment("web", ["a", "b"], fraction="0.25")
+    cluster.fleet.add_deployment("web", ["a"], fraction="0.25")
+    cluster.fleet.add_deployment("api", ["b"], fraction="0.5")
     cluster.api.apply(policy(utilizationThresholdPercent=10), manager="kustomize-controller")
     repo.commit({"a.yaml": [policy(), gpu_node("a")]})
 

@@ -48,7 +48,7 @@ def test_a_commit_empties_a_node_and_closes_it_until_it_is_undone(cluster, gitea
         "pods stay on 1 node",
         "Pods restart in default",
         "default/notebook",
-        "no controller",
+        "somebody's notebook",
     ):
         assert text in comment, comment
     assert taints() == []

@@ -30,19 +30,23 @@ def viewer(cluster):
 def test_the_policies_of_a_scan_free_its_nodes_and_the_saving_is_counted(
     cluster, viewer, repo, reconcile, resource_versions
 ):
-    for name in ("busy", "idle"):
+    for name in ("busy", "full", "idle"):
         cluster.fleet.add_node(name, pool="a")
     cluster.fleet.add_deployment("train", ["busy"], fraction="0.5")
-    cluster.fleet.add_deployment("web", ["busy", "idle"], fraction="0.25")
+    cluster.fleet.add_deployment("model", ["full"], fraction="0.7")
+    cluster.fleet.add_deployment("web", ["busy", "full", "idle"], fraction="0.25")
     before = resource_versions()
     options = ("--kubeconfig", viewer, "--cost-per-hour", "3600", "--write", repo.work)
     scan = run("scan", *options, "-o", "json").json()
     assert resource_versions() == before
     assert [drain["node"] for drain in scan["consolidations"][0]["drains"]] == ["idle"]
 
+    [written] = repo.work.glob("*-policy.yaml")
+    quick = "annotations:\n    fleetpack.dev/min-ready: 1s\n"
+    written.write_text(written.read_text().replace("annotations:\n", quick))
     repo.commit({})
     reconcile()
-    assert cluster.fleet.wait_ready("web") == ["busy", "busy"]
+    assert cluster.fleet.wait_ready("web") == ["busy", "busy", "full"]
     cluster.fleet.remove_node("idle")
     reconcile()
 

@@ -7,7 +7,7 @@ import pytest
 import fleetpack
 from fleetpack.model.names import DRAINED_TAINT
 from tests.support.commands import run
-from tests.support.objects import evicting_policy, gpu_node
+from tests.support.objects import evicting_policy, gpu_node, policy
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def test_no_evict_does_everything_but_drain(fragmented, repo, reconcile, proxy, 
 
 
 def test_an_invalid_manifest_is_located_and_nothing_changes(fragmented, repo, reconcile, proxy):
-    repo.commit({"second.yaml": evicting_policy("pool-b", utilizationThresholdPercent=150)})
+    repo.commit({"second.yaml": policy("pool-b", utilizationThresholdPercent=150)})
     result = reconcile("--kubeconfig", proxy.kubeconfig, code=2)
     assert "second.yaml:11" in result.stderr
     assert "utilizationThresholdPercent" in result.stderr

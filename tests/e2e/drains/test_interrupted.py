@@ -78,7 +78,7 @@ def test_the_end_of_a_pass_opens_the_nodes_that_wait_for_their_turn(scene, signa
 
 
 def test_a_bug_in_a_pass_leaves_no_node_closed(interrupted, monkeypatch):
-    monkeypatch.setattr("fleetpack.run.passes.plan_pass", lambda *_: 1 / 0)
+    monkeypatch.setattr("fleetpack.run.replanner.plan_pass", lambda *_: 1 / 0)
     assert main(["reconcile", "--repo", interrupted.repo.url]) == 1
     assert interrupted.marks() == []
 

@@ -149,5 +149,6 @@ def test_the_documented_way_to_leave_without_helm_leaves_nothing(cluster, monkey
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
     run("install", "--step", "evict", "--palette-secret", "default/palette")
     leaving = (GUIDE.parent / "operations.md").read_text().partition("## Leaving")[2]
+    leaving = leaving.partition("\n## ")[0]
     shell(cluster, "".join(re.findall(r"```sh\n(.*?)```", leaving, re.S)))
     assert leftovers(cluster) == []
