@@ -99,14 +99,14 @@ ifdef TRACE
 	$(BIN)/python -m benchmarks.limit "$(TRACE)"
 	$(BIN)/python -m benchmarks.one_pool "$(TRACE)"
 	$(BIN)/python -m benchmarks.idle_pass "$(TRACE)"
-	$(SOAK)
-	$(SOAK) --runs kai kube --seeds 1 2 3 --option steer=true
-	$(SOAK) --runs peers --seeds 1 2 3 --option steer=true
+	$(SOAK) --option steer=false
+	$(SOAK) --runs kai kube --seeds 1 2 3
+	$(SOAK) --runs peers --seeds 1 2 3
 	$(SOAK) --runs kai --start-seconds 20 --option parallel=1
 	$(SOAK) --runs kai --start-seconds 20 --option parallel=20 --option max-unavailable=25%
 ifdef KAI
-	FLEETPACK_KAI_ASSETS="$(KAI)" $(SOAK) --runs kai
-	FLEETPACK_KAI_ASSETS="$(KAI)" $(SOAK) --runs kai --seeds 1 2 3 --option steer=true
+	FLEETPACK_KAI_ASSETS="$(KAI)" $(SOAK) --runs kai --option steer=false
+	FLEETPACK_KAI_ASSETS="$(KAI)" $(SOAK) --runs kai --seeds 1 2 3
 endif
 else
 	@echo "Left out: the production fleets and the soaks, which need TRACE=folder. See docs/performance.md."

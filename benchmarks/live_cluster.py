@@ -17,14 +17,13 @@ from fleetpack.sandbox.cluster import Sandbox
 from fleetpack.sandbox.kubelet import is_ready
 
 OPTIONS = {
-    "strategy": "optimal",
     "max-nodes": "100%",
     "cooldown": "0s",
     "whole-gpu-nodes": "true",
     "sharing": "all",
     "disposable-volumes": "*",
-    "steer": "true",
-    "surge": "needed",
+    "downtime": "allow",
+    "min-ready": "1s",
 }
 LIVE_POOLS = [name for name in catalogue.MIX if catalogue.POOLS[name].sharing != "hami"]
 

@@ -215,7 +215,8 @@ def documents(node: Node, daemons: int, rng: random.Random) -> Iterator[Json]:
 
 
 def policy(pool: str, strategy: str, options: dict[str, str]) -> str:
-    chosen = {"strategy": strategy, "max_nodes": "100%"} | options
+    # The trace knows nothing of probes or replicas, so no pod could move without this consent.
+    chosen = {"strategy": strategy, "max_nodes": "100%", "downtime": "allow"} | options
     annotations = {f"fleetpack.dev/{key.replace('_', '-')}": text for key, text in chosen.items()}
     return f"""\
 apiVersion: rightsizing.kubex.ai/v1alpha1

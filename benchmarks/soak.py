@@ -1,6 +1,6 @@
 """How much of a plan survives the schedulers: a fleet on the sandbox, reconciled until it rests.
 
-    python -m benchmarks.soak TRACE --runs kai kube --seeds 1 2 3 --option steer=true
+    python -m benchmarks.soak TRACE --runs kai kube --seeds 1 2 3
 
 With FLEETPACK_KAI_ASSETS, `kai` is real KAI. SOAK_LOG names a file for what fleetpack prints.
 """
@@ -27,7 +27,9 @@ from tests.support.repos import GitRepo
 MOST_PASSES = 40
 GPU = "nvidia.com/gpu"
 KAI = "kai-scheduler"
-OPTIONS = {"strategy": "optimal", "max-nodes": "100%", "cooldown": "0s", "whole-gpu-nodes": "true"}
+# The soak measures where evicted pods land, so it does not surge, or wait for `min-ready`.
+EVICTING = {"downtime": "allow", "surge": "never", "min-ready": "0s"}
+OPTIONS = EVICTING | {"max-nodes": "100%", "cooldown": "0s", "whole-gpu-nodes": "true"}
 
 
 class Run(NamedTuple):

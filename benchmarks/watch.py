@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fleetpack.sandbox.cluster import Sandbox
-from tests.support.objects import gpu_node, policy
+from tests.support.objects import evicting_policy, gpu_node
 from tests.support.repos import GitRepo
 
 NODES = 20
@@ -53,7 +53,7 @@ def build_fleet(sandbox: Sandbox) -> None:
 def commit(repo: GitRepo, number: int) -> None:
     """New prices, so that objects are applied and a report is published."""
     nodes = [gpu_node(f"gpu-{index}", costPerHour=f"{number + 1}.00") for index in range(NODES)]
-    repo.commit({"nodes.yaml": nodes, "policy.yaml": policy(requeueAfter="1s")})
+    repo.commit({"nodes.yaml": nodes, "policy.yaml": evicting_policy(requeueAfter="1s")})
 
 
 def add_node_to_drain(sandbox: Sandbox, number: int) -> None:
