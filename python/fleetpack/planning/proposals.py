@@ -20,8 +20,8 @@ from fleetpack.support.wording import counted, listed
 
 _WIDTH = 100
 # What serves best beside an autoscaler, in the day of benchmarks/day.
-_PACE = {"max-nodes": "50%", "parallel": "10", "cooldown": "1m"}
-_THRESHOLD_PERCENT = 100
+_PACE = {"max-nodes": "25%", "parallel": "10", "cooldown": "2m"}
+_THRESHOLD_PERCENT = 80  # fuller nodes take more moves, which hold up the drains that pay
 _WHY = {
     "max-nodes": "An autoscaler removes emptied nodes, so drains must keep up as demand falls.",
     "parallel": "So many of a pass's nodes are drained at once.",
