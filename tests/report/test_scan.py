@@ -98,9 +98,9 @@ def test_only_safe_options_are_on_and_each_riskier_one_is_a_valid_line(cluster, 
     assert {key.partition("/")[2]: value for key, value in options.items()} == {
         "whole-gpu-nodes": "true",
         "idle-gpu-nodes": "true",
-        "max-nodes": "50%",
+        "max-nodes": "25%",
         "parallel": "10",
-        "cooldown": "1m",
+        "cooldown": "2m",
     }
     assert (
         yaml.safe_load((tmp_path / "v100-hami-policy.yaml").read_text())["metadata"]["annotations"][
