@@ -99,6 +99,16 @@ def test_a_node_that_a_steered_scale_down_empties_counts_without_any_drain():
     assert saved(branch) == (4, 8)
 
 
+@pytest.mark.parametrize(("scheduler", "gpus"), [("default-scheduler", 4), ("kai-scheduler", 0)])
+def test_the_baseline_places_a_new_pod_as_its_scheduler_would(scheduler, gpus):
+    """A scheduler that spreads would have put it on n1, which then stays after the model goes."""
+    branch, new = emptied(), pod("new", "n2", gpus=1, spec={"schedulerName": scheduler})
+    metered(branch, N2, model("n2"), other("n2"), new, prices=PRICES, after=12 * HOUR)
+    metered(branch, N2, other("n2"), new, prices=PRICES, after=24 * HOUR)
+
+    assert saved(branch)[0] - saved(branch, hours=24)[0] == gpus
+
+
 def test_a_node_that_somebody_else_drains_is_not_our_saving():
     branch = Branch()
     metered(branch, N1, N2, N3, model("n1"), *web("n2", "n3"), prices=PRICES)

@@ -13,6 +13,7 @@ from fleetpack.model.pods import Pod
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.rules.deletion_costs import has_our_cost
+from fleetpack.rules.landing.schedulers import scheduler_of
 from fleetpack.support.redaction import fingerprint
 
 
@@ -37,13 +38,13 @@ def _pool_layouts(
         policy = next((name for name in pools if policies[name].selects(node.node)), None)
         if policy and node.gpus:
             pools[policy].append(node)
-    return {name: _layout(nodes, policies[name], prices) for name, nodes in pools.items()}
+    return {name: _layout(snapshot, nodes, policies[name], prices) for name, nodes in pools.items()}
 
 
 def _layout(
-    nodes: Sequence[Occupancy], rules: PoolRules, prices: Mapping[str, Decimal]
+    snapshot: Snapshot, nodes: Sequence[Occupancy], rules: PoolRules, prices: Mapping[str, Decimal]
 ) -> PoolLayout:
-    paid, groups = {}, defaultdict(list)
+    paid, groups, spreads = {}, defaultdict(list), {}
     for node in nodes:
         name, labels = node.node.name, node.node.metadata.labels
         kind = f"{instance_type(labels)}/{capacity_type(labels)}/{node.gpus}"
@@ -54,12 +55,15 @@ def _layout(
             is_leaving = pod.terminating or pod.is_detached
             if milli and not is_leaving:
                 owner = pod.metadata.controller or pod.metadata
-                groups[f"{pod.metadata.namespace}/{owner.name}", milli].append(pod)
+                key = f"{pod.metadata.namespace}/{owner.name}", milli
+                groups[key].append(pod)
+                if key not in spreads:
+                    spreads[key] = scheduler_of(snapshot, info, rules).spreads
     replicas = {
         f"{owner}/{milli}": Replicas(
             milli,
             tuple(pod.spec.node_name for pod in sorted(pods, key=_age)),
-            _spreads(pods[0], rules),
+            spreads[owner, milli],
         )
         for (owner, milli), pods in sorted(groups.items())
     }
@@ -70,12 +74,3 @@ def _age(pod: Pod) -> tuple[float, str]:
     # A ReplicaSet takes pods of one age in no particular order, so the node must not decide.
     created = pod.metadata.creation_timestamp
     return created.timestamp() if created else 0, fingerprint(pod.key)
-
-
-def _spreads(pod: Pod, rules: PoolRules) -> bool:
-    """Return whether the pod's scheduler is known to spread pods over nodes.
-
-    In doubt a scheduler counts as packing, which makes the saving smaller.
-    """
-    is_usual = pod.spec.scheduler_name == "default-scheduler"
-    return is_usual and rules.kube_scheduler_scoring == "least-allocated"
