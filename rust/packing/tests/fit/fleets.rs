@@ -200,6 +200,8 @@ pub fn problem() -> impl Generator<Value = Problem> {
         let unreserved = problem.shapes[0].gpu.terms.unreserved;
         for shape in &mut problem.shapes {
             shape.gpu.terms.unreserved = unreserved;
+            // Only HAMi puts containers on one card, and it has no reservation pods.
+            shape.gpu.terms.together = shape.gpu.terms.together.filter(|_| unreserved);
         }
         for (shape, node) in pods {
             start(&mut problem, shape, node % nodes.len());
