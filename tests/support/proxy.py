@@ -12,7 +12,6 @@ import contextlib
 import http.client
 import json
 import re
-import select
 import socket
 import ssl
 import threading
@@ -20,6 +19,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from http import HTTPStatus
 from urllib.parse import urlsplit
+
+from urllib3.util import wait_for_read
 
 from tests.support import serving
 
@@ -212,7 +213,7 @@ class _Handler(serving.QuietHandler):
         proxy = self.server
         headers = {name: value for name, value in request.headers.items() if name not in HOP_BY_HOP}
         upstream = self._upstream
-        if upstream.sock and select.select([upstream.sock], [], [], 0)[0]:
+        if upstream.sock and wait_for_read(upstream.sock, timeout=0):
             upstream.close()  # the API server has hung up; the request opens a new connection
         upstream.request(request.method, self.path, request.body or None, headers)
         if request.is_watch:
