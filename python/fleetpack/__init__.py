@@ -20,9 +20,9 @@ def plan(
     palette_hosts: str | PathLike[str] | None = None,
     effort: float = 1.0,
 ) -> "Plan":
-    """What `fleetpack plan` prints, as typed values. Without snapshots it reads the live cluster.
+    """Return what `fleetpack plan` prints, as typed values.
 
-    Raises `fleetpack.model.errors.FleetpackError`.
+    Without snapshots, this reads the live cluster. Raises `fleetpack.model.errors.FleetpackError`.
     """
     from fleetpack.planning.settings import PlanSettings
     from fleetpack.run.preview import Inputs, preview
@@ -33,4 +33,5 @@ def plan(
         snapshots=[Path(snapshot) for snapshot in snapshots],
         palette_hosts=Path(palette_hosts) if palette_hosts else None,
     )
-    return preview(Path(path), inputs, PlanSettings(effort=effort))
+    with inputs:
+        return preview(Path(path), inputs, PlanSettings(effort=effort))

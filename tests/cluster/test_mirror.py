@@ -1,5 +1,6 @@
 """The mirror follows the cluster, and says so when it can't."""
 
+import threading
 from contextlib import suppress
 
 import pytest
@@ -32,6 +33,19 @@ def test_it_lists_once_and_after_a_broken_watch_refuses_until_it_has_caught_up(s
         sandbox.api.delete("Node", "a")
         proxy.clear()
         sandbox.wait_until(lambda: node_names(mirror) == ["b"], "the missed deletion")
+
+
+def test_closing_it_ends_its_watches_at_once(sandbox, monkeypatch):
+    monkeypatch.setattr("fleetpack.cluster.mirror._WATCH_SECONDS", 3600)
+    before = set(threading.enumerate())
+    with connect(Connection(sandbox.kubeconfig)) as cluster:
+        with Mirror(cluster, snapshot(), NEEDS) as mirror:
+            watchers = set(threading.enumerate()) - before
+            sandbox.fleet.add_node("a")
+            sandbox.wait_until(lambda: node_names(mirror) == ["a"], "the new node")
+        assert len(watchers) > 2
+        sandbox.wait_until(lambda: not any(each.is_alive() for each in watchers), "the threads")
+        assert cluster.served_versions()
 
 
 def test_a_watch_that_is_forbidden_is_an_error(sandbox, proxy):

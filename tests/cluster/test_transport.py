@@ -44,7 +44,6 @@ def test_the_lease_is_checked_before_each_try(server):
 
 
 def test_many_watches_at_once_fill_no_pool(server, caplog):
-    """The watches of closed mirrors linger, so a busy `--watch` has dozens of them open."""
     watches, shared = 100, transport(server)
     all_open = threading.Barrier(watches)
 

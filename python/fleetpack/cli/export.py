@@ -37,7 +37,8 @@ def export(
     if snapshots:
         snapshot = read_snapshots(snapshots, required=())
     else:
-        snapshot = Inputs(connection=Connection(kubeconfig, context, namespace)).snapshot()
+        with Inputs(connection=Connection(kubeconfig, context, namespace)) as inputs:
+            snapshot = inputs.snapshot()
     result = plan_export(directory, snapshot)
     if dry_run:
         result.notes.append("this was a dry run, so nothing was written")

@@ -186,8 +186,9 @@ def forget(
     """
     from fleetpack.install.state import forget_state
 
-    for line in forget_state(connect(Connection(kubeconfig, context, namespace)), namespace):
-        options.show(line)
+    with connect(Connection(kubeconfig, context, namespace)) as cluster:
+        for line in forget_state(cluster, namespace):
+            options.show(line)
 
 
 def _choose_crds() -> str:
@@ -208,8 +209,9 @@ def _install_foundations(namespace: str, crds: str | None, connection: Connectio
 
     documents = foundations(namespace, choose(namespace, {"crds": crds}, None).crds)
     if connection:
-        for line in install_foundations(connect(connection), documents):
-            options.show(line)
+        with connect(connection) as cluster:
+            for line in install_foundations(cluster, documents):
+                options.show(line)
         return
     from fleetpack.support.documents.writing import to_yaml
 
@@ -223,13 +225,12 @@ def _install(
     from fleetpack.install.choices import choose
     from fleetpack.install.foundations import definitions
 
-    cluster = connect(connection)
-    before = installer.read_installation(cluster, connection.namespace)
-    wanted = choose(connection.namespace, given, None if reset else before)
-    for line in installer.install(
-        cluster, definitions(wanted.crds) if crds else (), wanted, before
-    ):
-        options.show(line)
+    with connect(connection) as cluster:
+        before = installer.read_installation(cluster, connection.namespace)
+        wanted = choose(connection.namespace, given, None if reset else before)
+        kinds = definitions(wanted.crds) if crds else ()
+        for line in installer.install(cluster, kinds, wanted, before):
+            options.show(line)
     return wanted
 
 

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -60,7 +61,7 @@ def usage_reader(
 
     def read() -> "Measurements":
         console, unseen = Console(stderr=True), not sys.stderr.isatty()
-        with Progress(console=console, transient=True, disable=unseen) as bar:
+        with closing(server), Progress(console=console, transient=True, disable=unseen) as bar:
             task = bar.add_task("Asking Prometheus", total=None)
             return read_usage(
                 server, hours, now(), lambda done, all: bar.update(task, completed=done, total=all)

@@ -45,7 +45,8 @@ def pause(
         since=since,
         until=until,
     )
-    earlier = set_pause(connect(Connection(kubeconfig, context, namespace)), namespace, wanted)
+    with connect(Connection(kubeconfig, context, namespace)) as cluster:
+        earlier = set_pause(cluster, namespace, wanted)
     options.show(str(wanted))
     if earlier:
         options.show(f"This replaces: {earlier}")
@@ -65,10 +66,11 @@ def resume(
     from fleetpack.cluster.history import lift_pause
     from fleetpack.run.cluster_status import excuse_failed_replacements
 
-    cluster = connect(Connection(kubeconfig, context, namespace))
-    if earlier := lift_pause(cluster, namespace):
-        options.show(f"Resumed. This lifts: {earlier}")
-    if excused := excuse_failed_replacements(cluster, namespace):
+    with connect(Connection(kubeconfig, context, namespace)) as cluster:
+        if earlier := lift_pause(cluster, namespace):
+            options.show(f"Resumed. This lifts: {earlier}")
+        excused = excuse_failed_replacements(cluster, namespace)
+    if excused:
         options.show(f"Drains go on, though {listed(excused)} has not recovered from its move.")
     if not (earlier or excused):
         options.show(f"fleetpack in the namespace {namespace} was not paused.")
@@ -89,7 +91,8 @@ def cleanup(
     """
     from fleetpack.run.cleanup import clean_up
 
-    done = clean_up(connect(Connection(kubeconfig, context, namespace)), namespace, _login_name())
+    with connect(Connection(kubeconfig, context, namespace)) as cluster:
+        done = clean_up(cluster, namespace, _login_name())
     for item in done.removed:
         options.show(f"Removed {item}.")
     if done.paused:

@@ -49,11 +49,13 @@ def plan(
     )
     settings = options.plan_settings(effort, gpu_models, own_status, max_evictions)
     if compare:
-        comparisons = preview.compare(path, inputs, settings)
+        with inputs:
+            comparisons = preview.compare(path, inputs, settings)
         blocks = plans.comparison_document(comparisons)
         show_result(plans.comparison_fields(comparisons), blocks, output)
         return
-    result = preview.preview(path, inputs, settings)
+    with inputs:
+        result = preview.preview(path, inputs, settings)
     show_result(result, plans.plan_document(result), output)
     raise typer.Exit(1 if result.errors else 0)
 
@@ -86,5 +88,6 @@ def explain(
     inputs = preview.Inputs(
         snapshots=snapshots or (), connection=Connection(kubeconfig, context, namespace)
     )
-    explanation = preview.explain(name, path, inputs, options.plan_settings(effort))
+    with inputs:
+        explanation = preview.explain(name, path, inputs, options.plan_settings(effort))
     show_result(explanation, explanation_document(explanation), output)

@@ -231,8 +231,9 @@ def _run(
     with (
         metrics.recording_failure() if metrics else nullcontext(),
         Repository(repo, cache_dir=cache_dir) as repository,
+        settings.pull_requests.forge if settings.pull_requests else nullcontext(),
+        connect(connection) as cluster,
     ):
-        cluster = connect(connection)
         if metrics:
             metrics.savings = partial(cluster_savings, repository, settings)
         if not (watch and metrics):

@@ -99,7 +99,7 @@ def review(
     )
     shape = output or (Format.MARKDOWN if dry_run else Format.TEXT)
     host = settings(url, forge, api_url, allow_forks)
-    with host.forge, Repository(url) as repository:
+    with inputs, host.forge, Repository(url) as repository:
         result = single.review_pull_request(
             number,
             repository,

@@ -63,8 +63,8 @@ def scan(
         raise UsageError(f"--cost-per-hour: {error}") from error
     prices = cast("dict[str, Decimal]", given)
     read_usage = measured_use.usage_reader(prometheus, since, token_file, ca_file, headers)
-    inputs = Inputs(snapshots=snapshots or (), connection=Connection(kubeconfig, context))
-    found = run_scan(inputs, prices, options.plan_settings(effort).effort, write, read_usage)
+    with Inputs(snapshots=snapshots or (), connection=Connection(kubeconfig, context)) as inputs:
+        found = run_scan(inputs, prices, options.plan_settings(effort).effort, write, read_usage)
     if output is ScanFormat.HTML:
         from fleetpack.report.scan_page import scan_page
 

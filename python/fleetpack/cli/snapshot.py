@@ -26,8 +26,8 @@ def snapshot(
     from fleetpack.snapshots.files import encode_snapshot
     from fleetpack.support.files import save_file
 
-    inputs = Inputs(connection=Connection(kubeconfig, context, namespace))
-    content = encode_snapshot(inputs.snapshot())
+    with Inputs(connection=Connection(kubeconfig, context, namespace)) as inputs:
+        content = encode_snapshot(inputs.snapshot())
     if file is None or str(file) == "-":
         print(content.decode(), end="", flush=True)  # as it is: a masked value would be another
     else:

@@ -21,5 +21,6 @@ def status(
     from fleetpack.report.cluster_status import status_document
     from fleetpack.run.cluster_status import read_cluster_status
 
-    found = read_cluster_status(connect(Connection(kubeconfig, context, namespace)), namespace)
+    with connect(Connection(kubeconfig, context, namespace)) as cluster:
+        found = read_cluster_status(cluster, namespace)
     options.show_result(found, status_document(found), output)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -14,6 +14,7 @@ from fleetpack.model.names import FIELD_MANAGER
 from fleetpack.model.resources import PODS, Resource
 from fleetpack.support.backoff import retrying
 from fleetpack.support.fields import Json, lookup
+from fleetpack.support.http import Interrupter
 
 T = TypeVar("T")
 
@@ -74,7 +75,10 @@ class Target:
 
 @dataclass(frozen=True)
 class Cluster:
-    """A client for one cluster. Its variants, such as `guarded`, share the same connection."""
+    """A client for one cluster. Its variants, such as `guarded`, share the same connections.
+
+    The end of a `with` block closes those connections.
+    """
 
     transport: Transport
     page_size: int = 2000
@@ -82,6 +86,12 @@ class Cluster:
     retry: bool = True
     timeout: float | None = None
     dry_run: bool = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.transport.close()
 
     def rehearsing(self) -> "Cluster":
         """Return a client whose writes pass validation and admission, and are not stored."""
@@ -108,13 +118,20 @@ class Cluster:
         return retrying(ExpiredError, _LIST_ATTEMPTS)(self._list_pages, target, struct, query)
 
     def watch(
-        self, target: Target, struct: type[T], since: str, seconds: int, **query: str
+        self,
+        target: Target,
+        struct: type[T],
+        since: str,
+        seconds: int,
+        until: Interrupter | None = None,
+        /,
+        **query: str,
     ) -> Iterator[Change[T]]:
         """Yield the changes after a resourceVersion, for about `seconds`. Raises ExpiredError."""
         action = target.action("watch")
         query |= {"watch": "true", "resourceVersion": since, "timeoutSeconds": str(seconds)}
         request = Request("GET", target.path, action, query, timeout=seconds + 10)
-        for line in self.transport.stream_lines(request):
+        for line in self.transport.stream_lines(request, until):
             event = _decode(line, _WatchLine, action)
             if event.type == "ERROR":
                 status = _decode(event.object, dict, action).get("code", 500)

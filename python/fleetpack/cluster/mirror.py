@@ -16,11 +16,12 @@ from fleetpack.model.objects import Object
 from fleetpack.model.pods import Pod
 from fleetpack.model.resources import NODES, PODS, Resource
 from fleetpack.model.snapshot import LiveSnapshot, Need, Snapshot
+from fleetpack.support.http import Interrupter
 from fleetpack.support.times import now
 
 log = logging.getLogger(__name__)
 
-_WATCH_SECONDS = 15  # also how long a closed mirror's threads linger
+_WATCH_SECONDS = 15  # short, so that a connection which has died silently is soon noticed
 _RECONNECT_SECONDS = 0.5
 _REPLAY_SECONDS = 5
 _BATCH_SECONDS = 0.02  # a busy cluster always has news; take it in batches
@@ -51,7 +52,8 @@ class Mirror:
         self._departures: dict[str, bool] = {}
         self._changes: list[tuple[Resource, Any]] = []
         self._has_news = threading.Event()
-        self._closed = threading.Event()
+        self._watches = Interrupter()
+        self._closed = self._watches.interrupted
         self._failure: Exception | None = None
 
     def __enter__(self) -> Self:
@@ -76,7 +78,8 @@ class Mirror:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._closed.set()
+        # Or each thread would keep its connection, and the whole snapshot, until its watch ends.
+        self._watches.interrupt()
 
     def snapshot(self) -> Snapshot:
         """Bring the one live snapshot up to date, and return it.
@@ -196,9 +199,8 @@ class Mirror:
         struct: type[Any] = watched.need.struct
         target, began = watched.target, time.monotonic()
         since, query = watched.version, watched.query
-        for change in self._cluster.watch(target, struct, since, _WATCH_SECONDS, **query):
-            if self._closed.is_set():
-                return
+        changes = self._cluster.watch(target, struct, since, _WATCH_SECONDS, self._watches, **query)
+        for change in changes:
             self._tell(watched, change, change.object.metadata.resource_version)
         if time.monotonic() - began < _RECONNECT_SECONDS:
             raise UnavailableError(f"the watch on {target.resource.plural} ended at once")

@@ -5,7 +5,7 @@ import ssl
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
@@ -91,10 +91,16 @@ class Transport:
             self._reload(used)  # the token may have been rotated
             return persist(once)
 
-    def stream_lines(self, request: Request) -> Iterator[bytes]:
+    def stream_lines(
+        self, request: Request, until: http.Interrupter | None = None
+    ) -> Iterator[bytes]:
         """Send `request` once, and yield the lines of its answer as they come."""
-        with self._open(request) as response:
+        with self._open(request) as response, until.covering(response) if until else nullcontext():
             yield from http.lines(response)
+
+    def close(self) -> None:
+        for client in self._clients.values():
+            client.close()
 
     def _reload(self, rejected: Credentials) -> None:
         with self._lock:

@@ -1,7 +1,7 @@
 """Runs all of `doctor`'s checks in turn, and skips a check that depends on a failed one."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 
 from fleetpack.cluster.capture import capture
@@ -46,13 +46,15 @@ class Request:
 
 
 def examine(request: Request) -> Diagnosis:
-    checks = tuple(_Examination(request).checks())
+    with ExitStack() as opened:
+        checks = tuple(_Examination(request, opened).checks())
     return Diagnosis(healthy=all(check.result != "failed" for check in checks), checks=checks)
 
 
 class _Examination:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, opened: ExitStack) -> None:
         self._request = request
+        self._opened = opened
         self._namespace = request.connection.namespace
         self._subject: access.Subject | None = None  # set once the cluster has answered
         self._deployed: DeployedJob | None = None
@@ -103,7 +105,7 @@ class _Examination:
         return found or [Check("controllers", "ok", "no other controller is in the way")]
 
     def _connect(self) -> Iterator[Check]:
-        cluster = connect(self._request.connection).impatient()
+        cluster = self._opened.enter_context(connect(self._request.connection)).impatient()
         yield access.check_credentials(cluster)
         if warning := version_warning(cluster):
             yield Check("cluster", "warning", warning, "Upgrade Kubernetes")

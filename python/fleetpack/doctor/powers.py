@@ -82,13 +82,17 @@ def _pods_to_try(snapshot: Snapshot, pools: Sequence[PoolRules]) -> list[Pod]:
 
 def _try_surge(subject: Subject, connection: Connection, pods: Sequence[Pod]) -> Check:
     """Send a surge's patch as a dry run, because admission can refuse what RBAC allows."""
-    cluster = subject.cluster
-    if subject.job:
-        account = Target(_ACCOUNTS, subject.job.service_account, subject.namespace)
-        if not Subject(cluster, subject.namespace).may("impersonate", account):
-            message = f"surge: not tried, since you may not impersonate {subject}"
-            return Check("permissions", "skipped", message, "Run `doctor` as an administrator")
-        cluster = _impersonating(connection, subject.user)
+    if not subject.job:
+        return _detach_one(subject.cluster, subject, pods)
+    account = Target(_ACCOUNTS, subject.job.service_account, subject.namespace)
+    if not Subject(subject.cluster, subject.namespace).may("impersonate", account):
+        message = f"surge: not tried, since you may not impersonate {subject}"
+        return Check("permissions", "skipped", message, "Run `doctor` as an administrator")
+    with _impersonating(connection, subject.user) as cluster:
+        return _detach_one(cluster, subject, pods)
+
+
+def _detach_one(cluster: Cluster, subject: Subject, pods: Sequence[Pod]) -> Check:
     for pod in pods:
         try:
             surge.detach(cluster.rehearsing(), pod)

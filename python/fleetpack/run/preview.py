@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from msgspec import structs
 
@@ -37,15 +38,25 @@ P = TypeVar("P", bound=Plan)
 
 @dataclass(frozen=True, kw_only=True)
 class Inputs:
-    """Where a preview reads the cluster's state: from saved files, or else from the cluster."""
+    """Where a preview reads the cluster's state: from saved files, or else from the cluster.
+
+    The end of a `with` block closes any connection to the cluster.
+    """
 
     snapshots: Sequence[Path] = ()
     palette_hosts: Path | None = None
     connection: Connection = field(default_factory=Connection)
+    _opened: ExitStack = field(default_factory=ExitStack, init=False, repr=False)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._opened.close()
 
     @cached_property
     def cluster(self) -> "Cluster | None":
-        return None if self.snapshots else connect(self.connection)
+        return None if self.snapshots else self._opened.enter_context(connect(self.connection))
 
     def snapshot(self) -> Snapshot:
         if self.cluster is None:

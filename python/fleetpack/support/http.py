@@ -6,9 +6,10 @@ is safe to repeat, and where its token may go.
 
 import os
 import ssl
+import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,7 +79,10 @@ class HttpClient:
         )
 
     def close(self) -> None:
-        self._pool.clear()
+        """Close the idle connections now, and each busy connection when its request ends."""
+        pools = self._pool.pools
+        for key in pools.keys():  # noqa: SIM118 - `clear` would leave them to the garbage collector
+            pools.pop(key).close()
 
     @contextmanager
     def stream(
@@ -140,6 +144,35 @@ class HttpClient:
                 if len(content) > most_bytes:
                     raise ReplyTooLargeError(f"the answer is over {most_bytes // MIB:,} MiB long")
             return Reply(response.status, response.reason or "", response.headers, bytes(content))
+
+
+class Interrupter:
+    """Lets one thread break off the streamed responses that other threads are waiting on."""
+
+    def __init__(self) -> None:
+        self.interrupted = threading.Event()
+        self._lock = threading.Lock()
+        self._responses: set[BaseHTTPResponse] = set()
+
+    @contextmanager
+    def covering(self, response: BaseHTTPResponse) -> Iterator[None]:
+        """Have reads of `response` in the `with` block fail as soon as `interrupt` is called."""
+        with self._lock:
+            self._responses.add(response)
+        try:
+            if self.interrupted.is_set():
+                raise HttpError("interrupted")
+            yield
+        finally:
+            with self._lock:
+                self._responses.remove(response)
+
+    def interrupt(self) -> None:
+        self.interrupted.set()
+        with self._lock:
+            for response in self._responses:
+                with suppress(OSError, RuntimeError, ValueError):  # it has just ended by itself
+                    response.shutdown()
 
 
 def lines(response: BaseHTTPResponse) -> Iterator[bytes]:

@@ -82,6 +82,9 @@ class Prometheus:
             raise UsageError(f"cannot load {source} as PEM: {error.strerror}") from error
         self._client = http.HttpClient(tls, proxy_for(self.url, or_all=True))
 
+    def close(self) -> None:
+        self._client.close()
+
     def metric_names(self, pattern: str, start: int, end: int) -> list[str]:
         """Return the names of the metrics that match a regular expression and have data."""
         query = {"match[]": f'{{__name__=~"{pattern}"}}', "start": start, "end": end}
