@@ -175,6 +175,10 @@ SPOT = [
     labels("scheduling.cast.ai/spot", "true"),
     labels("spotinst.io/node-lifecycle", "spot"),
     labels("lifecycle", "Ec2Spot"),
+    labels("cloud.google.com/gke-queued", "true"),
+    labels("oci.oraclecloud.com/oke-is-preemptible", "true"),
+    labels("node.alibabacloud.com/spot-strategy", "SpotAsPriceGo"),
+    labels("node.alibabacloud.com/spot-strategy", "SpotWithPriceLimit"),
 ]
 
 

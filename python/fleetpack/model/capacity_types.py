@@ -8,16 +8,21 @@ from typing import Literal
 CapacityType = Literal["spot", "on-demand", "prepaid"]
 
 # Every cloud and autoscaler has its own labels, in one of three shapes. The first is a flag, as in
-# `cloud.google.com/gke-spot: "true"`. GKE's flex-start nodes last a week at most.
+# `cloud.google.com/gke-spot: "true"`. GKE's flex-start and queued nodes last a week at most.
 _SPOT_FLAG = re.compile(
-    r"(^|[/._-])(spot|preemptible|interruptible|flex-start)(-instance|-worker)?$", re.IGNORECASE
+    r"(^|[/._-])(spot|preemptible|interruptible|flex-start|gke-queued)(-instance|-worker)?$",
+    re.IGNORECASE,
 )
 # The second names the way of paying, as in `karpenter.sh/capacity-type: spot`.
-_WAY_OF_PAYING = re.compile(r"(capacity[-_]?type|lifecycle|priority|provisioning)$", re.IGNORECASE)
+_WAY_OF_PAYING = re.compile(
+    r"(capacity[-_]?type|lifecycle|priority|provisioning|spot-strategy)$", re.IGNORECASE
+)
 _WAYS: Mapping[str, CapacityType] = {
     "spot": "spot",
     "ec2spot": "spot",
     "preemptible": "spot",
+    "spotaspricego": "spot",  # Alibaba Cloud's, like the next
+    "spotwithpricelimit": "spot",
     "reserved": "prepaid",
     "capacity_block": "prepaid",
 }
