@@ -15,7 +15,7 @@ from fleetpack.model.consolidations import (
 from fleetpack.model.reasons import Reason
 from fleetpack.report import phrases
 from fleetpack.report.document import Block, Heading, Paragraph, Span, Table, Text, code
-from fleetpack.rules.goals import GOALS, REPLACE
+from fleetpack.rules.goals import GOALS
 from fleetpack.support.wording import counted, listed
 
 MOVE_HEADINGS = ("Pod", "GPUs", "From", "To", "How")
@@ -81,7 +81,7 @@ def _evacuation_facts(drains: Sequence[Drain], done: Sequence[str]) -> Iterator[
 def _swaps(pools: Sequence[Consolidation], level: int) -> Iterator[Block]:
     rows: list[list[Text]] = []
     for drain in all_drains(pools):
-        if GOALS[drain.goal] is REPLACE:
+        if GOALS[drain.goal].swaps_node:
             new = listed(sorted({move.to for move in drain.moves if move.to}))
             saving = phrases.savings(impact_of([drain]))
             rows.append([code(drain.node), new, counted(len(drain.moves), "pod"), saving])

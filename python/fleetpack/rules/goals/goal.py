@@ -28,6 +28,8 @@ class Goal:
     is_optional = False
     # Whether the drain clears its node for Pending pods, and so ends only when they can start.
     serves_pending_pods = False
+    # Whether a cheaper node takes the place of the drained one.
+    swaps_node = False
     # What becomes of the node after the drain: it opens, it is held closed for `hold-drained` so
     # that an autoscaler can remove it, or it stays closed for as long as the goal is wanted.
     afterwards: Literal["open", "held", "closed"] = "open"

@@ -17,6 +17,7 @@ class Replace(Goal):
     name = "replace"
     needs_whole_node = True
     is_optional = True
+    swaps_node = True
     afterwards = "held"
     doing = "replacing"
     purpose = "replace"
