@@ -301,6 +301,20 @@ def test_a_pod_that_uses_a_gpu_without_asking_goes_only_to_a_gpu_node(
     assert moves(plan(*scene, node("gpu"), pod("llm", "gpu", 0.8), **options)) == {"video": "gpu"}
 
 
+def test_a_pod_that_uses_a_gpu_unasked_stays_if_its_scheduler_prefers_a_node_without_one():
+    spec = {"containers": [{"name": "main", **env(NVIDIA_VISIBLE_DEVICES="all")}]}
+    cards = {"labels": {"nvidia.com/gpu.product": "NVIDIA-L4"}}
+    scene = [node("source", **cards), pod("video", "source", spec=spec)]
+    scene += [node("gpu", **cards), pod("llm", "gpu", 0.8), node("cpu", 0)]
+
+    unsteered = plan(*scene, idle_gpu_nodes=True, steer=False)
+    assert moves(unsteered) == {}
+    assert "to a node without GPUs" in kept(unsteered).message
+
+    (drain,) = plan(*scene, idle_gpu_nodes=True, steer=True).drains
+    assert [move.expected_on for move in drain.moves] == ["gpu"]
+
+
 def test_a_pod_that_names_its_card_in_a_variable_stays():
     spec = {"containers": [{"name": "main", **PROBE, **env(NVIDIA_VISIBLE_DEVICES="GPU-1f")}]}
     scene = [replica("a", "source", fraction=None, spec=spec), as_made(spec)]

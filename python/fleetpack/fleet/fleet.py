@@ -8,7 +8,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from fleetpack.fleet.features import needed_features
-from fleetpack.fleet.footprints import Footprint, Footprints, PodInfo
+from fleetpack.fleet.footprints import Footprint, Footprints
 from fleetpack.fleet.grades import Grade, grade_of
 from fleetpack.fleet.node_sets import NodeSets, members
 from fleetpack.fleet.occupancy import Occupancy, occupancy_of
@@ -19,14 +19,11 @@ from fleetpack.gpus.amounts import UnreadableError
 from fleetpack.gpus.cards import Profile
 from fleetpack.gpus.demand import GpuDemand
 from fleetpack.gpus.ways import WAYS, unlisted
-from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.nodes import Node
 from fleetpack.model.objects import Metadata
 from fleetpack.model.pods import Pod
-from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import Sharing
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.workloads.unasked_gpus import uses_gpu_unasked
 
 
 class Fleet:
@@ -45,7 +42,6 @@ class Fleet:
         self.storage = Storage(snapshot)
         self._reaches: dict[str, int] = {}
         self._serving: dict[GpuDemand, int] = {}
-        self._equals: dict[tuple[Profile | None, GpuDemand], int] = {}
         self._graded: dict[Hashable, int] = {}
 
     @cached_property
@@ -107,7 +103,7 @@ class Fleet:
                 stale += ["by_grade", "has_spot_nodes"]
             if nodes[index].layout.profile != old.layout.profile:
                 stale += ["_profiles", "_not_plain"]
-                self._serving, self._equals = {}, {}
+                self._serving = {}
         for cached in stale:
             vars(self).pop(cached, None)
         return self
@@ -130,12 +126,12 @@ class Fleet:
     @cached_property
     def running(self) -> int:
         """Return the set of nodes that are Ready, under no pressure, and not on their way out."""
-        return self.sets.of(i for i, n in enumerate(self.nodes) if n.healthy and not n.leaving)
+        return self.sets.of(i for i, n in enumerate(self.nodes) if n.running)
 
     @cached_property
     def known(self) -> int:
         """Return the set of nodes whose free room is known."""
-        return self.sets.of(i for i, n in enumerate(self.nodes) if n.modelled and not n.overfull)
+        return self.sets.of(i for i, n in enumerate(self.nodes) if n.known)
 
     def packed(self, sharing: Collection[Sharing]) -> int:
         """Return the set of nodes that share GPUs in one of those ways, or have no GPUs."""
@@ -151,41 +147,6 @@ class Fleet:
         if demand not in self._serving:
             self._serving[demand] = self._profiled(lambda profile: profile.suits(demand))
         return self._serving[demand]
-
-    def equal_to(self, info: PodInfo) -> int:
-        """Return the set of nodes whose cards suit the pod, and are no smaller than its own."""
-        source, demand = key = self.leaving_from(info), info.footprint.gpu
-        if key not in self._equals:
-            nodes = self.serving(demand)
-            if source:
-                nodes &= ~self._profiled(lambda profile: profile.may_be_smaller_than(source))
-            if source and not demand.count:  # it uses the cards without asking for any
-                nodes &= self.sets.of(i for i, node in enumerate(self.nodes) if node.gpus)
-            self._equals[key] = nodes
-        return self._equals[key]
-
-    def leaving_from(self, info: PodInfo) -> Profile | None:
-        """Return the pod's present cards, or None if it asks in MiB, which any card can give."""
-        demand, home = info.footprint.gpu, self.index.get(info.pod.spec.node_name)
-        if home is None:
-            return None
-        node = self.nodes[home]
-        unasked = node.gpus and not demand.count and uses_gpu_unasked(info.pod)
-        return node.layout.profile if demand.share or unasked else None
-
-    def downgrade(self, info: PodInfo, index: int) -> Obstacle | None:
-        """Return an obstacle if that node's cards are smaller than the pod's, or unlike them."""
-        if self.equal_to(info) >> index & 1:
-            return None
-        pod, source, target = info.pod, self.leaving_from(info), self.nodes[index]
-        if source and not target.gpus:
-            change = "to a node without GPUs, though it uses one without asking"
-        elif source and self.serving(info.footprint.gpu) >> index & 1:
-            change = f"from {source} to {target.layout.profile}"
-        else:
-            change = f"to cards that are {WAYS[target.way].title}, in other parts than it has now"
-        message = f"on {self.names[index]}, {pod.key} would go {change}"
-        return Obstacle(Reason.WOULD_CHANGE_CARD, message, pod.key)
 
     def waiting(self, pod: Pod) -> Footprint:
         """Return a Pending pod's footprint, as the first way of sharing that suits it reads it.

@@ -1,4 +1,4 @@
-"""Reads what makes one node a worse place than another, apart from card size and free room."""
+"""Reads what makes one node a worse place than another, apart from its free room."""
 
 import re
 from collections.abc import Mapping
@@ -7,6 +7,7 @@ from typing import NamedTuple
 from fleetpack.fleet.health import trouble
 from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.fleet.retirement import retirement
+from fleetpack.gpus.cards import Profile
 from fleetpack.model.capacity_types import CapacityType, capacity_type, instance_type
 from fleetpack.model.snapshot import Snapshot
 
@@ -30,6 +31,8 @@ class Grade(NamedTuple):
     """The facts by which nodes are compared. A fleet has few distinct grades."""
 
     trouble: str
+    cards: Profile
+    has_gpus: bool
     capacity_type: CapacityType
     cuda: Version  # the newest that the node's driver can run
     driver_branch: Version
@@ -68,6 +71,8 @@ def grade_of(occupancy: Occupancy, snapshot: Snapshot) -> Grade:
         trouble=trouble(occupancy.node)
         or retirement(snapshot, occupancy.node)
         or "one of its GPUs has failed" * occupancy.layout.has_failed_card,
+        cards=cards,
+        has_gpus=occupancy.gpus > 0,
         capacity_type=capacity_type(labels),
         cuda=_version(labels, _CUDA),
         driver_branch=_version(labels, _DRIVER_BRANCH),

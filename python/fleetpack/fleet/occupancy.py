@@ -142,6 +142,16 @@ class Occupancy(Struct, gc=False):
         deleted = metadata.deletion_timestamp is not None
         return disrupted or deleted or DEFRAG_SOURCE in metadata.labels
 
+    @property
+    def running(self) -> bool:
+        """Return whether the node is healthy, and not on its way out."""
+        return self.healthy and not self.leaving
+
+    @property
+    def known(self) -> bool:
+        """Return whether the node's free room is known."""
+        return self.modelled and not self.overfull
+
     def excluded(self, sharing: Collection[Sharing]) -> Obstacle | None:
         """Return why a policy that packs those ways of sharing must leave the node out, if so."""
         unlisted = ways.unlisted(self.layout.profile, sharing) if self.layout.gpus else None

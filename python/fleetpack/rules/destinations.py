@@ -1,9 +1,9 @@
 """Judges whether a destination is as good as the node that a pod leaves.
 
 A scheduler asks only whether a pod fits. A move is our doing, so it needs more: a healthy node,
-with no older driver, that is no likelier to vanish, and that doesn't turn a prepaid hour into a
-paid one. The packer offers a pod only such nodes, and a drain refuses a move whose replacement
-the scheduler may put on any other. The size of the cards is compared in `Fleet.equal_to`.
+with no smaller card and no older driver, that is no likelier to vanish, and that doesn't turn a
+prepaid hour into a paid one. The packer offers a pod only such nodes, and a drain refuses a move
+whose replacement the scheduler may put on any other.
 """
 
 from collections.abc import Iterator
@@ -12,6 +12,8 @@ from typing import NamedTuple
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.fleet.footprints import PodInfo
 from fleetpack.fleet.grades import Grade
+from fleetpack.gpus.cards import Profile
+from fleetpack.gpus.ways import WAYS
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
@@ -56,7 +58,8 @@ class Expectation(NamedTuple):
 def as_good_as_source(fleet: Fleet, info: PodInfo, rules: PoolRules, goal: Goal) -> int:
     """Return the set of nodes that are no worse a place for the running pod than its own."""
     expectation = _expectation(fleet, info, rules, goal)
-    return fleet.graded(expectation, lambda grade: expectation.shortfall(grade) is None)
+    nodes = fleet.graded(expectation, lambda grade: expectation.shortfall(grade) is None)
+    return nodes & with_equal_cards(fleet, info)
 
 
 def worse_nodes(
@@ -64,20 +67,63 @@ def worse_nodes(
 ) -> Iterator[tuple[str, int]]:
     """Yield the sets of nodes that `as_good_as_source` leaves out, each with a few words on why."""
     expectation = _expectation(fleet, info, rules, goal)
+    equal = with_equal_cards(fleet, info)
+    yield "a smaller card, or one of unknown size", fleet.sets.all & ~equal
     for grade, nodes in fleet.by_grade.items():
         if shortfall := expectation.shortfall(grade):
-            yield shortfall.summary, nodes
+            yield shortfall.summary, nodes & equal
 
 
 def why_worse(
     fleet: Fleet, info: PodInfo, rules: PoolRules, goal: Goal, node: int
 ) -> Obstacle | None:
     """Return an obstacle if that node is a worse place for the running pod than its own."""
+    if change := card_change(fleet, info, node):
+        return change
     shortfall = _expectation(fleet, info, rules, goal).shortfall(fleet.grades[node])
     if shortfall is None:
         return None
     message = f"{fleet.names[node]} is a worse place for {info.pod.key}: {shortfall.detail}"
     return Obstacle(Reason.WORSE_NODE, message, info.pod.key)
+
+
+def with_equal_cards(fleet: Fleet, info: PodInfo) -> int:
+    """Return the set of nodes whose cards suit the running pod, and are no smaller than its own.
+
+    This is part of `as_good_as_source`. By itself it serves only where fleetpack doesn't choose
+    the destination: under `gpu-only`, and for a pod that somebody else will move.
+    """
+    nodes, own = fleet.serving(info.footprint.gpu), _cards_to_match(fleet, info)
+    if own is None:
+        return nodes
+    asks = info.footprint.gpu.count > 0
+
+    def is_equal(grade: Grade) -> bool:
+        return (asks or grade.has_gpus) and not grade.cards.may_be_smaller_than(own)
+
+    return nodes & fleet.graded((own, asks), is_equal)
+
+
+def card_change(fleet: Fleet, info: PodInfo, node: int) -> Obstacle | None:
+    """Return an obstacle if that node's cards are smaller than the pod's, or unlike them."""
+    if with_equal_cards(fleet, info) >> node & 1:
+        return None
+    pod, own, target = info.pod, _cards_to_match(fleet, info), fleet.nodes[node]
+    if own and not target.gpus:
+        change = "to a node without GPUs, though it uses one without asking"
+    elif own and fleet.serving(info.footprint.gpu) >> node & 1:
+        change = f"from {own} to {target.layout.profile}"
+    else:
+        change = f"to cards that are {WAYS[target.way].title}, in other parts than it has now"
+    message = f"on {fleet.names[node]}, {pod.key} would go {change}"
+    return Obstacle(Reason.WOULD_CHANGE_CARD, message, pod.key)
+
+
+def _cards_to_match(fleet: Fleet, info: PodInfo) -> Profile | None:
+    """Return the pod's present cards, or None if it uses none or asks for a number of MiB."""
+    demand, home = info.footprint.gpu, fleet.nodes[fleet.index[info.pod.spec.node_name]]
+    unasked = not demand.count and home.gpus and uses_gpu_unasked(info.pod)
+    return home.layout.profile if demand.share or unasked else None
 
 
 def _expectation(fleet: Fleet, info: PodInfo, rules: PoolRules, goal: Goal) -> Expectation:

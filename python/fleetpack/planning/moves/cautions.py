@@ -15,6 +15,7 @@ from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.moves.candidates import Pool
 from fleetpack.planning.moves.pack import Packing
+from fleetpack.rules.destinations import card_change
 from fleetpack.rules.goals import evacuated_nodes
 from fleetpack.rules.landing.overbooking import forgotten_pod_warnings
 from fleetpack.rules.rule_sets import rule_set, with_full_rules
@@ -127,7 +128,7 @@ def card_risks(
             continue
         unaccounted = unaccounted or (gpu.way == "time-slicing" and gpu.unaccounted)
         if not rule_set(rules).checks_fit and (
-            change := fleet.downgrade(info, fleet.index[target])
+            change := card_change(fleet, info, fleet.index[target])
         ):
             yield f"{change.message}; gpu-only ignores the size of cards, and first-fit does not"
     if unaccounted:

@@ -22,7 +22,7 @@ from fleetpack.model.pods import Pod
 from fleetpack.planning.moves.candidates import Candidates, Pool
 from fleetpack.planning.moves.costs import node_costs
 from fleetpack.planning.moves.groups import MoveGroup
-from fleetpack.rules.destinations import as_good_as_source
+from fleetpack.rules.destinations import as_good_as_source, with_equal_cards
 from fleetpack.rules.fit import problem
 from fleetpack.rules.fit.encoding import Encoding
 from fleetpack.rules.fit.spread import PodToMove
@@ -170,7 +170,8 @@ class Packing:
         staying = encoding.node_set(destinations.usable & ~fleet.sets.of(candidates.sources))
         pending += (encoding.shape(t, staying if t.pod.is_daemon else anywhere) for t in waiting)
         for info in due_to_move:
-            shape = encoding.shape(info, encoding.node_set(destinations.open), equal=True)
+            nodes = destinations.open & with_equal_cards(fleet, info)
+            shape = encoding.shape(info, encoding.node_set(nodes))
             home = fleet.index[info.pod.spec.node_name]
             goals.reserved_rooms.append(problem.ReservedRoom(home, shape, len(pending)))
             pending.append(encoding.without_rules(shape))
@@ -208,7 +209,7 @@ class Packing:
             nodes = self.candidates.destinations_of(node, gpu=gpu.count > 0)
             if checks_fit:
                 nodes &= as_good_as_source(self.fleet, info, source.rules, source.goal)
-            shape = encoding.shape(info, encoding.node_set(nodes), equal=checks_fit)
+            shape = encoding.shape(info, encoding.node_set(nodes))
             shape = encoding.with_spread(shape, info.pod)
             outage = source.inspection.takes_service_down(info.pod)
             yield problem.Pod(shape, node, info.cards if has_cards else 0, gpu.fraction, outage)

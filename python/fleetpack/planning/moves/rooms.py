@@ -145,7 +145,7 @@ class _Search:
             rules, has_gpu = self._owners[node], info.footprint.gpu.count > 0
             nodes = destinations.of_pool(MAKE_ROOM, rules, gpu=has_gpu)
             nodes &= as_good_as_source(fleet, info, rules, MAKE_ROOM)
-            shape = encoding.shape(info, encoding.node_set(nodes), equal=True)
+            shape = encoding.shape(info, encoding.node_set(nodes))
             shape = encoding.with_spread(shape, info.pod)
             outage = self._inspections[node].takes_service_down(info.pod)
             pods.append(problem.Pod(shape, node, info.cards, outage=outage))

@@ -129,7 +129,7 @@ class Stays:
         if not self._awaited:
             return []
         fleet, drained = self._fleet, self._candidates.sources[source]
-        nodes = fleet.suiting(info.pod) & fleet.equal_to(info) & ~(1 << source)
+        nodes = fleet.suiting(info.pod) & ~(1 << source)
         nodes &= as_good_as_source(fleet, info, drained.rules, drained.goal)
         if info.footprint.gpu.count:
             nodes &= drained.pool.selected
@@ -150,7 +150,6 @@ class Stays:
             ("in another of KAI's node pools", fleet.in_shard(pod)),
             ("out of its volumes' reach", fleet.reaching_volumes(pod)),
             ("another kind of card or slice", fleet.serving(gpu)),
-            ("a smaller card, or one of unknown size", fleet.equal_to(info)),
         ):
             yield cause, (nodes & ~suiting).bit_count()
             nodes &= suiting

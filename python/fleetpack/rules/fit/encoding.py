@@ -67,11 +67,10 @@ class Encoding:
             self._sets.append(nodes)
         return self._set_ids[nodes]
 
-    def shape(self, mover: PodInfo, within: int, *, equal: bool = False) -> int:
+    def shape(self, mover: PodInfo, within: int) -> int:
         """Return the number of the shape of a pod that may go to the nodes that suit it.
 
-        `within` is the number of a set of nodes, and the pod goes nowhere else. A scheduler would
-        also give the pod a smaller card than it has, which `equal` rules out.
+        `within` is the number of a set of nodes, and the pod goes nowhere else.
         """
         fleet, pod, spec = self._fleet, mover.pod, mover.pod.spec
         footprint = mover.footprint
@@ -91,7 +90,6 @@ class Encoding:
         key = (
             footprint,
             within,
-            equal and fleet.leaving_from(mover),
             rules,
             marks,
             attachments,
@@ -99,7 +97,7 @@ class Encoding:
         )
         shape = self._seen.get(key)
         if shape is None:
-            cards = fleet.equal_to(mover) if equal else fleet.serving(footprint.gpu)
+            cards = fleet.serving(footprint.gpu)
             allowed = self.node_set(self._sets[within] & fleet.suiting(pod) & cards)
             needs = self._needs(footprint, attachments, allowed, rules, marks)
             shape = self._seen[key] = self._number(needs)

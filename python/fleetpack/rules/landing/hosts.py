@@ -130,10 +130,9 @@ def load_of(pod: Pod) -> Load:
 
 def _flags(node: Occupancy) -> tuple[bool, ...]:
     """Return whether the node is in each of the sets, in the order of `Hosts._sets`."""
-    running, known = node.healthy and not node.leaving, node.modelled and not node.overfull
     terminating = any(info.pod.terminating for info in node.pod_infos)
     forgotten = node.way == "hami" and any(each.forgotten for each in node.allocations)
-    return running, known, node.idle, terminating, forgotten
+    return node.running, node.known, node.idle, terminating, forgotten
 
 
 def _convert(node: Occupancy, snapshot: Snapshot, encoding: Encoding) -> _core.Host:

@@ -14,7 +14,7 @@ from fleetpack.gpus.demand import GpuDemand
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.names import PREFIX
 from fleetpack.model.reasons import Reason
-from fleetpack.rules.destinations import as_good_as_source, why_worse
+from fleetpack.rules.destinations import as_good_as_source, card_change, why_worse
 from fleetpack.rules.fit.single import may_have_cards, offers_by_name
 from fleetpack.rules.goals import GOALS
 from fleetpack.rules.landing.hosts import Hosts
@@ -48,7 +48,7 @@ class Places:
             nodes &= ~fleet.sets.of(self._locks)
         if not goal.opens_empty_nodes:
             nodes &= self._pool(moving)
-        return nodes & self._hosts.known & fleet.equal_to(info)
+        return nodes & self._hosts.known
 
     def strays(self, info: PodInfo) -> int:
         """Return the nodes that the pod's scheduler may choose, though fit would rule them out."""
@@ -62,9 +62,11 @@ class Places:
         may = f"{scheduler} may put {pod.key} on"
         uses_gpu, or_steer = info.footprint.gpu.count > 0, moving.steer_advice(", or ")
         option = None if moving.rules.steer else ("steer", "true")
-        worse = fleet.downgrade(info, index) if uses_gpu else None
-        if not worse and (goal.opens_empty_nodes or not self._hosts.idle >> index & 1):
-            worse = why_worse(fleet, info, moving.rules, goal, index)
+        worse = why_worse(fleet, info, moving.rules, goal, index)
+        if self._hosts.idle >> index & 1 and not goal.opens_empty_nodes:
+            worse = card_change(
+                fleet, info, index
+            )  # otherwise its being empty is the better reason
         reason: str
         if info.footprint.gpu.way == "hami" and index in self._locks:
             lock = f"{self._locks[index]} has HAMi's lock"
