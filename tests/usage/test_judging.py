@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from fleetpack.model.usage import CardUse, Measurements
+from fleetpack.model.usage import MeasuredUse, Measurements
 from fleetpack.report.output import render
 from fleetpack.report.scans import scan_document
 from fleetpack.run.preview import Inputs
@@ -27,7 +27,7 @@ def hours(newest, oldest):
 
 def use(name, percent=0, mib=4000, span=(0, WEEK), **more):
     fields = {"exporter": "dcgm", "namespace": "team", "card": name, "least_memory": mib / 2}
-    return CardUse(
+    return MeasuredUse(
         pod=name,
         activity_hours=hours(*span),
         memory_hours=hours(*span),

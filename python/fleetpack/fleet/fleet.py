@@ -16,7 +16,7 @@ from fleetpack.fleet.pod_index import Residents
 from fleetpack.fleet.queues import NODE_POOL_LABEL, shard_of
 from fleetpack.fleet.storage import Storage, reach
 from fleetpack.gpus.amounts import UnreadableError
-from fleetpack.gpus.cards import Profile
+from fleetpack.gpus.cards import CardProfile
 from fleetpack.gpus.demand import GpuDemand
 from fleetpack.gpus.ways import WAYS, unlisted
 from fleetpack.model.nodes import Node
@@ -168,7 +168,7 @@ class Fleet:
         return footprint
 
     @cached_property
-    def _profiles(self) -> dict[Profile, int]:
+    def _profiles(self) -> dict[CardProfile, int]:
         alike = defaultdict(list)
         for index, node in enumerate(self.nodes):
             alike[node.layout.profile].append(index)
@@ -178,7 +178,7 @@ class Fleet:
     def _not_plain(self) -> int:
         return self._profiled(lambda profile: profile.way != "kai")
 
-    def _profiled(self, passes: Callable[[Profile], bool]) -> int:
+    def _profiled(self, passes: Callable[[CardProfile], bool]) -> int:
         return sum(nodes for profile, nodes in self._profiles.items() if passes(profile))
 
     def suiting(self, pod: Pod) -> int:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fleetpack.fleet.health import trouble
 from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.fleet.retirement import retirement
-from fleetpack.gpus.cards import Profile
+from fleetpack.gpus.cards import CardProfile
 from fleetpack.model.capacity_types import CapacityType, capacity_type, instance_type
 from fleetpack.model.snapshot import Snapshot
 
@@ -31,7 +31,7 @@ class Grade(NamedTuple):
     """The facts by which nodes are compared. A fleet has few distinct grades."""
 
     trouble: str
-    cards: Profile
+    cards: CardProfile
     has_gpus: bool
     capacity_type: CapacityType
     cuda: Version  # the newest that the node's driver can run

@@ -42,12 +42,12 @@ def at_replacement_size(snapshot: Snapshot, pod: Pod) -> Pod:
         return pod
 
     def filled(container: Container) -> Container:
-        held = container.resources or Resources()
-        lacking = defaults.keys() - held.requests.keys() - held.limits.keys()
+        present = container.resources or Resources()
+        lacking = defaults.keys() - present.requests.keys() - present.limits.keys()
         if not lacking:
             return container
-        requests = held.requests | {name: defaults[name] for name in sorted(lacking)}
-        return replace(container, resources=replace(held, requests=requests))
+        requests = present.requests | {name: defaults[name] for name in sorted(lacking)}
+        return replace(container, resources=replace(present, requests=requests))
 
     spec = replace(
         pod.spec,
@@ -91,9 +91,9 @@ def _defaulted(pod: Pod, template: PodTemplate | None, limit_range: LimitRange) 
     items = [item for item in limit_range.spec.limits or () if item.type == "Container"]
 
     def filled(container: Container) -> Container:
-        held = container.resources or Resources()
-        stated = stated_by_name.get(container.name, held)
-        limits, requests = dict(held.limits), held.limits | held.requests
+        present = container.resources or Resources()
+        stated = stated_by_name.get(container.name, present)
+        limits, requests = dict(present.limits), present.limits | present.requests
         for item in items:
             limits |= {n: size for n, size in item.default.items() if n not in stated.limits}
             requests |= {
@@ -120,10 +120,10 @@ def _objections(limit_range: LimitRange, old: Pod, new: Pod) -> Iterator[str]:
             for container in (*new.spec.containers, *new.spec.init_containers):
                 size, who = container.resources or Resources(), f"the container {container.name}"
                 yield from _breaches(item, who, _amounts(size.requests), _amounts(size.limits))
-    held = effective_requests(old)
+    present = effective_requests(old)
     for item in limit_range.spec.limits or ():
         for name in item.default | item.default_request:
-            if requests.get(name, 0) > held.get(name, 0):
+            if requests.get(name, 0) > present.get(name, 0):
                 yield f"would make a replacement ask for more {name} than the pod has"
 
 

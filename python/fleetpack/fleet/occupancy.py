@@ -79,7 +79,7 @@ class Occupancy(Struct, gc=False):
 
     @property
     def used(self) -> int:
-        """Return how much of its cards pods hold in all, in billionths of a GPU."""
+        """Return how much of its cards pods take in all, in billionths of a GPU."""
         return len(self.cards) * CARD - sum(self.cards)
 
     @property
@@ -204,7 +204,7 @@ def occupants(snapshot: Snapshot, node_name: str) -> list[Pod]:
 def occupancy_of(snapshot: Snapshot, name: str, footprints: Footprints | None = None) -> Occupancy:
     """Read a node's pods, and work out the room that they leave.
 
-    Terminating pods hold their room like any other. Calls that share `footprints` are faster.
+    Terminating pods keep their room like any other. Calls that share `footprints` are faster.
     """
     node, pods = snapshot.nodes_by_name[name], snapshot.pods_on(name)
     footprints = footprints or Footprints()
@@ -240,9 +240,9 @@ def occupancy_of(snapshot: Snapshot, name: str, footprints: Footprints | None = 
     allocations = [GpuAllocation(info.pod, info.footprint.gpu) for info in users]
     layout = ways.lay_out(NodeView(node, allocations, reservations, snapshot))
     occupancy = Occupancy(
-        node, layout, allocations, free, pod_infos, ports, 0, in_use or layout.held
+        node, layout, allocations, free, pod_infos, ports, 0, in_use or layout.claimed_without_pod
     )
-    _take_in(occupancy, users, footprints)
+    _apply_layout(occupancy, users, footprints)
     occupancy.unreadable = problem or occupancy.unreadable
     return occupancy
 
@@ -257,7 +257,7 @@ def _allocatable(node: Node) -> tuple[dict[str, int], Obstacle | None]:
     return free, None
 
 
-def _take_in(occupancy: Occupancy, users: Sequence[PodInfo], footprints: Footprints) -> None:
+def _apply_layout(occupancy: Occupancy, users: Sequence[PodInfo], footprints: Footprints) -> None:
     """Complete the node and its GPU pods with what its way of sharing has found."""
     layout, free = occupancy.layout, occupancy.free
     for info, allocation in zip(users, occupancy.allocations, strict=True):

@@ -90,7 +90,7 @@ class Residents:
             self._index = PodIndex(self)
         return self._index
 
-    def opinionated(self, namespaces: Iterable[str]) -> Iterator[Pods]:
+    def with_affinity_terms(self, namespaces: Iterable[str]) -> Iterator[Pods]:
         """Yield the groups of pods whose affinity terms may select pods in these namespaces.
 
         The pods of a group have the same terms, so a caller has to judge only one of them.

@@ -17,7 +17,7 @@ from fleetpack.model import resources
 from fleetpack.model.names import POD_GROUP_ANNOTATION
 from fleetpack.model.objects import Object
 from fleetpack.model.pods import Pod
-from fleetpack.model.quotas import Allowances, Queue
+from fleetpack.model.quotas import KaiQueue, QueueResources
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.workloads.deployment import Deployment
 from fleetpack.workloads.kinds import workload_of
@@ -42,12 +42,12 @@ class _Cap(NamedTuple):
     resource: str
 
 
-class _Rival(NamedTuple):
+class _Waiter(NamedTuple):
     """A waiting pod, or a gang that is admitted all at once."""
 
     pod: str
     wanted: Mapping[_Cap, float]
-    over: frozenset[_Cap]  # the bounds that hold it back now
+    over: frozenset[_Cap]  # the bounds that keep it Pending now
 
 
 class QueueRefusal(NamedTuple):
@@ -94,36 +94,36 @@ class Queues:
             return False
         if not self._any:
             return _was_refused(pod)
-        rival = self._rivals.get(pod.key)
-        return bool(self._flaw(self._queue_name(pod)) or (rival and rival.over))
+        waiter = self._waiters.get(pod.key)
+        return bool(self._why_unusable(self._queue_name(pod)) or (waiter and waiter.over))
 
     def refusal(self, pod: Pod, *, beside: bool) -> QueueRefusal | None:
         """Say why KAI might not admit a replacement, `beside` the pod or in its place."""
         if not is_kai_pod(pod):
             return None
         if not self._any:
-            return self._refusal_by_rival(pod) if self._refused else None
+            return self._refusal_by_waiter(pod) if self._refused else None
         present = self._queue_name(pod)
         name = _next_label(self._snapshot, pod, _QUEUE_LABEL) or present
-        if flaw := self._flaw(name):
-            return flaw
-        held = {cap for cap, _, _ in self._caps(pod, present)}
+        if unusable := self._why_unusable(name):
+            return unusable
+        charged = {cap for cap, _, _ in self._caps(pod, present)}
         for cap, most, asked in self._caps(pod, name):
-            used = max(self._used(cap), asked if cap in held else 0)
-            left = most + _ROUNDING - (used - asked if cap in held and not beside else used)
+            used = max(self._used(cap), asked if cap in charged else 0)
+            left = most + _ROUNDING - (used - asked if cap in charged and not beside else used)
             bound = f"its {cap.bound} of {most:g} {_UNITS[cap.resource]}"
             if asked > left:
                 return QueueRefusal(cap.queue, f"has {used:g} in use of {bound}")
             taken = 0.0
-            for rival in self._waiting.get(cap, ()):
-                if rival.wanted[cap] <= left and rival.over <= held:
-                    taken += rival.wanted[cap]
+            for waiter in self._waiting.get(cap, ()):
+                if waiter.wanted[cap] <= left and waiter.over <= charged:
+                    taken += waiter.wanted[cap]
                     if asked > left - taken:
-                        why = f"might give the rest of {bound} to the waiting pod {rival.pod}"
+                        why = f"might give the rest of {bound} to the waiting pod {waiter.pod}"
                         return QueueRefusal(cap.queue, why)
         return None
 
-    def _flaw(self, name: str) -> QueueRefusal | None:
+    def _why_unusable(self, name: str) -> QueueRefusal | None:
         """Say why KAI schedules nothing from the queue: it is no leaf, or lacks an ancestor."""
         line = self._ancestry(name)
         above = line[-1].spec.parent_queue if line else name
@@ -133,9 +133,9 @@ class Queues:
             return QueueRefusal(name, "has queues below it")
         return None
 
-    def _refusal_by_rival(self, pod: Pod) -> QueueRefusal | None:
-        rival = self._refused.get(name := self._queue_name(pod))
-        return QueueRefusal(name, f"has no quota for the waiting pod {rival}") if rival else None
+    def _refusal_by_waiter(self, pod: Pod) -> QueueRefusal | None:
+        waiter = self._refused.get(name := self._queue_name(pod))
+        return QueueRefusal(name, f"has no quota for the waiting pod {waiter}") if waiter else None
 
     def _queue_name(self, pod: Pod) -> str:
         group = _group_of(self._snapshot, pod)
@@ -143,8 +143,8 @@ class Queues:
             return str(name)
         return _inherited(self._snapshot, pod, _QUEUE_LABEL) or _DEFAULT_QUEUE
 
-    def _ancestry(self, name: str) -> list[Queue]:
-        found: dict[str, Queue] = {}
+    def _ancestry(self, name: str) -> list[KaiQueue]:
+        found: dict[str, KaiQueue] = {}
         while name not in found and (queue := self._snapshot.find(resources.QUEUES, name)):
             found[name], name = queue, queue.spec.parent_queue
         return list(found.values())
@@ -154,7 +154,7 @@ class Queues:
         bounds = ("limit",) if _is_preemptible(self._snapshot, pod) else ("quota", "limit")
         asks: Mapping[str, float] | None = None
         for queue in self._ancestry(name):
-            allowances = queue.spec.resources or Allowances()
+            allowances = queue.spec.resources or QueueResources()
             for resource in _UNITS:
                 for bound in bounds:
                     if (most := getattr(getattr(allowances, resource), bound)) < 0:
@@ -177,13 +177,13 @@ class Queues:
     def _used(self, cap: _Cap) -> float:
         if cap not in self._usage:
             status = self._snapshot.find(resources.QUEUES, cap.queue).status
-            firm = _read(status.allocated_non_preemptible, cap.resource)
+            non_preemptible = _read(status.allocated_non_preemptible, cap.resource)
             if not (status.allocated or status.allocated_non_preemptible):
                 self._usage[cap] = self._summed.get(cap, 0)
             elif cap.bound == "quota":
-                self._usage[cap] = firm
+                self._usage[cap] = non_preemptible
             else:
-                self._usage[cap] = max(firm, _read(status.allocated, cap.resource))
+                self._usage[cap] = max(non_preemptible, _read(status.allocated, cap.resource))
         return self._usage[cap]
 
     @cached_property
@@ -197,21 +197,21 @@ class Queues:
         return used
 
     @cached_property
-    def _rivals(self) -> Mapping[str, _Rival]:
+    def _waiters(self) -> Mapping[str, _Waiter]:
         """Return what each Pending pod, or its gang, asks of the queues, by the pod's key."""
         groups = defaultdict(list)
         for pod in sorted(self._snapshot.pods_on(""), key=lambda pod: pod.key):
             if is_kai_pod(pod) and not (pod.terminating or pod.spec.scheduling_gates):
                 groups[id(_group_of(self._snapshot, pod))].append(pod)
-        rivals: dict[str, _Rival] = {}
+        waiters: dict[str, _Waiter] = {}
         for pods in groups.values():
             group = _group_of(self._snapshot, pods[0])
             together = group is not None and group.spec.get("minMember") == len(pods)
             for gang in [pods] if together else ([pod] for pod in pods):
-                rivals |= dict.fromkeys((pod.key for pod in gang), self._rival(gang))
-        return rivals
+                waiters |= dict.fromkeys((pod.key for pod in gang), self._waiter(gang))
+        return waiters
 
-    def _rival(self, gang: Sequence[Pod]) -> _Rival:
+    def _waiter(self, gang: Sequence[Pod]) -> _Waiter:
         wanted: dict[_Cap, float] = defaultdict(float)
         over = set()
         for pod in gang:
@@ -219,14 +219,14 @@ class Queues:
                 wanted[cap] += asked
                 if self._used(cap) + wanted[cap] > most + _ROUNDING:
                     over.add(cap)
-        return _Rival(gang[0].key, wanted, frozenset(over))
+        return _Waiter(gang[0].key, wanted, frozenset(over))
 
     @cached_property
-    def _waiting(self) -> Mapping[_Cap, list[_Rival]]:
+    def _waiting(self) -> Mapping[_Cap, list[_Waiter]]:
         waiting = defaultdict(list)
-        for key, rival in self._rivals.items():
-            for cap in rival.wanted if key == rival.pod else ():
-                waiting[cap].append(rival)
+        for key, waiter in self._waiters.items():
+            for cap in waiter.wanted if key == waiter.pod else ():
+                waiting[cap].append(waiter)
         return waiting
 
     @cached_property
@@ -278,7 +278,7 @@ def _next_label(snapshot: Snapshot, pod: Pod, label: str) -> str | None:
     return owner.metadata.labels.get(label) if owner else None
 
 
-def _parent(queue: Queue) -> set[str]:
+def _parent(queue: KaiQueue) -> set[str]:
     return {queue.spec.parent_queue} - {queue.metadata.name}
 
 

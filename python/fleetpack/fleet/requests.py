@@ -23,10 +23,10 @@ def effective_requests(pod: Pod) -> dict[str, int]:
     init_peak: dict[str, int] = {}
     for container in spec.init_containers:
         if container.restart_policy == "Always":
-            sidecars = _sum([sidecars, _held(container, statuses, infeasible)])
+            sidecars = _sum([sidecars, _reserved(container, statuses, infeasible)])
         else:
             init_peak = _peak([init_peak, _sum([sidecars, _requested(container.resources)])])
-    apps = (_held(container, statuses, infeasible) for container in spec.containers)
+    apps = (_reserved(container, statuses, infeasible) for container in spec.containers)
     requests = _peak([_sum([sidecars, *apps]), init_peak])
 
     if spec.resources:
@@ -66,15 +66,15 @@ def resize_is_infeasible(pod: Pod) -> bool:
 def _pod_level(resources: Resources, status: PodStatus, infeasible: bool) -> dict[str, int]:
     """Return what the pod requests as a whole, or the most that it holds during a resize."""
     wanted = _amounts(resources.requests)
-    held = wanted | _granted(status, wanted, infeasible)
+    reserved = wanted | _granted(status, wanted, infeasible)
     return {
-        name: held[name]
+        name: reserved[name]
         for name in wanted
         if name in ("cpu", "memory") or name.startswith("hugepages-")
     }
 
 
-def _held(
+def _reserved(
     container: Container, statuses: Mapping[str, ContainerStatus], infeasible: bool
 ) -> dict[str, int]:
     """Return the container's requests, or the most that it holds during an in-place resize."""

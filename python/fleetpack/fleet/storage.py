@@ -7,7 +7,7 @@ from fleetpack.model import resources
 from fleetpack.model.pods import Pod, Volume
 from fleetpack.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.model.volumes import Claim, CsiNode, PersistentVolume
+from fleetpack.model.volumes import CsiNode, PersistentVolume, PersistentVolumeClaim
 
 ATTACHABLE = "attachable-volumes-"  # and a CSI driver's name
 _NO_LIMIT = 2**31
@@ -27,9 +27,11 @@ class Storage:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
 
-    def claim(self, pod: Pod, name: str) -> Claim | None:
+    def claim(self, pod: Pod, name: str) -> PersistentVolumeClaim | None:
         """Return the PersistentVolumeClaim of that name in the pod's namespace, or None."""
-        found: Claim | None = self._snapshot.find(resources.CLAIMS, name, pod.metadata.namespace)
+        found: PersistentVolumeClaim | None = self._snapshot.find(
+            resources.CLAIMS, name, pod.metadata.namespace
+        )
         return found
 
     def volumes(self, pod: Pod) -> Iterator[tuple[str, PersistentVolume | None]]:

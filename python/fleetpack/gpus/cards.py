@@ -63,7 +63,7 @@ class Slice(Struct, frozen=True):
     accounted: bool = True  # whether it has memory of its own
 
 
-class Profile(Struct, frozen=True, cache_hash=True):
+class CardProfile(Struct, frozen=True, cache_hash=True):
     """The facts that decide whether a node's cards would do for a pod, apart from free room.
 
     Equal nodes have equal profiles, so a question about a fleet is asked once for each profile.
@@ -87,7 +87,7 @@ class Profile(Struct, frozen=True, cache_hash=True):
             and not any(part in name for part in demand.other_models for name in models)
         )
 
-    def may_be_smaller_than(self, source: "Profile") -> bool:
+    def may_be_smaller_than(self, source: "CardProfile") -> bool:
         """Return whether a pod that leaves the `source` cards could get less memory here.
 
         Where sizes are unknown, only the same model is known not to be smaller.
@@ -107,7 +107,7 @@ class Profile(Struct, frozen=True, cache_hash=True):
         return f"{self.model} cards of {size}".lstrip()
 
 
-class Limits(NamedTuple):
+class CardLimits(NamedTuple):
     """What limits one card besides its memory: free compute, free slots, and present users.
 
     It mirrors `Limits` in rust/packing/src/problem.rs.
@@ -143,7 +143,7 @@ class NodeView(Struct, gc=False):
     snapshot: Snapshot
 
 
-class Card(Struct, gc=False):
+class NamedCard(Struct, gc=False):
     """One card that its node lists by name, with its size and what pods have taken from it."""
 
     id: str
@@ -180,15 +180,15 @@ class Layout(Struct, gc=False):
     differ where the scheduler only counts slices, and where a card is closed to new pods.
     """
 
-    profile: Profile
+    profile: CardProfile
     gpus: int  # physical cards
     free: list[int] = []  # billionths on each physical card
     room: list[int] = []  # the same for fit, in which counted slices make up one card
-    scale: int = 0  # the MiB, or the weight of slices, that a card of `room` holds
-    limits: Sequence[Limits] = ()
-    named: Sequence[Card] = ()  # where the way of sharing names its cards
+    scale: int = 0  # the MiB, or the weight of slices, on a card of `room`
+    limits: Sequence[CardLimits] = ()
+    named: Sequence[NamedCard] = ()  # where the way of sharing names its cards
     pins: Sequence[Obstacle] = ()  # why a drain could not free the cards
-    held: bool = False  # something other than its pods holds a card
+    claimed_without_pod: bool = False  # a ResourceClaim has a card for none of the node's pods
     closed: bool = False  # it takes no more pods
     obstacle: Obstacle | None = None  # why its use is unknown
     cards_known: bool = True
@@ -211,7 +211,7 @@ class Layout(Struct, gc=False):
         return frozenset({PINNED})
 
     def is_overbooked(self, cards: int) -> bool:
-        """Return whether pods hold more memory than there is, on any card of the bit mask."""
+        """Return whether pods take more memory than there is, on any card of the bit mask."""
         named = (card for number, card in enumerate(self.named) if cards >> number & 1)
         return any(card.used_memory > card.memory for card in named)
 
@@ -227,7 +227,7 @@ class Layout(Struct, gc=False):
             for card in self.named
         ]
         self.limits = [
-            Limits(
+            CardLimits(
                 card.compute - card.used_compute,
                 card.slots - card.used_slots,
                 card.users,
@@ -238,13 +238,13 @@ class Layout(Struct, gc=False):
         ]
 
 
-def named_layout(way: Sharing, cards: Sequence[Card], traits: set[str]) -> Layout:
+def named_layout(way: Sharing, cards: Sequence[NamedCard], traits: set[str]) -> Layout:
     """Return the layout of a node that lists its cards by name, with no pod charged yet."""
     if len(cards) > MOST_CARDS:
         raise UnmodelledError(f"it has more than {MOST_CARDS} GPUs")
     sizes = [card.memory for card in cards]
     model = ",".join(sorted({card.model for card in cards}))
-    profile = Profile(way, model, min(sizes), max(sizes), traits=frozenset(traits))
+    profile = CardProfile(way, model, min(sizes), max(sizes), traits=frozenset(traits))
     return Layout(profile, len(cards), scale=max(*sizes, 1), named=cards)
 
 
@@ -267,5 +267,5 @@ class Way:
     cards: Callable[[NodeView], Layout]
     account: Callable[[NodeView, Layout], None]  # completes the allocations and the layout's room
     # What a pod without a node would ask of such cards, or None if it can't use them.
-    asks: Callable[[Pod, Profile, Snapshot], GpuDemand | None]
+    asks: Callable[[Pod, CardProfile, Snapshot], GpuDemand | None]
     needs: tuple[Need, ...] = ()  # what a snapshot must keep

@@ -7,7 +7,7 @@ and each slice's resource is counted exactly beside that card.
 from collections.abc import Mapping, Sequence
 
 from fleetpack.gpus.amounts import CARD, UnreadableError, amount, number_at
-from fleetpack.gpus.cards import Layout, NodeView, Profile, Slice, UnmodelledError, fill
+from fleetpack.gpus.cards import CardProfile, Layout, NodeView, Slice, UnmodelledError, fill
 from fleetpack.gpus.demand import GpuDemand
 from fleetpack.gpus.kai import MOST_GPUS, describe_sign
 from fleetpack.gpus.signs import (
@@ -69,12 +69,12 @@ def layout(
     labels = node.metadata.labels
     setting = gpus if GKE_STRATEGY in labels else labels.get("nvidia.com/device-plugin.config", "")
     traits = frozenset({f"{_PLUGIN}{setting}", *(each.kind for each in slices)})
-    profile = Profile(way, model, memory, memory, traits=traits, slices=tuple(slices))
+    profile = CardProfile(way, model, memory, memory, traits=traits, slices=tuple(slices))
     scale = sum(each.weight * offered(node, each.resource) for each in slices)
     return Layout(profile, gpus, scale=scale)
 
 
-def asks(pod: Pod, profile: Profile, snapshot: Snapshot) -> GpuDemand | None:
+def asks(pod: Pod, profile: CardProfile, snapshot: Snapshot) -> GpuDemand | None:
     """Return the pod's demand in the profile's slices, or None if it asks for others."""
     units = units_of(pod)
     by_resource: Mapping[str, Slice] = {each.resource: each for each in profile.slices}

@@ -66,7 +66,7 @@ class GpuDemand(Struct, frozen=True, cache_hash=True):
     together: Together | None = None  # set if the `count` pieces may also share one card
     least_memory: int = 0  # MiB that a second annotation asks for, beside its fraction
     unaccounted: bool = False  # nothing keeps its neighbours from taking its memory
-    needs: frozenset[str] = frozenset()  # traits that a node's `Profile` must have
+    needs: frozenset[str] = frozenset()  # traits that a node's `CardProfile` must have
     models: tuple[str, ...] = ()  # if any, one must be part of the cards' model name
     other_models: tuple[str, ...] = ()  # none may be
 

@@ -10,7 +10,7 @@ import msgspec
 
 from fleetpack.gpus import vgpu
 from fleetpack.gpus.amounts import UnreadableError
-from fleetpack.gpus.cards import Card, Layout, NodeView, Way, named_layout, reading
+from fleetpack.gpus.cards import Layout, NamedCard, NodeView, Way, named_layout, reading
 from fleetpack.gpus.hami_settings import card_placement, node_placement, settings_of
 from fleetpack.gpus.vgpu import is_true, listed_in, whole_number
 from fleetpack.model.names import GPU_RESOURCE
@@ -69,20 +69,20 @@ def placement(pod: Pod, installed: HamiPlacement) -> HamiPlacement:
     )
 
 
-def lock_holder(node: Node, snapshot: Snapshot) -> str:
+def locked_by(node: Node, snapshot: Snapshot) -> str:
     """Return what has locked the node for too long, such as "pod team/web", or "" if nothing has.
 
     HAMi locks a node from each binding until the pod starts. It still picks a locked node, and the
     binding then fails, until the lock expires or the pod that has it is gone.
     """
-    time, _, holder = node.metadata.annotations.get(_LOCK, "").partition(",")
+    time, _, owner = node.metadata.annotations.get(_LOCK, "").partition(",")
     try:
         age = snapshot.time - datetime.fromisoformat(time)
     except (ValueError, TypeError):  # no lock, or none with a time and its zone
         return ""
     if not _USUAL_LOCK < age <= settings_of(snapshot).lock_timeout:
         return ""
-    namespace, _, name = holder.partition(",")
+    namespace, _, name = owner.partition(",")
     if not name:
         return "a pod"
     return f"pod {namespace}/{name}" if snapshot.find(PODS, name, namespace) else ""
@@ -133,7 +133,7 @@ def _cards(view: NodeView) -> Layout:
     with reading(f"its annotation {REGISTER}"):
         devices = _devices(annotations[REGISTER])
         cards = [
-            Card(each.id, each.type, each.devmem, each.devcore, each.count) for each in devices
+            NamedCard(each.id, each.type, each.devmem, each.devcore, each.count) for each in devices
         ]
         vgpu.check_listing(cards)
     for card, device in zip(cards, devices, strict=True):

@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from fleetpack.gpus.amounts import CARD, UnreadableError, amount
 from fleetpack.gpus.cards import (
     MOST_CARDS,
+    CardLimits,
+    CardProfile,
     GpuAllocation,
     Layout,
-    Limits,
     NodeView,
-    Profile,
     Way,
     unmodelled,
 )
@@ -62,7 +62,7 @@ def describe_sign(pod: Pod) -> str:
     return f"pod {pod.key} {foreign_sign(pod, demand, devices) or plain}"
 
 
-def mode_limits(room: Sequence[int], allocations: Sequence[GpuAllocation]) -> list[Limits]:
+def mode_limits(room: Sequence[int], allocations: Sequence[GpuAllocation]) -> list[CardLimits]:
     """Return the number of pods in each of KAI's compute modes, for each card.
 
     Fit looks at modes only once some pod uses `sm-sharing`.
@@ -75,9 +75,9 @@ def mode_limits(room: Sequence[int], allocations: Sequence[GpuAllocation]) -> li
             if allocation.cards >> card & 1
         ]
         if not modes and free < CARD:
-            limits.append(Limits(1, 0, 1, 1))  # reserved, in a mode that we can't see
+            limits.append(CardLimits(1, 0, 1, 1))  # reserved, in a mode that we can't see
         else:
-            limits.append(Limits(1, 0, modes.count(False), modes.count(True)))
+            limits.append(CardLimits(1, 0, modes.count(False), modes.count(True)))
     return limits
 
 
@@ -93,9 +93,9 @@ def _cards(view: NodeView) -> Layout:
 
 
 @lru_cache(maxsize=1024)
-def _profile(card: LabelledCard, memory: int, ready: bool) -> Profile:
+def _profile(card: LabelledCard, memory: int, ready: bool) -> CardProfile:
     size = memory or card.memory
-    return Profile("kai", card.model, size, size, not memory, _READY if ready else frozenset())
+    return CardProfile("kai", card.model, size, size, not memory, _READY if ready else frozenset())
 
 
 def _account(view: NodeView, layout: Layout) -> None:
@@ -133,7 +133,7 @@ def _lay_out(
 ) -> tuple[list[int], bool]:
     """Return the free room on each card, and whether all the shares fit.
 
-    If the pods hold more cards than the node has, the list is longer than `gpus`.
+    If the pods take more cards than the node has, the list is longer than `gpus`.
     """
     free: list[int] = []
     groups: dict[str, int] = {}  # KAI's name for a shared card -> its number
@@ -160,7 +160,7 @@ def _lay_out(
     unlabelled.sort(key=lambda allocation: -allocation.piece)
     packed = [_pack(allocation, free) for allocation in unlabelled]
     for card in reserved:
-        # With no sharer it is still held, so it may take a share but not a whole-GPU pod.
+        # With no sharer it is still reserved, so it may take a share but not a whole-GPU pod.
         free[card] = min(free[card], CARD - 1)
     return free, all(packed)
 
@@ -194,7 +194,7 @@ def _pack(allocation: GpuAllocation, free: list[int]) -> bool:
     return len(chosen) == missing and all(free[card] >= 0 for card in chosen)
 
 
-def _asks(pod: Pod, profile: Profile, snapshot: Snapshot) -> GpuDemand | None:
+def _asks(pod: Pod, profile: CardProfile, snapshot: Snapshot) -> GpuDemand | None:
     demand = gpu_demand(pod)
     return on_card(demand, profile.smallest) if demand.way else None
 

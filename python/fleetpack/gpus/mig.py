@@ -33,7 +33,7 @@ class MigProfile(NamedTuple):
     gigabytes: int
 
     def per_card(self, model: str) -> int:
-        """Return how many such instances a card holds before compute or memory runs out."""
+        """Return how many such instances fit on a card before compute or memory runs out."""
         instances = mig_slices(model) // self.slices
         if memory := nominal_memory(model):
             instances = min(instances, round(memory / 1024 / self.gigabytes))
@@ -85,7 +85,7 @@ def _cards(view: NodeView) -> Layout:
         profile = mig_profile(name)
         if name and not profile:
             raise UnmodelledError(f"{name!r} is no profile of theirs")
-        # A mixed card holds instances of several profiles, so each is charged its compute.
+        # A mixed card has instances of several profiles, so each is charged its compute.
         part = Fraction(profile.compute, mig_slices(model)) if profile else Fraction(1)
         if profile and single:
             part = Fraction(1, profile.per_card(model))
@@ -106,7 +106,7 @@ def _cards(view: NodeView) -> Layout:
 
 
 def _mixed_cards(view: NodeView, by_compute: Fraction) -> int:
-    """Return the fewest cards that could hold the instances, for a node without a count."""
+    """Return the fewest cards on which the instances could fit, for a node without a count."""
     node = view.node
     model, least = product_of(node.metadata.labels), by_compute
     for resource in node.status.allocatable:

@@ -62,7 +62,7 @@ def marks_use(annotation: str) -> bool:
 
 
 def is_reservation(pod: Pod) -> bool:
-    """Return whether the pod is KAI's placeholder for a shared card.
+    """Return whether the pod is KAI's reservation pod for a shared card.
 
     Such a pod requests the GPU on behalf of the card's sharers, and they die without it.
     """
@@ -76,7 +76,7 @@ def is_reservation(pod: Pod) -> bool:
 
 
 def is_worker(pod: Pod) -> bool:
-    """Return whether the pod is a TensorFusion worker, which holds part of a card."""
+    """Return whether the pod is a TensorFusion worker, which has part of a card."""
     return pod.metadata.labels.get(COMPONENT_LABEL) == "worker"
 
 

@@ -8,11 +8,11 @@ import msgspec
 from fleetpack._core import Quantity
 from fleetpack.gpus.amounts import CARD, MIB, UnreadableError, divide_up, number_at
 from fleetpack.gpus.cards import (
-    Card,
+    CardProfile,
     GpuAllocation,
     Layout,
+    NamedCard,
     NodeView,
-    Profile,
     UnmodelledError,
     Way,
     named_layout,
@@ -46,7 +46,7 @@ _MOST_COMPUTE = 2**31 - 1  # thousandths of a TFLOPS, for the fit state
 _FILTERS = {"gpu-model": "gpuModel", "vendor": "vendor"}
 
 
-class Size(NamedTuple):
+class GpuSize(NamedTuple):
     milli_tflops: int
     vram: int  # bytes
 
@@ -62,21 +62,21 @@ def gpu_objects(snapshot: Snapshot, node: str) -> list[Object]:
     return sorted(snapshot.grouped(GPUS, gpu_nodes, node), key=lambda gpu: gpu.metadata.name)
 
 
-def size_of(gpu: Object, part: str = "capacity") -> Size | None:
+def size_of(gpu: Object, part: str = "capacity") -> GpuSize | None:
     """Return a GPU object's capacity or available part, or None if the card has gone missing."""
     tflops, vram = (_thousandths(lookup(gpu.status, part, key)) for key in ("tflops", "vram"))
     if tflops is None or vram is None or _MISSING_SINCE in gpu.metadata.annotations:
         return None
-    return Size(tflops, vram // 1000 // MIB * MIB)
+    return GpuSize(tflops, vram // 1000 // MIB * MIB)
 
 
-def held_cards(pod: Pod) -> list[str]:
+def assigned_cards(pod: Pod) -> list[str]:
     """Return the names of the GPU objects that the scheduler gave to a worker."""
     names = pod.metadata.annotations.get(GPU_IDS, "").lower().split(",")
     return list(dict.fromkeys(filter(None, map(str.strip, names))))
 
 
-def asked(annotations: Mapping[str, str], card_tflops: int, *bounds: str) -> Size:
+def asked(annotations: Mapping[str, str], card_tflops: int, *bounds: str) -> GpuSize:
     """Return what a worker asks of each card. Raises UnreadableError.
 
     `bounds` are "request" or "limit", and the first that the worker states counts.
@@ -87,7 +87,7 @@ def asked(annotations: Mapping[str, str], card_tflops: int, *bounds: str) -> Siz
         by_percent = percent * card_tflops // 10**8 * 1000  # in whole TFLOPS
         tflops = tflops or _annotated(annotations, f"tflops-{bound}") or by_percent
         vram = vram or _annotated(annotations, f"vram-{bound}") // 1000
-    return Size(tflops, vram)
+    return GpuSize(tflops, vram)
 
 
 def _thousandths(value: Any) -> int | None:
@@ -116,7 +116,7 @@ def _recognises(view: NodeView) -> bool:
     return not offers_whole_gpus(view.node) or any(is_worker(each.pod) for each in view.allocations)
 
 
-def _sized(view: NodeView) -> list[tuple[Object, Size]]:
+def _sized(view: NodeView) -> list[tuple[Object, GpuSize]]:
     gpus = gpu_objects(view.snapshot, view.node.name)
     return [(gpu, size) for gpu in gpus if (size := size_of(gpu)) and size.vram]
 
@@ -128,7 +128,7 @@ def _cards(view: NodeView) -> Layout:
         ours = status.get("usedBy") in (None, "", "tensor-fusion")
         usable = ours and status.get("phase") == "Running" and not status.get("allocatedPartitions")
         name, model = gpu.metadata.name.lower(), str(status.get("gpuModel", ""))
-        cards.append(Card(name, model, size.vram // MIB, size.milli_tflops, open=usable))
+        cards.append(NamedCard(name, model, size.vram // MIB, size.milli_tflops, open=usable))
         traits.append({*_traits(gpu), f"tflops={size.milli_tflops}"})
     if not cards:
         raise UnmodelledError("each GPU object is marked as missing, or has no capacity")
@@ -159,7 +159,7 @@ def _account(view: NodeView, layout: Layout) -> None:
     """Charge each worker to its cards, and set the node's free room."""
     numbers = {card.id: number for number, card in enumerate(layout.named)}
     for allocation in view.allocations:
-        pod, names = allocation.pod, held_cards(allocation.pod)
+        pod, names = allocation.pod, assigned_cards(allocation.pod)
         if not is_worker(pod):
             raise UnmodelledError(describe_sign(pod))
         others = any(not name.startswith(GROUP) for name in device_requests(pod))
@@ -184,7 +184,7 @@ def _account(view: NodeView, layout: Layout) -> None:
         layout.pins = (*layout.pins, Obstacle(Reason.PINNED_DEVICE, message))
 
 
-def _allocate(allocation: GpuAllocation, cards: Sequence[Card], layout: Layout) -> None:
+def _allocate(allocation: GpuAllocation, cards: Sequence[NamedCard], layout: Layout) -> None:
     """Charge one worker to its cards, and work out what its replacement would need."""
     pod, annotations = allocation.pod, allocation.pod.metadata.annotations
     demand = _demand(pod, len(cards), max(card.compute for card in cards))
@@ -223,7 +223,7 @@ def _demand(pod: Pod, count: int, card_tflops: int) -> GpuDemand:
     )
 
 
-def _asks(pod: Pod, profile: Profile, snapshot: Snapshot) -> GpuDemand | None:
+def _asks(pod: Pod, profile: CardProfile, snapshot: Snapshot) -> GpuDemand | None:
     if not is_worker(pod):
         return None
     tflops = (

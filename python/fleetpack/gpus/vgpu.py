@@ -13,11 +13,11 @@ from msgspec.structs import replace
 from fleetpack.gpus.amounts import CARD, UnreadableError, divide_up
 from fleetpack.gpus.cards import (
     PINNED,
-    Card,
+    CardProfile,
     GpuAllocation,
     Layout,
+    NamedCard,
     NodeView,
-    Profile,
     UnmodelledError,
     reading,
 )
@@ -44,7 +44,7 @@ class Take(NamedTuple):
     slots: int = 0
 
 
-class Request(NamedTuple):
+class ContainerRequest(NamedTuple):
     """What one container asks for. Exactly one of `memory` and `percent` is set."""
 
     cards: int
@@ -96,7 +96,7 @@ class Dialect:
     allocated: str
     mode: str
     pins: tuple[str, ...]  # annotations that choose cards in ways that fit doesn't follow
-    exclusive: str = ""  # an annotation that may hold the policy `mutex`
+    exclusive: str = ""  # an annotation that may name the policy `mutex`
     numa: str = ""  # an annotation that keeps a container's cards on one NUMA node
     percent_first: bool = False  # whether a percentage wins over MiB
 
@@ -105,7 +105,7 @@ class Dialect:
         own = (self.allocated, self.mode, *self.pins, self.exclusive, self.numa)
         return (*filter(None, own), USE_TYPE, AVOID_TYPE)
 
-    def asks(self, pod: Pod, profile: Profile, snapshot: Snapshot) -> GpuDemand | None:
+    def asks(self, pod: Pod, profile: CardProfile, snapshot: Snapshot) -> GpuDemand | None:
         """Return what a Pending pod would need of such cards, or None if it can't use them.
 
         All of the pod's containers are counted onto the same cards.
@@ -141,7 +141,7 @@ class Dialect:
                 raise UnmodelledError(f"pod {pod.key} holds the unlisted card {unknown[:60]}")
             cards = {name: layout.named[numbers[name]] for name in peak}
             allocation.demand = demand = self._replacement(allocation, entries, cards, layout)
-            for name, take in _held(pod, entries, frees_init).items():
+            for name, take in _charged(pod, entries, frees_init).items():
                 cards[name].charge(*take)
                 allocation.cards |= 1 << numbers[name]
                 allocation.piece += cards[name].share(take.memory, take.cores)
@@ -149,9 +149,9 @@ class Dialect:
             allocation.forgotten = frees_init and _is_forgotten(pod, entries)
         layout.tally()
 
-    def held(self, pod: Pod, *, frees_init: bool = False) -> Take:
+    def given(self, pod: Pod, *, frees_init: bool = False) -> Take:
         """Return what a pod has been given, over all its cards. Raises UnreadableError."""
-        return _total(_held(pod, self._entries(pod), frees_init).values())
+        return _total(_charged(pod, self._entries(pod), frees_init).values())
 
     def requested(self, pod: Pod, card_memory: int) -> Take:
         """Return the most that a pod asks for at once, over all its cards of that size.
@@ -170,7 +170,7 @@ class Dialect:
         self,
         allocation: GpuAllocation,
         entries: Sequence[_Entry],
-        cards: Mapping[str, Card],
+        cards: Mapping[str, NamedCard],
         layout: Layout,
     ) -> GpuDemand:
         """Return what the pod's replacement would need, from what the pod asks and was given.
@@ -226,10 +226,10 @@ class Dialect:
         known = {self.number, self.memory, self.percent, self.cores, *self.others}
         return device_requests(pod).keys() <= known and not has_other_marks(pod, self.allocated)
 
-    def _requests(self, pod: Pod) -> Iterator[Request]:
+    def _requests(self, pod: Pod) -> Iterator[ContainerRequest]:
         return filter(None, map(self._request, (*pod.spec.init_containers, *pod.spec.containers)))
 
-    def _request(self, container: Container) -> Request | None:
+    def _request(self, container: Container) -> ContainerRequest | None:
         sizes = devices_of(container)
         if not sizes.keys() - set(self.others):
             return None
@@ -237,7 +237,7 @@ class Dialect:
         if not memory or (percent and self.percent_first):
             memory, percent = 0, percent or 100
         cores = min(sizes.get(self.cores, 0), _ALL_CORES)
-        return Request(sizes.get(self.number, 1), memory, 0 if memory else percent, cores)
+        return ContainerRequest(sizes.get(self.number, 1), memory, 0 if memory else percent, cores)
 
     def _entries(self, pod: Pod) -> list[_Entry]:
         """Return the entries of the pod's annotation, in order, each matched to its container.
@@ -294,8 +294,8 @@ def _all_inits_finish(pod: Pod) -> bool:
     return bool(inits) and all(each.restart_policy != "Always" for each in inits)
 
 
-def _held(pod: Pod, entries: Sequence[_Entry], frees_init: bool) -> dict[str, Take]:
-    """Return what the pod holds now, by card."""
+def _charged(pod: Pod, entries: Sequence[_Entry], frees_init: bool) -> dict[str, Take]:
+    """Return what the scheduler charges the pod for now, by card."""
     freed = frees_init and pod.status.phase == "Running" and _all_inits_finish(pod)
     return _by_card([entry for entry in entries if not (freed and entry.finishes)])
 
@@ -309,7 +309,7 @@ def _is_forgotten(pod: Pod, entries: Sequence[_Entry]) -> bool:
     return _all_inits_finish(pod) and any(entry.takes and not entry.finishes for entry in dropped)
 
 
-def check_listing(cards: Sequence[Card]) -> None:
+def check_listing(cards: Sequence[NamedCard]) -> None:
     """Raise UnreadableError unless every listed card has a size and a name of its own."""
     if not cards or not all(card.id and card.memory for card in cards):
         raise UnreadableError("it lists no card, or one without a name or memory")

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from fleetpack.gpus import vgpu
 from fleetpack.gpus.amounts import UnreadableError
-from fleetpack.gpus.cards import Card, Layout, NodeView, Way, named_layout, reading
+from fleetpack.gpus.cards import Layout, NamedCard, NodeView, Way, named_layout, reading
 from fleetpack.gpus.demand import MEMORY_UNIT
 from fleetpack.gpus.labels import labelled_card
 from fleetpack.gpus.models import nominal_memory
@@ -49,7 +49,7 @@ def _cards(view: NodeView) -> Layout:
             slots, memory = map(whole_number, fields[1:3])
             healthy = is_true(fields[4])
             failed = failed or not healthy
-            cards.append(Card(fields[0], fields[3], memory, _CORES, slots, served and healthy))
+            cards.append(NamedCard(fields[0], fields[3], memory, _CORES, slots, served and healthy))
             modes.add("mig" if fields[5] == "mig" else "hami-core")
         vgpu.check_listing(cards)
     unit = _memory_unit(view.node, cards)
@@ -60,7 +60,7 @@ def _cards(view: NodeView) -> Layout:
     return layout
 
 
-def _memory_unit(node: Node, cards: Sequence[Card]) -> int:
+def _memory_unit(node: Node, cards: Sequence[NamedCard]) -> int:
     """Return the MiB in one unit of the cards' memory, which is the plugin's `gpuMemoryFactor`.
 
     No object shows the factor, so it is worked out from the cards' true size.

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Mapping
 from fleetpack.gpus import amd, dra, hami, kai, mig, signs, tensorfusion, time_slicing, volcano
 from fleetpack.gpus.amounts import CARD, UnreadableError
 from fleetpack.gpus.cards import (
+    CardProfile,
     Layout,
     NodeView,
-    Profile,
     UnknownWayError,
     UnmodelledError,
     Way,
@@ -74,7 +74,7 @@ def _unknown(view: NodeView, way: Way, layout: Layout | None, obstacle: Obstacle
     if layout:
         profile, gpus = layout.profile, layout.gpus
     else:
-        profile = Profile(way.name, product_of(labels))
+        profile = CardProfile(way.name, product_of(labels))
         unshared = time_slicing.unshared_cards(view.node) if way is time_slicing.WAY else 0
         gpus = min(unshared or card_count(labels), kai.MOST_GPUS)
     for allocation in view.allocations:
@@ -87,14 +87,14 @@ def _unknown(view: NodeView, way: Way, layout: Layout | None, obstacle: Obstacle
     return Layout(profile, gpus, free, scale=scale, obstacle=obstacle, cards_known=known)
 
 
-def ways_of(profile: Profile) -> tuple[Sharing, ...]:
+def ways_of(profile: CardProfile) -> tuple[Sharing, ...]:
     """Return the ways that a policy must list to pack such cards: two for time-sliced MIG."""
     if profile.way == "mig" and not all(each.accounted for each in profile.slices):
         return "mig", "time-slicing"
     return (profile.way,)
 
 
-def unlisted(profile: Profile, sharing: Collection[Sharing]) -> Obstacle | None:
+def unlisted(profile: CardProfile, sharing: Collection[Sharing]) -> Obstacle | None:
     """Return an obstacle if the cards are shared in a way that the policy's `sharing` omits."""
     for way in ways_of(profile):
         if way not in sharing:

@@ -19,7 +19,7 @@ class MetricSource(Wire):
     target: MetricTarget = field(default_factory=MetricTarget)
 
 
-class Metric(Wire):
+class MetricSpec(Wire):
     type: str = ""
     resource: MetricSource | None = None
     container_resource: MetricSource | None = None
@@ -30,7 +30,7 @@ class Metric(Wire):
 class PodAutoscalerSpec(Wire):
     scale_target_ref: ScaleTarget = field(default_factory=ScaleTarget)
     max_replicas: int = 0
-    metrics: tuple[Metric, ...] = ()  # none means CPU
+    metrics: tuple[MetricSpec, ...] = ()  # none means CPU
 
 
 class PodAutoscaler(Wire):

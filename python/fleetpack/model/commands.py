@@ -35,6 +35,6 @@ _COMPILED = {word: re.compile(pattern) for word, pattern in _PATTERNS.items()}
 
 
 @lru_cache(maxsize=1024)  # replicas have equal command lines
-def telling_words(line: str) -> tuple[str, ...]:
+def known_words(line: str) -> tuple[str, ...]:
     """Return the fixed words whose patterns occur in the command line."""
     return tuple(word for word, pattern in _COMPILED.items() if pattern.search(line))

@@ -4,7 +4,7 @@ import re
 
 from msgspec import field
 
-from fleetpack.model.commands import telling_words
+from fleetpack.model.commands import known_words
 from fleetpack.model.objects import ResourceList, Wire
 
 VISIBLE_DEVICES = "NVIDIA_VISIBLE_DEVICES"
@@ -92,7 +92,7 @@ class Container(Wire):
     startup_probe: Present | None = None
     volume_mounts: tuple[Mount, ...] = ()
     env: tuple[Variable, ...] = ()
-    command: tuple[str, ...] = ()  # always empty once decoded: its telling words go to `args`
+    command: tuple[str, ...] = ()  # always empty once decoded: its known words go to `args`
     args: tuple[str, ...] = ()
     hami_flags: tuple[tuple[str, str], ...] = ()  # ours: the settings of HAMi's scheduler
 
@@ -103,7 +103,7 @@ class Container(Wire):
             line = " ".join(self.command + self.args)
             if "-scheduler-policy" in line or "--device-config-file" in line:
                 self.hami_flags = tuple(_HAMI_FLAGS.findall(line))
-            self.args = telling_words(line)
+            self.args = known_words(line)
             self.command = ()
         if mounts := self.volume_mounts:
             # A token's volume has another name in every pod, which would make replicas unequal.

@@ -67,7 +67,7 @@ class Plan(Record, frozen=True, kw_only=True):
         return [problem for problem in self.problems if problem.severity == "error"]
 
 
-class Verdict(Record, frozen=True):
+class NodeVerdict(Record, frozen=True):
     policy: str
     drains: bool  # whether the whole plan empties the node
     reason: str
@@ -80,7 +80,7 @@ class Verdict(Record, frozen=True):
 class Explanation(Record, frozen=True, kw_only=True):
     format: int = 1
     node: str
-    verdicts: tuple[Verdict, ...]  # empty if no policy selects the node
+    verdicts: tuple[NodeVerdict, ...]  # empty if no policy selects the node
     policies: int  # how many there are
     warnings: tuple[str, ...] = ()
     holds: tuple[BlockerGroup, ...] = ()  # those that this node is among

@@ -93,12 +93,12 @@ class PodSpec(Wire):
     workload_ref: WorkloadReference | None = None
 
 
-class Waiting(Wire):
+class ContainerStateWaiting(Wire):
     reason: str = ""
 
 
 class ContainerState(Wire):
-    waiting: Waiting | None = None
+    waiting: ContainerStateWaiting | None = None
 
 
 class ContainerStatus(Wire):

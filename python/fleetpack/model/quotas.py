@@ -50,7 +50,7 @@ class LimitRange(Wire):
     spec: LimitRangeSpec = field(default_factory=LimitRangeSpec)
 
 
-class Allowance(Wire):
+class QueueResource(Wire):
     """A KAI queue's bounds on one resource, in GPUs, thousandths of a CPU, or megabytes.
 
     -1 is unlimited, and an absent figure is 0.
@@ -60,15 +60,15 @@ class Allowance(Wire):
     limit: float = 0
 
 
-class Allowances(Wire):
-    gpu: Allowance = field(default_factory=Allowance)
-    cpu: Allowance = field(default_factory=Allowance)
-    memory: Allowance = field(default_factory=Allowance)
+class QueueResources(Wire):
+    gpu: QueueResource = field(default_factory=QueueResource)
+    cpu: QueueResource = field(default_factory=QueueResource)
+    memory: QueueResource = field(default_factory=QueueResource)
 
 
 class QueueSpec(Wire):
     parent_queue: str = ""
-    resources: Allowances | None = None
+    resources: QueueResources | None = None
 
 
 class QueueStatus(Wire):
@@ -76,7 +76,7 @@ class QueueStatus(Wire):
     allocated_non_preemptible: dict[str, str | int] = {}
 
 
-class Queue(Wire):
+class KaiQueue(Wire):
     metadata: Metadata
     spec: QueueSpec = field(default_factory=QueueSpec)
     status: QueueStatus = field(default_factory=QueueStatus)

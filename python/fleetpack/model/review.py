@@ -14,7 +14,7 @@ REVIEW_FORMAT = 1
 # "unrelated": it changes nothing that this cluster reads.
 # "validated": the manifests are valid, but it comes from a fork and so wasn't planned.
 # "refused": the manifests are valid, but the cluster can't take the change.
-Verdict = Literal["unrelated", "passed", "validated", "conflict", "invalid", "refused"]
+ReviewVerdict = Literal["unrelated", "passed", "validated", "conflict", "invalid", "refused"]
 
 
 class ObjectChange(Record, frozen=True):
@@ -83,7 +83,7 @@ class Review(Record, frozen=True, kw_only=True):
     head: str
     base: str
     base_branch: str
-    verdict: Verdict
+    verdict: ReviewVerdict
     message: str = ""
     snapshot_time: datetime | None = None  # None if the cluster wasn't looked at
     dated: bool = True  # if not, as for kubectl's dump, that time is only when the dump was read

@@ -20,16 +20,16 @@ from fleetpack.model.objects import Definition, Object
 from fleetpack.model.owners import Annotated, NetworkPolicy, Owner, Rollout, Service
 from fleetpack.model.placeholders import is_placeholder
 from fleetpack.model.pods import Pod
-from fleetpack.model.quotas import LimitRange, Queue, ResourceQuota
+from fleetpack.model.quotas import KaiQueue, LimitRange, ResourceQuota
 from fleetpack.model.resources import Resource
-from fleetpack.model.volumes import Claim, CsiNode, PersistentVolume
+from fleetpack.model.volumes import CsiNode, PersistentVolume, PersistentVolumeClaim
 
 STRUCTS: Mapping[str, type[Struct]] = {
     resources.NODES.key: Node,
     resources.PODS.key: Pod,
     resources.BUDGETS.key: Budget,
     resources.VOLUMES.key: PersistentVolume,
-    resources.CLAIMS.key: Claim,
+    resources.CLAIMS.key: PersistentVolumeClaim,
     resources.CSI_NODES.key: CsiNode,
     resources.DEPLOYMENTS.key: Owner,
     resources.REPLICA_SETS.key: Owner,
@@ -42,7 +42,7 @@ STRUCTS: Mapping[str, type[Struct]] = {
     resources.SERVICES.key: Service,
     resources.NETWORK_POLICIES.key: NetworkPolicy,
     resources.QUOTAS.key: ResourceQuota,
-    resources.QUEUES.key: Queue,
+    resources.QUEUES.key: KaiQueue,
 }
 
 KeysOf = Callable[[Any], Iterable[str]]

@@ -9,10 +9,10 @@ from msgspec import Struct
 from fleetpack.support.records import Record
 
 Exporter = Literal["dcgm", "hami", "amd"]
-Verdict = Literal["idle", "oversized", "fits", "unknown"]
+UsageVerdict = Literal["idle", "oversized", "fits", "unknown"]
 
 
-class CardUse(Struct, kw_only=True, gc=False):
+class MeasuredUse(Struct, kw_only=True, gc=False):
     """What one container did on one card, or on one MIG instance, over the whole period.
 
     A set of hours is an integer in which bit `i` stands for the hour that ended `i` hours ago.
@@ -37,7 +37,7 @@ class Measurements(Struct, frozen=True, kw_only=True):
     """All that Prometheus said about the last `hours` hours."""
 
     hours: int
-    cards: Sequence[CardUse] = ()
+    cards: Sequence[MeasuredUse] = ()
     warnings: tuple[str, ...] = ()
     complete: bool = True  # if not, any peak may be among what is missing
 
@@ -47,7 +47,7 @@ class WorkloadUsage(Record, frozen=True, kw_only=True):
 
     workload: str  # namespace/name
     kind: str
-    verdict: Verdict
+    verdict: UsageVerdict
     reason: str  # a clause that explains the verdict
     pods: int  # running today
     requested_milli: int

@@ -32,7 +32,7 @@ class ClaimSpec(Wire):
     access_modes: tuple[str, ...] = ()
 
 
-class Claim(Wire):
+class PersistentVolumeClaim(Wire):
     metadata: Metadata
     spec: ClaimSpec = field(default_factory=ClaimSpec)
 

@@ -10,7 +10,7 @@ from fleetpack.support.fields import FieldPath, Json, format_path, replace_at
 from fleetpack.support.redaction import MASK
 
 
-class Difference(NamedTuple):
+class FieldDifference(NamedTuple):
     """One field whose value differs between two documents."""
 
     path: FieldPath
@@ -20,7 +20,7 @@ class Difference(NamedTuple):
 
 def differences(
     before: Any, after: Any, schema: Json = ANYTHING, path: FieldPath = ()
-) -> Iterator[Difference]:
+) -> Iterator[FieldDifference]:
     """Yield each field that differs between two documents.
 
     Maps are compared key by key, and lists whole, as the API server replaces them whole.
@@ -33,7 +33,7 @@ def differences(
             child = child_schema(schema, key) or ANYTHING
             yield from differences(before.get(key), after.get(key), child, (*path, key))
     elif not _equivalent(before, after, schema):
-        yield Difference(path, before, after)
+        yield FieldDifference(path, before, after)
 
 
 def _is_map(value: Any) -> bool:
@@ -60,7 +60,9 @@ def _equivalent(before: Any, after: Any, schema: Json) -> bool:
     return False
 
 
-def field_changes(found: Iterable[Difference], hidden: Iterable[str]) -> tuple[FieldChange, ...]:
+def field_changes(
+    found: Iterable[FieldDifference], hidden: Iterable[str]
+) -> tuple[FieldChange, ...]:
     """Return the differences for printing, with the values at the `hidden` dotted paths masked."""
     hidden = tuple(hidden)
     return tuple(

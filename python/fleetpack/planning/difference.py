@@ -230,13 +230,13 @@ def _has_same_plan(base: Consolidation, merged: Consolidation) -> bool:
     the reasons for which nodes stay.
     """
 
-    def deeds(pool: Consolidation) -> object:
+    def outline(pool: Consolidation) -> object:
         steps: list[Drain | Room] = [*pool.drains, *pool.later, *pool.rooms]
         moves = {(move.pod, move.method) for s in steps for move in s.moves}
         drains = [{(d.node, d.cost_per_hour) for d in part} for part in (pool.drains, pool.later)]
         return moves, drains, pool.evacuating, {waiting.pod for waiting in pool.waiting}
 
-    return deeds(base) == deeds(merged) and set(merged.warnings) <= set(base.warnings)
+    return outline(base) == outline(merged) and set(merged.warnings) <= set(base.warnings)
 
 
 def _with_problems(

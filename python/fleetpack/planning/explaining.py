@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from fleetpack.model.consolidations import Consolidation
 from fleetpack.model.desired import Desired
-from fleetpack.model.plan import Explanation, Verdict
+from fleetpack.model.plan import Explanation, NodeVerdict
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
@@ -28,14 +28,14 @@ def explain_node(
         for entry in consolidations
         if (verdict := _verdict(entry, node, planned.rules[entry.policy], snapshot))
     ]
-    held = any(blocker.cause for _, verdict in found for blocker in verdict.blockers)
+    is_blocked = any(blocker.cause for _, verdict in found for blocker in verdict.blockers)
     return Explanation(
         node=node,
         verdicts=tuple(verdict for _, verdict in found),
         policies=len(consolidations),
         warnings=tuple(dict.fromkeys(text for entry, _ in found for text in entry.warnings)),
         holds=tuple(h for h in blocker_groups(planned, snapshot) if node in h.nodes)
-        if held
+        if is_blocked
         else (),
     )
 
@@ -59,17 +59,19 @@ def _full_name(name: str, nodes: Collection[str]) -> str:
 
 def _verdict(
     entry: Consolidation, node: str, rules: PoolRules, snapshot: Snapshot
-) -> Verdict | None:
+) -> NodeVerdict | None:
     whole_plan = entry.drains + entry.later
     for position, drain in enumerate(whole_plan):
         if drain.node != node or drain.partial:
             continue
         if position < len(entry.drains):
-            return Verdict(entry.policy, True, "Drain", "The next pass empties it.", drain.moves)
+            return NodeVerdict(
+                entry.policy, True, "Drain", "The next pass empties it.", drain.moves
+            )
         waiting = drain.waits_for or entry.message
         message = f"It is drain {position + 1} of {len(whole_plan)} in the plan. {waiting}"
         reason = "Later" if entry.drains else entry.reason
-        return Verdict(entry.policy, True, reason, message, drain.moves)
+        return NodeVerdict(entry.policy, True, reason, message, drain.moves)
     for_rooms = [move for room in entry.rooms for move in room.moves]
     leaving = [move for drain in whole_plan if drain.node == node for move in drain.moves]
     leaving += (move for move in for_rooms if move.source == node)
@@ -82,7 +84,7 @@ def _verdict(
             busy = kept.reason == Reason.ABOVE_THRESHOLD  # a plan looks no further at those
             if busy and (more := inspect_drain(snapshot, node, rules).blockers):
                 blockers += kept_node(node, rules, more).blockers
-            return Verdict(
+            return NodeVerdict(
                 entry.policy,
                 False,
                 kept.reason,

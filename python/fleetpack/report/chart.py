@@ -27,8 +27,8 @@ def savings_svg(saved: Sequence[Stretch], time: datetime) -> bytes:
     start, step = last - 1.02 * span, 1.04 * span / _COLUMNS
     realised = _levels([stretch for stretch in saved if stretch.realised], start, step)
     both = _levels(saved, start, step)
-    rung = _rung(max(both))
-    top = rung * max(math.ceil(max(both) / rung), 1)
+    grid_step = _grid_step(max(both))
+    top = grid_step * max(math.ceil(max(both) / grid_step), 1)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{_HEIGHT}" '
         f'viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img">',
@@ -38,7 +38,7 @@ def savings_svg(saved: Sequence[Stretch], time: datetime) -> bytes:
         *_legend(),
         _area("estimated", both, top),
         _area("realised", realised, top),
-        *_grid(rung, top),
+        *_grid(grid_step, top),
         *_dates(start, step * _COLUMNS),
         "</svg>\n",
     ]
@@ -58,9 +58,9 @@ def _levels(saved: Sequence[Stretch], start: datetime, step: timedelta) -> list[
     return [round(level, 6) for level in accumulate(changes[:_COLUMNS])]
 
 
-def _rung(highest: float) -> int:
-    rungs = (digit * 10**power for power in range(20) for digit in (1, 2, 5))
-    return int(next(rung for rung in rungs if highest <= _TICKS * rung))
+def _grid_step(highest: float) -> int:
+    steps = (digit * 10**power for power in range(20) for digit in (1, 2, 5))
+    return int(next(grid_step for grid_step in steps if highest <= _TICKS * grid_step))
 
 
 def _y(level: float, top: int) -> str:
@@ -73,8 +73,8 @@ def _area(kind: str, levels: Sequence[float], top: int) -> str:
     return f'<path class="{kind}" d="M{_LEFT} {_BOTTOM}{steps}V{_BOTTOM}z"/>'
 
 
-def _grid(rung: int, top: int) -> Iterator[str]:
-    for level in range(0, top + 1, rung):
+def _grid(grid_step: int, top: int) -> Iterator[str]:
+    for level in range(0, top + 1, grid_step):
         y = _y(level, top)
         yield f'<path class="grid" d="M{_LEFT} {y}H{_RIGHT}"/>'
         yield f'<text x="{_LEFT - 8}" y="{y}" dy="4" text-anchor="end">{level:,}</text>'

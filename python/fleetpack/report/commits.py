@@ -19,7 +19,7 @@ def commit_message(report: Report, previous: Report | None, news: News) -> str:
     Only names and counts appear in it, never the text of an error, because Git hosts act on words
     such as `@name` and `fixes #1`.
     """
-    events = [*passes.deeds(report.synced, news.drains), *_changes(report, previous, news)]
+    events = [*passes.what_was_done(report.synced, news.drains), *_changes(report, previous, news)]
     events = [_inert(event) for event in events or [_quiet_change(report, previous)]]
     subject = f"{report.cluster}: {events[0]}"
     for event in events[1:]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from fleetpack.model.consolidations import Blocker, Move
-from fleetpack.model.plan import Explanation, PodVerdict, Verdict, WorkloadExplanation
+from fleetpack.model.plan import Explanation, NodeVerdict, PodVerdict, WorkloadExplanation
 from fleetpack.report import phrases
 from fleetpack.report.document import Block, Bullets, Paragraph, Sketch, Span, Table, Text, code
 from fleetpack.support.wording import counted, listed
@@ -96,7 +96,7 @@ def _node(explanation: Explanation) -> Iterator[Block]:
             yield Paragraph(f"Over all pools, {group.title} holds {held}; lifting it frees {gain}.")
 
 
-def _verdict(node: Span, verdict: Verdict) -> Iterator[Block]:
+def _verdict(node: Span, verdict: NodeVerdict) -> Iterator[Block]:
     fate = Span(" is to be emptied", "good") if verdict.drains else Span(" stays", "strong")
     yield Paragraph((node, fate, " under ", code(verdict.policy), f" ({verdict.reason})."))
     if len(verdict.blockers) > 1:

@@ -66,7 +66,7 @@ def failures(
     return [counted(count, noun) for noun, count in counts.items() if count]
 
 
-def deeds(
+def what_was_done(
     synced: Sequence[Synced], drains: Sequence[DrainOutcome], ended_earlier: Container[str] = ()
 ) -> list[str]:
     """Return clauses such as "emptied gpu-3 (2 GPUs, 3 evictions)" and "created 4 objects".
@@ -114,7 +114,7 @@ def _size(drains: Sequence[DrainOutcome]) -> str:
 
 def summarize(outcome: Outcome) -> str:
     """Return one sentence on what the pass did."""
-    done = deeds(outcome.synced, outcome.drains, outcome.ended_earlier)
+    done = what_was_done(outcome.synced, outcome.drains, outcome.ended_earlier)
     if waiting := sum(item.result == "pending" for item in outcome.synced):
         done.append(f"left {counted(waiting, 'object')} to be applied")
     if failed := failures(all_problems(outcome), outcome.synced, outcome.errors):

@@ -64,14 +64,14 @@ def lay_out(pool: Consolidation, earlier: Consolidation | None = None) -> list[P
     emptied = {drain.node for drain in all_drains([pool]) if not drain.partial}
     emptied.update(kept.node for kept in pool.kept if kept.reason == Reason.OTHER_POLICY)
     past = {node.node: node for node in earlier.nodes} if earlier else {}
-    stories = [
-        _story(node, past.get(node.node, node), node.node in emptied)
+    timelines = [
+        _boxes_over_time(node, past.get(node.node, node), node.node in emptied)
         for node in pool.nodes
         if node.before
     ]
-    if not stories:
+    if not timelines:
         return []
-    before, now, after = zip(*sorted(stories, key=_place), strict=True)
+    before, now, after = zip(*sorted(timelines, key=_place), strict=True)
     return [
         *([Panel("before", before)] if _differ(before, now) else []),
         Panel("now", now),
@@ -79,7 +79,7 @@ def lay_out(pool: Consolidation, earlier: Consolidation | None = None) -> list[P
     ]
 
 
-def _story(node: NodeUsage, past: NodeUsage, gets_emptied: bool) -> tuple[Box, Box, Box]:
+def _boxes_over_time(node: NodeUsage, past: NodeUsage, gets_emptied: bool) -> tuple[Box, Box, Box]:
     """Return the node's boxes before the last pass, now, and after the whole plan."""
     name = node.node
     if not node.known:
@@ -100,8 +100,8 @@ def _story(node: NodeUsage, past: NodeUsage, gets_emptied: bool) -> tuple[Box, B
     )
 
 
-def _place(story: tuple[Box, Box, Box]) -> tuple[int, int, int, str]:
-    first, _, last = story
+def _place(timeline: tuple[Box, Box, Box]) -> tuple[int, int, int, str]:
+    first, _, last = timeline
     rank = ("used", "freed", "empty", "unknown").index(last.state)
     return rank, -len(first.cards), -sum(first.cards), first.node
 

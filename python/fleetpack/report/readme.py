@@ -97,7 +97,7 @@ def _verdict(report: Report) -> Text:
 def _summary(report: Report, ended_earlier: Container[str]) -> Iterator[Text]:
     if report.pause:
         yield (Span("Drains", "strong"), f" are {phrases.paused(report.pause)}")
-    if done := passes.deeds(report.synced, report.drains, ended_earlier):
+    if done := passes.what_was_done(report.synced, report.drains, ended_earlier):
         yield (Span("This pass", "strong"), f" {phrases.clauses(done)}.")
     if report.planned_at != report.time:
         since = (

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from fleetpack.model.scan import Scan
-from fleetpack.model.usage import Gain, UsageSummary, Verdict, WorkloadUsage
+from fleetpack.model.usage import Gain, UsageSummary, UsageVerdict, WorkloadUsage
 from fleetpack.report import phrases
 from fleetpack.report.document import Block, Heading, Paragraph, Span, Style, Table, Text, code
 from fleetpack.support.wording import counted, listed
 
-_STYLES: dict[Verdict, Style] = {"idle": "bad", "oversized": "warn", "unknown": "dim"}
+_STYLES: dict[UsageVerdict, Style] = {"idle": "bad", "oversized": "warn", "unknown": "dim"}
 _ROWS_IN_A_TERMINAL = 10
 
 

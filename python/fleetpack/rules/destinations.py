@@ -12,7 +12,7 @@ from typing import NamedTuple
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.fleet.footprints import PodInfo
 from fleetpack.fleet.grades import Grade
-from fleetpack.gpus.cards import Profile
+from fleetpack.gpus.cards import CardProfile
 from fleetpack.gpus.ways import WAYS
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.reasons import Reason
@@ -119,7 +119,7 @@ def card_change(fleet: Fleet, info: PodInfo, node: int) -> Obstacle | None:
     return Obstacle(Reason.WOULD_CHANGE_CARD, message, pod.key)
 
 
-def _cards_to_match(fleet: Fleet, info: PodInfo) -> Profile | None:
+def _cards_to_match(fleet: Fleet, info: PodInfo) -> CardProfile | None:
     """Return the pod's present cards, or None if it uses none or asks for a number of MiB."""
     demand, home = info.footprint.gpu, fleet.nodes[fleet.index[info.pod.spec.node_name]]
     unasked = not demand.count and home.gpus and uses_gpu_unasked(info.pod)

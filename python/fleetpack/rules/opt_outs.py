@@ -53,7 +53,7 @@ def marked_safe(pod: Pod) -> bool:
 
 def node_opt_outs(node: Node) -> Iterator[Obstacle]:
     """Yield each annotation or label that forbids draining the node."""
-    for key, value in _set(node.metadata, _ON_NODES):
+    for key, value in _forbidding(node.metadata, _ON_NODES):
         yield _opted_out("the node", key, value, None)
 
 
@@ -62,9 +62,9 @@ def pod_opt_outs(pod: Pod, workload: Workload, rules: PoolRules) -> Iterator[Obs
     metadata = pod.metadata
     if not _ANY_ON_PODS.isdisjoint((*metadata.annotations, *metadata.labels)):
         yield from _own_opt_outs(pod, workload.snapshot.time)
-    for kind, holder in workload.owners_and_namespace:
-        for key, value in _set(holder, (DO_NOT_DISRUPT,)):
-            yield _opted_out(f"the {kind} {holder.name} of pod {pod.key}", key, value, pod.key)
+    for kind, owner in workload.owners_and_namespace:
+        for key, value in _forbidding(owner, (DO_NOT_DISRUPT,)):
+            yield _opted_out(f"the {kind} {owner.name} of pod {pod.key}", key, value, pod.key)
     for each in rules.policies:
         if any(fnmatchcase(metadata.namespace, pattern) for pattern in each.exclude_namespaces):
             yield _excluded(pod, each.policy, "exclude-namespaces")
@@ -73,7 +73,7 @@ def pod_opt_outs(pod: Pod, workload: Workload, rules: PoolRules) -> Iterator[Obs
 
 
 def _own_opt_outs(pod: Pod, now: datetime) -> Iterator[Obstacle]:
-    for key, value in _set(pod.metadata, _ON_PODS):
+    for key, value in _forbidding(pod.metadata, _ON_PODS):
         until = _protected_until(pod, value) if key == _KARPENTER else None
         if until is None:
             yield _opted_out(f"pod {pod.key}", key, value, pod.key)
@@ -82,7 +82,7 @@ def _own_opt_outs(pod: Pod, now: datetime) -> Iterator[Obstacle]:
             yield Obstacle(Reason.OPTED_OUT, message, pod.key, cause=key)
 
 
-def _set(metadata: Metadata, keys: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+def _forbidding(metadata: Metadata, keys: tuple[str, ...]) -> Iterator[tuple[str, str]]:
     """Yield those of the keys that the object sets so as to forbid a move, with their values."""
     for key in keys:
         values = (

@@ -45,12 +45,12 @@ def busy_nodes(snapshot: Snapshot, rules: PoolRules) -> list[str]:
     """Return the pool's nodes that are being drained, unless they only wait for a slow pod."""
     journals = snapshot.history.journals
     slow = slow_workloads(journals)
-    patient = {journal.node for journal in journals if journal.is_slow(slow)}
+    only_slow = {journal.node for journal in journals if journal.is_slow(slow)}
     return [
         node.name
         for node in snapshot.nodes
         if node.spec.taints and node.draining_taint and rules.selects(node)
-        if node.name not in patient
+        if node.name not in only_slow
     ]
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fleetpack.fleet.storage import Storage
 from fleetpack.model import resources
-from fleetpack.model.autoscaling import Metric, PodAutoscaler
+from fleetpack.model.autoscaling import MetricSpec, PodAutoscaler
 from fleetpack.model.names import DETACHED_LABELS
 from fleetpack.model.owners import NetworkPolicy
 from fleetpack.model.pods import Pod
@@ -122,7 +122,7 @@ def _target(autoscaler: PodAutoscaler) -> tuple[str]:
     return (f"{autoscaler.metadata.namespace}/{target.kind}/{target.name}",)
 
 
-def _counts_pods(metric: Metric) -> bool:
+def _counts_pods(metric: MetricSpec) -> bool:
     """Return whether one more pod, under the same load, could raise the replicas that it asks for.
 
     CPU load is shared between the pods, and an average of an outside figure ignores them. Memory

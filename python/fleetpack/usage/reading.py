@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
-from fleetpack.model.usage import CardUse, Measurements
+from fleetpack.model.usage import MeasuredUse, Measurements
 from fleetpack.support.wording import counted, listed
 from fleetpack.usage import exporters
 from fleetpack.usage.exporters import Query, Subject
@@ -46,7 +46,7 @@ def read_usage(
 
 def _read_cards(
     server: Prometheus, queries: Sequence[Query], hours: int, end: int, progress: Progress
-) -> list[CardUse]:
+) -> list[MeasuredUse]:
     def ask(work: tuple[Query, int]) -> list[Series]:
         query, newest = work
         oldest = min(newest + _HOURS_IN_A_QUERY, hours) - 1
@@ -70,7 +70,7 @@ class _Tally:
 
     def __init__(self, end: int, hours: int) -> None:
         self._end, self._hours = end, hours
-        self._uses: dict[Subject, CardUse] = {}
+        self._uses: dict[Subject, MeasuredUse] = {}
         self._means: dict[Subject, tuple[float, int]] = {}  # their sum and number
 
     def add(self, query: Query, answer: Iterable[Series]) -> None:
@@ -94,7 +94,7 @@ class _Tally:
                 use.memory_hours |= hours
                 use.peak_memory = max(use.peak_memory, *values)
 
-    def cards(self) -> list[CardUse]:
+    def cards(self) -> list[MeasuredUse]:
         for subject, (total, count) in self._means.items():
             self._uses[subject].mean_activity = total / count
         # HAMi calls its percentage a ratio. Should a release make it one, nothing must look idle.
@@ -120,8 +120,8 @@ class _Tally:
                 hours |= 1 << min(hours_ago, self._hours - 1)
         return values, hours
 
-    def _new(self, subject: Subject) -> CardUse:
-        use = self._uses[subject] = CardUse(
+    def _new(self, subject: Subject) -> MeasuredUse:
+        use = self._uses[subject] = MeasuredUse(
             exporter=subject.exporter,
             cluster=subject.cluster,
             namespace=subject.namespace,
@@ -132,7 +132,7 @@ class _Tally:
         return use
 
 
-def _gaps(cards: Sequence[CardUse], hours: int) -> Iterator[str]:
+def _gaps(cards: Sequence[MeasuredUse], hours: int) -> Iterator[str]:
     """Say what is missing of the period. Retention and Mimir's lookback limit both cut silently."""
     covered = 0
     for use in cards:

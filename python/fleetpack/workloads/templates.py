@@ -45,14 +45,14 @@ def _shares(wanted: TemplateAnnotations | None, pod: Pod) -> Iterator[str]:
         ("gpu-memory", wanted.gpu_memory),
         ("gpu-fraction-num-devices", wanted.gpu_devices),
     ):
-        held = pod.metadata.annotations.get(key, "1" if key.endswith("devices") else "0")
-        if text is not None and text != held and not _is_at_most(text, held):
+        present = pod.metadata.annotations.get(key, "1" if key.endswith("devices") else "0")
+        if text is not None and text != present and not _is_at_most(text, present):
             yield f"asks for {key} {text[:40]}"
 
 
-def _is_at_most(wanted: str, held: str) -> bool:
+def _is_at_most(wanted: str, present: str) -> bool:
     try:
-        return Decimal(wanted) <= Decimal(held)
+        return Decimal(wanted) <= Decimal(present)
     except InvalidOperation:
         return False
 
@@ -60,17 +60,17 @@ def _is_at_most(wanted: str, held: str) -> bool:
 def _containers(template: PodSpec, pod: Pod, made_it: bool) -> Iterator[str]:
     running = {c.name: c for c in (*pod.spec.containers, *pod.spec.init_containers)}
     for wanted in (*template.containers, *template.init_containers):
-        held = running.get(wanted.name)
-        if held is None:
+        present = running.get(wanted.name)
+        if present is None:
             yield f"has another container, {wanted.name}"
             continue
-        if wanted == held:
+        if wanted == present:
             continue
-        if _is_another_image(wanted.image, held.image):
+        if _is_another_image(wanted.image, present.image):
             yield f"has the image {wanted.image}"
-        if {p.host_port for p in wanted.ports} - {0, *(p.host_port for p in held.ports)}:
+        if {p.host_port for p in wanted.ports} - {0, *(p.host_port for p in present.ports)}:
             yield "has another host port"
-        has = _requests(held.resources)
+        has = _requests(present.resources)
         for name, text in _requests(wanted.resources).items():
             # Webhooks turn whole GPUs into shares, and a VPA sets CPU and memory anew each time.
             converted = made_it and is_accelerator(name) and name not in has and uses_gpu(pod)
@@ -91,16 +91,18 @@ def _requests(resources: Resources | None) -> dict[str, str]:
     return resources.limits | resources.requests if resources else {}
 
 
-def _is_more(name: str, wanted: str, held: str) -> bool:
+def _is_more(name: str, wanted: str, present: str) -> bool:
     try:
-        return amount(name, wanted) > amount(name, held)
+        return amount(name, wanted) > amount(name, present)
     except UnreadableError:
         return True
 
 
-def _is_another_image(wanted: str, held: str) -> bool:
+def _is_another_image(wanted: str, present: str) -> bool:
     """Return whether the names or tags differ. A webhook may change the registry and the digest."""
-    names = [image.partition("@")[0].rpartition("/")[2].partition(":") for image in (wanted, held)]
+    names = [
+        image.partition("@")[0].rpartition("/")[2].partition(":") for image in (wanted, present)
+    ]
     return any(ours and theirs and ours != theirs for ours, theirs in zip(*names, strict=True))
 
 
@@ -121,29 +123,29 @@ def _placement(template: PodSpec, pod: PodSpec) -> Iterator[str]:
         yield "has another resource claim"
 
 
-def _is_stricter(wanted: Affinity, held: Affinity) -> bool:
+def _is_stricter(wanted: Affinity, present: Affinity) -> bool:
     """Return whether the template requires an affinity that the pod doesn't.
 
     The API server rewrites terms that have matchLabelKeys, so pod terms are compared by topology.
     """
     for ours, theirs in (
-        (wanted.pod_affinity, held.pod_affinity),
-        (wanted.pod_anti_affinity, held.pod_anti_affinity),
+        (wanted.pod_affinity, present.pod_affinity),
+        (wanted.pod_anti_affinity, present.pod_anti_affinity),
     ):
         keys = {term.topology_key for term in theirs.required} if theirs else set()
         if ours and any(term.topology_key not in keys for term in ours.required):
             return True
     required = wanted.node_affinity.required if wanted.node_affinity else None
-    met = held.node_affinity.required if held.node_affinity else None
+    met = present.node_affinity.required if present.node_affinity else None
     return required is not None and not (met and _implies(met, required))
 
 
-def _implies(held: NodeSelector, wanted: NodeSelector) -> bool:
+def _implies(present: NodeSelector, wanted: NodeSelector) -> bool:
     return all(
         any(
             all(part in term.match_expressions for part in other.match_expressions)
             and all(part in term.match_fields for part in other.match_fields)
             for other in wanted.node_selector_terms
         )
-        for term in held.node_selector_terms
+        for term in present.node_selector_terms
     )

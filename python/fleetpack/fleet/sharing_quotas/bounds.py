@@ -16,7 +16,7 @@ class Refusal(NamedTuple):
 
 
 @dataclass
-class Usage:
+class QuotaUsage:
     """What counts against a quota, by resource."""
 
     used: dict[str, int] = field(default_factory=dict)

@@ -8,7 +8,7 @@ It ignores a quota's scopes.
 from collections.abc import Iterator
 from contextlib import suppress
 
-from fleetpack.fleet.sharing_quotas.bounds import Refusal, Usage
+from fleetpack.fleet.sharing_quotas.bounds import QuotaUsage, Refusal
 from fleetpack.gpus import hami
 from fleetpack.gpus.amounts import UnreadableError, amount
 from fleetpack.gpus.vgpu import Take
@@ -26,7 +26,7 @@ class HamiQuotas:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._usage: dict[str, Usage] = {}  # by namespace
+        self._usage: dict[str, QuotaUsage] = {}  # by namespace
         self._largest_cards: dict[frozenset[tuple[str, str]], int] = {}  # by node selector
 
     def refusal(self, pod: Pod, *, beside: bool) -> Refusal | None:
@@ -37,9 +37,9 @@ class HamiQuotas:
         for name, key, most in self._bounds(namespace):
             # A pod that can't be read keeps its node anyway.
             with suppress(UnreadableError):
-                peak = hami.DIALECT.held(pod)
+                peak = hami.DIALECT.given(pod)
                 wanted = _by_key(Take(*map(max, peak, self._requested(pod))))
-                freed = 0 if beside else _by_key(self._held(pod))[key]
+                freed = 0 if beside else _by_key(self._given(pod))[key]
                 most *= self._memory_factor(pod, peak) if key == _MEMORY else 1
                 if why := self._usage_of(namespace).shortage(key, most, wanted[key], freed):
                     used = self._usage_of(namespace).used.get(key, 0)
@@ -57,20 +57,20 @@ class HamiQuotas:
                 with suppress(UnreadableError):  # a bound beyond any real amount
                     yield f"{namespace}/{quota.metadata.name}", key, amount(key, hard[key])
 
-    def _usage_of(self, namespace: str) -> Usage:
+    def _usage_of(self, namespace: str) -> QuotaUsage:
         """Return what the namespace's pods have of HAMi's memory and cores, and what they await.
 
         Pending pods count as waiting, and so do the pods that an owner has yet to create, since
         either may take the quota before a replacement does.
         """
         if namespace not in self._usage:
-            usage = self._usage[namespace] = Usage()
+            usage = self._usage[namespace] = QuotaUsage()
             for pod in (*self._snapshot.within(PODS, namespace), *self._not_created(namespace)):
                 with suppress(UnreadableError):
                     if pod.finished:
                         continue
                     if hami.DIALECT.allocated in pod.metadata.annotations:
-                        usage.add(_by_key(self._held(pod)))
+                        usage.add(_by_key(self._given(pod)))
                     elif not (pod.spec.node_name or pod.terminating):
                         usage.waiting.append(_by_key(self._requested(pod)))
         return self._usage[namespace]
@@ -83,10 +83,10 @@ class HamiQuotas:
                 if owner.spec.template:
                     yield from [Pod(owner.metadata, owner.spec.template.spec)] * missing
 
-    def _held(self, pod: Pod) -> Take:
+    def _given(self, pod: Pod) -> Take:
         node = self._snapshot.nodes_by_name.get(pod.spec.node_name)
         frees_init = node is not None and hami.frees_init_containers(node, self._snapshot)
-        return hami.DIALECT.held(pod, frees_init=frees_init)
+        return hami.DIALECT.given(pod, frees_init=frees_init)
 
     def _requested(self, pod: Pod) -> Take:
         """Return what the pod asks for. A percentage counts on the largest card that it may get."""

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from fleetpack.fleet.sharing_quotas.bounds import Refusal, Usage
+from fleetpack.fleet.sharing_quotas.bounds import QuotaUsage, Refusal
 from fleetpack.gpus.amounts import UnreadableError, amount, number_at
 from fleetpack.gpus.signs import is_worker
-from fleetpack.gpus.tensorfusion import GPUS, GROUP, asked, held_cards, size_of
+from fleetpack.gpus.tensorfusion import GPUS, GROUP, asked, assigned_cards, size_of
 from fleetpack.model.objects import Object
 from fleetpack.model.pods import Pod
 from fleetpack.model.reasons import Reason
@@ -26,7 +26,7 @@ class TensorFusionQuotas:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._usage: dict[str, Usage] = {}  # by namespace
+        self._usage: dict[str, QuotaUsage] = {}  # by namespace
 
     def refusal(self, pod: Pod, *, beside: bool) -> Refusal | None:
         """Return the quota that might refuse a replacement, `beside` the worker or after it."""
@@ -52,13 +52,13 @@ class TensorFusionQuotas:
                 elif why := usage.shortage(path, most, wanted, wanted * (not beside)):
                     yield why
 
-    def _usage_of(self, namespace: str) -> Usage:
+    def _usage_of(self, namespace: str) -> QuotaUsage:
         if namespace not in self._usage:
-            usage = self._usage[namespace] = Usage()
+            usage = self._usage[namespace] = QuotaUsage()
             for pod in self._snapshot.within(PODS, namespace):
                 if not is_worker(pod) or pod.finished:
                     continue
-                if held_cards(pod):
+                if assigned_cards(pod):
                     usage.add(self._charge(pod))
                 elif not pod.terminating:
                     usage.waiting.append(self._charge(pod))
@@ -66,7 +66,7 @@ class TensorFusionQuotas:
 
     def _charge(self, pod: Pod) -> dict[str, int]:
         """Return what a worker counts for under each bound, in thousandths of a TFLOPS or bytes."""
-        annotations, names = pod.metadata.annotations, held_cards(pod)
+        annotations, names = pod.metadata.annotations, assigned_cards(pod)
         cards = len(names) or number_at(annotations, f"{GROUP}/gpu-count") or 1
         gpu = self._snapshot.find(GPUS, names[0]) if names else None
         card = size_of(gpu) if gpu else None

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from fleetpack.fleet.requests import effective_requests
-from fleetpack.fleet.sharing_quotas.bounds import Refusal, Usage
+from fleetpack.fleet.sharing_quotas.bounds import QuotaUsage, Refusal
 from fleetpack.gpus.amounts import UnreadableError, amount
 from fleetpack.gpus.volcano import DIALECT
 from fleetpack.model.objects import Object
@@ -52,7 +52,7 @@ class VolcanoQueues:
         for resource, text in sorted(capability.items()) if isinstance(capability, dict) else ():
             with suppress(UnreadableError):  # a bound beyond any real amount
                 most, wanted = amount(resource, str(text)), charge.get(resource, 0)
-                usage = self._usage.get(queue.metadata.name, Usage())
+                usage = self._usage.get(queue.metadata.name, QuotaUsage())
                 # Volcano reads no CPU, or no memory, as no bound.
                 is_bound = most > 0 or resource not in ("cpu", "memory")
                 if why := is_bound and usage.shortage(
@@ -74,15 +74,15 @@ class VolcanoQueues:
         return list(found.values())
 
     @cached_property
-    def _usage(self) -> dict[str, Usage]:
+    def _usage(self) -> dict[str, QuotaUsage]:
         """Return the use of each queue, with that of the queues below it."""
-        by_queue: dict[str, Usage] = {}
+        by_queue: dict[str, QuotaUsage] = {}
         for pod in self._snapshot.pods:
             if not is_volcano_pod(pod) or pod.finished or pod.terminating:
                 continue
             charge = _charge(pod)
             for queue in self._ancestry(self._queue_name(pod)):
-                usage = by_queue.setdefault(queue.metadata.name, Usage())
+                usage = by_queue.setdefault(queue.metadata.name, QuotaUsage())
                 if pod.spec.node_name:
                     usage.add(charge)
                 else:
@@ -99,7 +99,7 @@ def _charge(pod: Pod) -> dict[str, int]:
     """Return what the pod counts for in a queue, by resource, or nothing if unreadable."""
     try:
         charge = effective_requests(pod) | {"pods": 1}
-        given = DIALECT.held(pod)
+        given = DIALECT.given(pod)
     except UnreadableError:
         return {}
     for resource, size in ((DIALECT.memory, given.memory), (DIALECT.cores, given.cores)):

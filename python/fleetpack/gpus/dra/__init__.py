@@ -12,10 +12,10 @@ from fleetpack.gpus.dra.objects import CLAIMS, CLASSES, SLICES, TAINT_RULES, TEM
 from fleetpack.model.snapshot import Need
 
 _WANTED = ("devices.requests", "devices.constraints")
-_HELD = ("allocation.devices.results", "allocation.nodeSelector", "reservedFor")
+_ALLOCATED = ("allocation.devices.results", "allocation.nodeSelector", "reservedFor")
 _FIELDS = {
     SLICES: ("spec.driver", "spec.nodeName", "spec.pool", "spec.devices"),
-    CLAIMS: (*(f"spec.{path}" for path in _WANTED), *(f"status.{path}" for path in _HELD)),
+    CLAIMS: (*(f"spec.{path}" for path in _WANTED), *(f"status.{path}" for path in _ALLOCATED)),
     TEMPLATES: tuple(f"spec.spec.{path}" for path in _WANTED),
     CLASSES: ("spec.selectors", "spec.extendedResourceName"),
     TAINT_RULES: ("spec.deviceSelector", "spec.taint"),

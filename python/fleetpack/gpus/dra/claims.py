@@ -1,4 +1,4 @@
-"""Works out from a pod's claims which devices it holds, and what its replacement would need."""
+"""Works out from a pod's claims which devices it has, and what its replacement would need."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,9 +6,9 @@ from typing import Any
 
 from fleetpack.gpus.amounts import CARD
 from fleetpack.gpus.cards import (
+    CardProfile,
     GpuAllocation,
     Layout,
-    Profile,
     UnmodelledError,
 )
 from fleetpack.gpus.demand import GpuDemand
@@ -19,9 +19,9 @@ from fleetpack.gpus.dra.objects import (
     Device,
     DeviceClaim,
     DeviceRequest,
+    allocated_devices,
     describe_lack,
     extended_name,
-    held_devices,
     read_as,
 )
 from fleetpack.gpus.kai import describe_sign
@@ -64,15 +64,17 @@ def allocate(
                 continue
             raise UnmodelledError(f"a claim of pod {pod.key} is missing or not allocated")
         refs.add(claim.ref)
-        results = held_devices(claim)
-        held = [result.id for result in results if result.id in devices]
-        allocation.cards |= sum(1 << names.index(each) for each in set(held))
+        results = allocated_devices(claim)
+        allocated = [result.id for result in results if result.id in devices]
+        allocation.cards |= sum(1 << names.index(each) for each in set(allocated))
         try:
-            if len(held) < len(results):
+            if len(allocated) < len(results):
                 raise _PinnedError(
                     f"also holds other devices than this node's GPUs, through {name}"
                 )
-            needs |= _traits(snapshot, pod, entry, claim, {each: devices[each] for each in held})
+            needs |= _traits(
+                snapshot, pod, entry, claim, {each: devices[each] for each in allocated}
+            )
         except _PinnedError as error:
             why = why or str(error)
     count = allocation.cards.bit_count()
@@ -86,9 +88,9 @@ class _PinnedError(Exception):
 
 
 def _traits(
-    snapshot: Snapshot, pod: Pod, entry: PodClaim, claim: Object, held: dict[str, Device]
+    snapshot: Snapshot, pod: Pod, entry: PodClaim, claim: Object, allocated: dict[str, Device]
 ) -> set[str]:
-    """Return what another node's devices must have in common with those that a claim holds."""
+    """Return what another node's devices must have in common with those that a claim has."""
     name, consumers = claim.metadata.name, claim.status.get("reservedFor")
     if isinstance(consumers, list) and len(consumers) > 1:
         raise _PinnedError(f"shares the ResourceClaim {name} with other pods, which tie it here")
@@ -104,18 +106,18 @@ def _traits(
         raise _PinnedError(f"asks for alternatives or for admin access in the claim {name}")
     if any(each.allocation_mode != "ExactCount" for each in requests):
         raise _PinnedError(f"asks for all of a node's devices in the claim {name}")
-    if sum(each.count for each in requests) != len(held):
+    if sum(each.count for each in requests) != len(allocated):
         raise _PinnedError(f"holds other devices in the claim {name} than its template asks for")
     if not is_extended and wanted != read_as(claim, DeviceClaim, claim.spec.get("devices") or {}):
         raise _PinnedError(f"has the claim {name}, whose template has changed since; restart it")
-    facts = [device.facts for device in held.values()]
+    facts = [device.facts for device in allocated.values()]
     mentioned = set(_mentioned(snapshot, wanted, {key for each in facts for key in each}))
     if unique := min(filter(_IDENTIFYING.search, mentioned), default=""):
         raise _PinnedError(f"chooses its devices by {unique}, in the claim {name} or its class")
     if absent := min((key for key in mentioned for each in facts if key not in each), default=""):
         raise _PinnedError(f"chooses its devices by {absent}, which its present ones lack")
     traits = {f"{key}={each[key]}" for each in facts for key in mentioned}
-    return traits | {f"driver={device.partition('/')[0]}" for device in held}
+    return traits | {f"driver={device.partition('/')[0]}" for device in allocated}
 
 
 def _template(snapshot: Snapshot, pod: Pod, entry: PodClaim) -> DeviceClaim:
@@ -180,7 +182,7 @@ def _mentioned(snapshot: Snapshot, wanted: DeviceClaim, known: set[str]) -> Iter
             yield from (key for key in known if key in expression or not _IDENTIFYING.search(key))
 
 
-def asks(pod: Pod, profile: Profile, snapshot: Snapshot) -> GpuDemand | None:
+def asks(pod: Pod, profile: CardProfile, snapshot: Snapshot) -> GpuDemand | None:
     """Return what a Pending pod would need of such devices, or None if it can't use them.
 
     The pod has no device yet to compare others with, so only the driver is looked at.

@@ -4,8 +4,8 @@ import re
 
 from fleetpack.gpus.amounts import CARD, MIB, amount, number_at
 from fleetpack.gpus.cards import (
-    Card,
     Layout,
+    NamedCard,
     NodeView,
     UnmodelledError,
     named_layout,
@@ -20,10 +20,10 @@ from fleetpack.gpus.dra.objects import (
     DeviceSelector,
     ResourceSlice,
     TaintRule,
+    allocated_devices,
     claims_on,
     describe_lack,
     extended_name,
-    held_devices,
     read_as,
     slice_nodes,
 )
@@ -93,7 +93,7 @@ def list_cards(view: NodeView) -> Layout:
         ruled = (r.taint for r in rules if (r.device_selector or DeviceSelector()).selects(name))
         taints = [taint.key for taint in (*device.taints, *ruled) if taint.effect != "None"]
         failed = failed or any(map(_FAILURE.search, taints))
-        cards.append(Card(name, facts.get("productName", ""), memory, open=not taints))
+        cards.append(NamedCard(name, facts.get("productName", ""), memory, open=not taints))
         traits = {f"{key}={value}" for key, value in facts.items()}
         traits.add(f"driver={name.partition('/')[0]}")
         common = traits if common is None else common & traits
@@ -110,7 +110,7 @@ def account(view: NodeView, layout: Layout) -> None:
     _require_whole(view, devices)
     numbers = {name: number for number, name in enumerate(devices)}
     claims = claims_on(view.snapshot, {name.rpartition("/")[0] for name in devices})
-    taken = {result.id for claim in claims for result in held_devices(claim)}
+    taken = {result.id for claim in claims for result in allocated_devices(claim)}
     mine = set()
     for allocation in view.allocations:
         mine |= allocate(view.snapshot, allocation, devices, layout)
@@ -121,11 +121,11 @@ def account(view: NodeView, layout: Layout) -> None:
         # A pod's own claim lingers for a moment once the pod has gone.
         if claim.ref in mine or (owner and owner.kind == "Pod"):
             continue
-        if any(result.id in numbers for result in held_devices(claim)):
+        if any(result.id in numbers for result in allocated_devices(claim)):
             name = f"{claim.metadata.namespace}/{claim.metadata.name}"
             message = f"the ResourceClaim {name} holds a GPU here for none of its pods; delete it"
             layout.pins = (*layout.pins, Obstacle(Reason.PINNED_DEVICE, message))
-            layout.held = True
+            layout.claimed_without_pod = True
 
 
 def _require_whole(view: NodeView, devices: dict[str, Device]) -> None:

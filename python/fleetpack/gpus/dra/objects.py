@@ -123,8 +123,8 @@ def read_as(item: Object, struct: type[_Struct], value: Any) -> _Struct:
         raise UnreadableError(f"{item.kind} {item.metadata.name} ({error})") from error
 
 
-def held_devices(claim: Object) -> list[_Result]:
-    """Return the devices that a claim holds. Admin access takes none from other pods."""
+def allocated_devices(claim: Object) -> list[_Result]:
+    """Return the devices that are allocated to a claim. Admin access takes none from other pods."""
     results = lookup(claim.status, "allocation", "devices", "results") or []
     return [result for result in read_as(claim, list[_Result], results) if not result.admin_access]
 
@@ -136,7 +136,7 @@ def slice_nodes(item: Object) -> list[str]:
 
 
 def claim_nodes(claim: Object) -> set[str]:
-    """Return the nodes on which a ResourceClaim holds devices.
+    """Return the nodes on which a ResourceClaim has devices.
 
     Drivers name a node's pool after the node, and the allocation selects the node by name.
     """
@@ -156,7 +156,7 @@ def _claim_pools(claim: Object) -> set[str]:
 
 
 def claims_on(snapshot: Snapshot, pools: set[str]) -> list[Object]:
-    """Return the claims that hold devices of those pools, each named `driver/pool`."""
+    """Return the claims that have devices of those pools, each named `driver/pool`."""
     claims = (claim for pool in pools for claim in snapshot.grouped(CLAIMS, _claim_pools, pool))
     return sorted({id(claim): claim for claim in claims}.values(), key=lambda claim: claim.ref)
 

@@ -12,7 +12,7 @@ from fleetpack.gpus.counted import SHARED_SUFFIX, WHOLE, replicas, units_of
 from fleetpack.gpus.demand import GpuDemand
 from fleetpack.gpus.kai import describe_sign
 from fleetpack.gpus.signs import is_reservation, is_worker, uses_gpu
-from fleetpack.gpus.tensorfusion import GROUP, ISOLATION, PARTITION, Size, asked, held_cards
+from fleetpack.gpus.tensorfusion import GROUP, ISOLATION, PARTITION, GpuSize, asked, assigned_cards
 from fleetpack.kinds.base import StatusInputs
 from fleetpack.kinds.gpunode.cards import Card, Hardware
 from fleetpack.model.names import GPU_RESOURCE
@@ -64,7 +64,7 @@ def users_of(node: Node, inputs: StatusInputs) -> Users:
     footprints = inputs.index(_footprints)
     demands, workers, unreadable = [], [], []
     for pod in inputs.snapshot.pods_on(node.name):
-        if is_worker(pod) and held_cards(pod):
+        if is_worker(pod) and assigned_cards(pod):
             workers.append(pod)
         elif not is_reservation(pod):
             try:
@@ -114,7 +114,7 @@ def usage_of(node: Node, users: Users, hardware: Hardware, managed: Sequence[Car
     return usage
 
 
-def _price_named(layout: Layout, managed: Sequence[Card]) -> Size:
+def _price_named(layout: Layout, managed: Sequence[Card]) -> GpuSize:
     tflops = vram = 0
     for card in managed:
         named = layout.named[card.position]
@@ -126,10 +126,12 @@ def _price_named(layout: Layout, managed: Sequence[Card]) -> Size:
             compute = CARD - layout.free[card.position]
             vram += card.vram * compute // CARD
         tflops += divide_up(card.milli_tflops * compute, CARD)
-    return Size(tflops, vram)
+    return GpuSize(tflops, vram)
 
 
-def _price_unnamed(node: Node, users: Users, hardware: Hardware, managed: Sequence[Card]) -> Size:
+def _price_unnamed(
+    node: Node, users: Users, hardware: Hardware, managed: Sequence[Card]
+) -> GpuSize:
     """Charged to the managed cards, at their mean size, since any of them may be the one."""
     total_tflops = sum(card.milli_tflops for card in managed)
     total_vram = sum(card.vram for card in managed)
@@ -161,12 +163,12 @@ def _price_unnamed(node: Node, users: Users, hardware: Hardware, managed: Sequen
     tflops = divide_up(compute * total_tflops, all_cards)
     vram += divide_up(memory * total_vram, all_cards * MIB) * MIB
     # Anything beyond the managed cards must be on the others.
-    return Size(min(tflops, total_tflops), min(vram, total_vram))
+    return GpuSize(min(tflops, total_tflops), min(vram, total_vram))
 
 
 def _charge_worker(usage: Usage, pod: Pod, hardware: Hardware, managed: Sequence[Card]) -> bool:
     """Requests count on every card that the pod holds, and limits once, as in TensorFusion."""
-    annotations, ids = pod.metadata.annotations, held_cards(pod)
+    annotations, ids = pod.metadata.annotations, assigned_cards(pod)
     if hardware.identified:
         by_id = {card.id: card for card in managed}
         cards = [by_id[name] for name in ids if name in by_id]
@@ -177,10 +179,12 @@ def _charge_worker(usage: Usage, pod: Pod, hardware: Hardware, managed: Sequence
     isolation = annotations.get(ISOLATION)
     partition = mig.mig_profile(annotations.get(PARTITION, ""))
     if isolation == "shared":
-        requests = limits = [Size(card.milli_tflops, card.vram) for card in cards]
+        requests = limits = [GpuSize(card.milli_tflops, card.vram) for card in cards]
     elif isolation == "partitioned" and partition:
         slices, vram = partition.compute, partition.gigabytes * 1024 * MIB
-        requests = [Size(card.milli_tflops * slices // hardware.mig_slices, vram) for card in cards]
+        requests = [
+            GpuSize(card.milli_tflops * slices // hardware.mig_slices, vram) for card in cards
+        ]
         limits = requests[:1]
     else:
         requests = [asked(annotations, card.milli_tflops, "request", "limit") for card in cards]

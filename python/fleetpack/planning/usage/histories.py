@@ -15,7 +15,7 @@ from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.gpus.amounts import CARD
 from fleetpack.gpus.kai import card_groups
 from fleetpack.gpus.signs import is_reservation
-from fleetpack.model.usage import CardUse
+from fleetpack.model.usage import MeasuredUse
 from fleetpack.workloads.base import WorkloadRef
 
 # How controllers name pods, most telling first: the stem of the name, by the kinds that do so.
@@ -46,24 +46,24 @@ class Replica(NamedTuple):
 
 
 @dataclass
-class History:
+class UsageHistory:
     """A workload's pods of today, and the figures of those and of its earlier pods."""
 
     ref: WorkloadRef
     replicas: list[Replica] = field(default_factory=list)
-    cards: list[CardUse] = field(default_factory=list)
+    cards: list[MeasuredUse] = field(default_factory=list)
     shared: bool = False  # some figures are a card's, and other pods use that card too
     unmeasured: list[str] = field(default_factory=list)  # today's pods that should have figures
 
 
-def find_histories(fleet: Fleet, measured: Sequence[CardUse]) -> list[History]:
+def find_histories(fleet: Fleet, measured: Sequence[MeasuredUse]) -> list[UsageHistory]:
     """Return a history for each workload that has a running pod with a GPU."""
-    histories: dict[str, History] = {}
+    histories: dict[str, UsageHistory] = {}
     for node in fleet.nodes:
         for info in node.pod_infos:
             if info.footprint.gpu.count and not info.pod.terminating:
                 key = info.pod.workload
-                history = histories.setdefault(key, History(WorkloadRef.parse(key)))
+                history = histories.setdefault(key, UsageHistory(WorkloadRef.parse(key)))
                 history.replicas.append(Replica(info, node))
     owners = _Owners(fleet, histories.values())
     measured = _of_this_cluster(measured, fleet)
@@ -80,7 +80,7 @@ def find_histories(fleet: Fleet, measured: Sequence[CardUse]) -> list[History]:
 class _Owners:
     """Tells whose a pod was. A pod that has gone left only its name, which its owner chose."""
 
-    def __init__(self, fleet: Fleet, histories: Iterable[History]) -> None:
+    def __init__(self, fleet: Fleet, histories: Iterable[UsageHistory]) -> None:
         self._of_pod = {pod.key: pod.workload for pod in fleet.snapshot.pods}
         self._by_stem: dict[tuple[str, str, str], list[str]] = defaultdict(list)
         self._long_names: dict[str, list[WorkloadRef]] = defaultdict(list)
@@ -112,7 +112,7 @@ class _Owners:
         return cut if len(cut) == 1 else ()
 
 
-def _of_this_cluster(measured: Sequence[CardUse], fleet: Fleet) -> Sequence[CardUse]:
+def _of_this_cluster(measured: Sequence[MeasuredUse], fleet: Fleet) -> Sequence[MeasuredUse]:
     """Where a server holds several clusters, keep those that have the most of today's pods."""
     running = {pod.key for pod in fleet.snapshot.pods}
     pods = {(use.cluster, f"{use.namespace}/{use.pod}") for use in measured if use.cluster}
@@ -121,7 +121,7 @@ def _of_this_cluster(measured: Sequence[CardUse], fleet: Fleet) -> Sequence[Card
     return [use for use in measured if not use.cluster or matches[use.cluster] == most]
 
 
-def _of_lone_sharers(measured: Sequence[CardUse], fleet: Fleet) -> Iterator[CardUse]:
+def _of_lone_sharers(measured: Sequence[MeasuredUse], fleet: Fleet) -> Iterator[MeasuredUse]:
     """Yield a card's figures, since the pod's start, for each KAI share that is alone on its card.
 
     dcgm-exporter names KAI's reservation pod, which is the pod that holds the card.
@@ -132,14 +132,14 @@ def _of_lone_sharers(measured: Sequence[CardUse], fleet: Fleet) -> Iterator[Card
         by_pod[f"{use.namespace}/{use.pod}"].append(use)
     for node in fleet.nodes:
         reservations = filter(is_reservation, snapshot.pods_on(node.node.name))
-        holders = {group: pod.key for pod in reservations for group in card_groups(pod)}
-        for info in node.pod_infos if holders else ():
+        reserved_by = {group: pod.key for pod in reservations for group in card_groups(pod)}
+        for info in node.pod_infos if reserved_by else ():
             pod, started = info.pod, info.pod.status.start_time
             if started is None or _has_neighbours(Replica(info, node)):
                 continue
             lifetime = (1 << max((snapshot.time - started) // timedelta(hours=1) + 1, 0)) - 1
             for group in card_groups(pod):
-                for use in by_pod.get(holders.get(group, ""), ()):
+                for use in by_pod.get(reserved_by.get(group, ""), ()):
                     yield replace(
                         use,
                         namespace=pod.metadata.namespace,
@@ -149,7 +149,7 @@ def _of_lone_sharers(measured: Sequence[CardUse], fleet: Fleet) -> Iterator[Card
                     )
 
 
-def _complete(history: History, fleet: Fleet) -> None:
+def _complete(history: UsageHistory, fleet: Fleet) -> None:
     """Choose the exporter to go by, and note what its figures can't tell."""
     if own := [use for use in history.cards if use.exporter == "hami"]:
         history.cards = own  # only HAMi's monitor measures a container rather than a card
@@ -177,7 +177,7 @@ def _has_neighbours(replica: Replica) -> bool:
     return any(other.cards & info.cards for other in node.allocations if other.pod is not info.pod)
 
 
-def _mark_common_cards(histories: Sequence[History]) -> None:
+def _mark_common_cards(histories: Sequence[UsageHistory]) -> None:
     """Mark the workloads whose pods were on one card together at some time in the period.
 
     A pod that follows another on a card has an hour or two in common with it, but never three.

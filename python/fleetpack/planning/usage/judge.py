@@ -12,9 +12,15 @@ from msgspec.structs import replace
 
 from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.gpus.demand import to_milli
-from fleetpack.model.usage import CardUse, Measurements, Verdict, WorkloadUsage
-from fleetpack.planning.usage.histories import History, Replica
-from fleetpack.planning.usage.sizes import Need, Size, granted_compute, granted_memory, smaller_size
+from fleetpack.model.usage import MeasuredUse, Measurements, UsageVerdict, WorkloadUsage
+from fleetpack.planning.usage.histories import Replica, UsageHistory
+from fleetpack.planning.usage.sizes import (
+    NewRequest,
+    PeakDemand,
+    granted_compute,
+    granted_memory,
+    smaller_size,
+)
 from fleetpack.support.wording import counted
 
 # Over the peak. In a production trace, a pod's peak grew by up to 55% from one half of a day to the
@@ -39,13 +45,13 @@ _MOST_OF_THE_GRANT = 0.7  # JAX, which reserves least, takes three quarters
 class Judged(NamedTuple):
     """A workload's row in the report, with the request that it would change to, if any."""
 
-    history: History
+    history: UsageHistory
     row: WorkloadUsage
-    size: Size | None = None
+    size: NewRequest | None = None
 
 
 def judge(
-    history: History,
+    history: UsageHistory,
     measurements: Measurements,
     pool: Sequence[Occupancy],
     margin: float = MEMORY_MARGIN,
@@ -71,14 +77,14 @@ def judge(
         used_milli=_mean_use(history),
         peak_percent=ceil(round(100 * peak, 6)),
         peak_memory_mib=ceil(memory) if any(use.memory_hours for use in cards) else None,
-        reserves_memory=row.reserves_memory or _holds_memory_steadily(history),
+        reserves_memory=row.reserves_memory or _keeps_memory_steadily(history),
     )
     if peak <= _IDLE_ACTIVITY:
         reason = f"it was never more than {row.peak_percent}% busy in {row.hours_measured:,} hours"
         advice = "Ask its owner to stop it."
         idle = replace(row, verdict="idle", reason=reason, advice=advice)
         return Judged(history, replace(idle, returned_milli=row.requested_milli))
-    need = Need(_cards_at_work(history), max(memory, 1) * (1 + margin), peak)
+    need = PeakDemand(_cards_at_work(history), max(memory, 1) * (1 + margin), peak)
     verdict, reason, size = _fit(history, row, need, measurements.hours, pool)
     row = replace(row, verdict=verdict, reason=reason)
     if size:
@@ -87,7 +93,7 @@ def judge(
     return Judged(history, row, size)
 
 
-def _doubt(history: History, measurements: Measurements) -> str | None:
+def _doubt(history: UsageHistory, measurements: Measurements) -> str | None:
     """Say why the workload's activity is not known well enough for any verdict."""
     hours = _hours(use.activity_hours for use in history.cards)
     if not measurements.complete:
@@ -107,8 +113,12 @@ def _doubt(history: History, measurements: Measurements) -> str | None:
 
 
 def _fit(
-    history: History, row: WorkloadUsage, need: Need, period: int, pool: Sequence[Occupancy]
-) -> tuple[Verdict, str, Size | None]:
+    history: UsageHistory,
+    row: WorkloadUsage,
+    need: PeakDemand,
+    period: int,
+    pool: Sequence[Occupancy],
+) -> tuple[UsageVerdict, str, NewRequest | None]:
     """Judge a workload that does some work, by its replica with the largest request."""
     replica = max(history.replicas, key=_requested)
     is_busy = need.activity > _WORTH_RESIZING * granted_compute(replica)
@@ -135,12 +145,12 @@ def _fit(
     return "fits", peaks + steady * (not is_busy), None
 
 
-def _is_reserving_server(history: History) -> bool:
+def _is_reserving_server(history: UsageHistory) -> bool:
     containers = (c for replica in history.replicas for c in replica.info.pod.spec.containers)
     return any(_RESERVING_SERVER.search(" ".join((c.image.lower(), *c.args))) for c in containers)
 
 
-def _holds_memory_steadily(history: History) -> bool:
+def _keeps_memory_steadily(history: UsageHistory) -> bool:
     """Return whether the workload takes most of its memory and keeps it, as TensorFlow does."""
     granted = max(map(granted_memory, history.replicas))
     settled = [(u.least_memory, u.peak_memory) for u in history.cards if u.least_memory is not None]
@@ -148,17 +158,17 @@ def _holds_memory_steadily(history: History) -> bool:
     return is_steady and 0 < _MOST_OF_THE_GRANT * granted <= _peak_memory(history.cards)
 
 
-def _peak_memory(cards: Iterable[CardUse]) -> float:
+def _peak_memory(cards: Iterable[MeasuredUse]) -> float:
     """Return the most that any pod has held on one card. HAMi measures each container apart."""
-    held: dict[tuple[str, str], float] = defaultdict(float)
+    used: dict[tuple[str, str], float] = defaultdict(float)
     for use in cards:
         key = use.pod, use.card
         is_part = use.exporter == "hami"
-        held[key] = held[key] + use.peak_memory if is_part else max(held[key], use.peak_memory)
-    return max(held.values())
+        used[key] = used[key] + use.peak_memory if is_part else max(used[key], use.peak_memory)
+    return max(used.values())
 
 
-def _cards_at_work(history: History) -> int:
+def _cards_at_work(history: UsageHistory) -> int:
     """Return the most cards that any pod has worked on. A card without figures counts too."""
     requested = max(replica.info.footprint.gpu.count for replica in history.replicas)
     seen, working = defaultdict(set), defaultdict(set)
@@ -171,7 +181,7 @@ def _cards_at_work(history: History) -> int:
     return min(max(most, 1), requested)
 
 
-def _mean_use(history: History) -> int:
+def _mean_use(history: UsageHistory) -> int:
     """Return the thousandths of a GPU that today's pods use, at the period's mean activity."""
     weights = [(use.mean_activity, use.activity_hours.bit_count()) for use in history.cards]
     mean = sum(activity * hours for activity, hours in weights) / sum(h for _, h in weights)

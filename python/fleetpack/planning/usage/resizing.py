@@ -18,7 +18,7 @@ from fleetpack.model.resources import PODS
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.usage.histories import Replica
 from fleetpack.planning.usage.judge import Judged
-from fleetpack.planning.usage.sizes import HAMI_CORES, HAMI_MEMORY, Size
+from fleetpack.planning.usage.sizes import HAMI_CORES, HAMI_MEMORY, NewRequest
 from fleetpack.workloads.kinds import OWNER_RESOURCES
 
 _HAMI_CARDS = "hami.io/vgpu-devices-allocated"
@@ -61,7 +61,7 @@ def with_advice(
 
 
 def _home(
-    replica: Replica, size: Size, pool: Sequence[Occupancy], taken: Counter[tuple[str, str]]
+    replica: Replica, size: NewRequest, pool: Sequence[Occupancy], taken: Counter[tuple[str, str]]
 ) -> str | None:
     """Return the node on which the resized pod would run, or None if no node has its instance."""
     if replica.node.way != "mig":
@@ -74,7 +74,7 @@ def _home(
     return None
 
 
-def _resized(replica: Replica, size: Size, home: str) -> Pod:
+def _resized(replica: Replica, size: NewRequest, home: str) -> Pod:
     info, node = replica
     pod, limits = info.pod, dict(size.limits)
     annotations = {
@@ -82,12 +82,12 @@ def _resized(replica: Replica, size: Size, home: str) -> Pod:
         for key, text in pod.metadata.annotations.items()
         if key not in (FRACTION, MEMORY, DEVICES) and not key.startswith(CONTAINER_PREFIX)
     } | dict(size.annotations)
-    holder = next((c for c in pod.spec.containers if devices_of(c)), pod.spec.containers[0])
+    with_gpu = next((c for c in pod.spec.containers if devices_of(c)), pod.spec.containers[0])
     spec = replace(
         pod.spec,
         node_name=home,
         scheduler_name=_KAI_SCHEDULER if size.annotations else pod.spec.scheduler_name,
-        containers=tuple(_asking(c, limits if c is holder else {}) for c in pod.spec.containers),
+        containers=tuple(_asking(c, limits if c is with_gpu else {}) for c in pod.spec.containers),
         init_containers=tuple(_asking(c, {}) for c in pod.spec.init_containers),
     )
     if node.way == "hami":

@@ -25,7 +25,7 @@ _USABLE_OF_MIG = 0.88  # of the memory in a profile's name: `1g.18gb` has 16 GiB
 _PROFILES = {7: ((1, 1), (2, 2), (3, 4), (4, 4)), 4: ((1, 2), (2, 4))}
 
 
-class Need(NamedTuple):
+class PeakDemand(NamedTuple):
     """What each pod of a workload needs."""
 
     cards: int
@@ -33,7 +33,7 @@ class Need(NamedTuple):
     activity: float  # the peak, as a share of a card or of the present MIG instance
 
 
-class Size(NamedTuple):
+class NewRequest(NamedTuple):
     """A new request for each pod of a workload."""
 
     share: float  # of the present request
@@ -63,7 +63,7 @@ def granted_compute(replica: Replica) -> float:
     return info.piece / CARD if node.way == "kai" else 1
 
 
-def smaller_size(replica: Replica, need: Need, pool: Sequence[Occupancy]) -> Size:
+def smaller_size(replica: Replica, need: PeakDemand, pool: Sequence[Occupancy]) -> NewRequest:
     """Return the smallest request that holds `need`. Its share is 1 or more if none is smaller."""
     info, node = replica
     if node.way == "mig":
@@ -77,12 +77,14 @@ def smaller_size(replica: Replica, need: Need, pool: Sequence[Occupancy]) -> Siz
     if node.way == "kai" and info.piece == CARD:
         limits = ((GPU_RESOURCE, need.cards),)
         advice = "Its other cards do no work."
-        return Size(need.cards / requested, _yaml("limits", limits), advice, need.cards, (), limits)
+        return NewRequest(
+            need.cards / requested, _yaml("limits", limits), advice, need.cards, (), limits
+        )
     advice = f"Each pod needs {part * need.cards:g} of a card; ask for that in its pool's own way."
-    return Size(part * need.cards / requested, None, advice)
+    return NewRequest(part * need.cards / requested, None, advice)
 
 
-def _part_of_card(need: Need, card_memory: int) -> float:
+def _part_of_card(need: PeakDemand, card_memory: int) -> float:
     """Return the part that holds both peaks, so that neighbours have room even at theirs."""
     if not need.memory:
         return 1
@@ -90,16 +92,16 @@ def _part_of_card(need: Need, card_memory: int) -> float:
     return min(max(ceil(round(part * _FRACTION_STEPS, 6)), 1) / _FRACTION_STEPS, 1)
 
 
-def _kai_share(replica: Replica, cards: int, part: float, share: float) -> Size:
+def _kai_share(replica: Replica, cards: int, part: float, share: float) -> NewRequest:
     annotations = ((FRACTION, f"{part:g}"), *([(DEVICES, str(cards))] if cards > 1 else []))
     if replica.info.footprint.gpu.shared:
         advice = "Put it in the pod template, in place of the present share."
     else:
         advice = f"Put it in the pod template in place of {GPU_RESOURCE}, and schedule with KAI."
-    return Size(share, _yaml("annotations", annotations), advice, cards, annotations)
+    return NewRequest(share, _yaml("annotations", annotations), advice, cards, annotations)
 
 
-def _hami_share(replica: Replica, need: Need) -> Size:
+def _hami_share(replica: Replica, need: PeakDemand) -> NewRequest:
     """Return the request for HAMi's memory and cores that covers `need`.
 
     HAMi grants the two separately. No limit on cores is advised for a pod that has none.
@@ -112,17 +114,17 @@ def _hami_share(replica: Replica, need: Need) -> Size:
         limits.append((HAMI_CORES, min(cores, demand.compute) if need.memory else demand.compute))
     share = memory * need.cards / (granted * demand.count)
     advice = "Put it in the container's resources, in place of its present GPU limits."
-    return Size(share, _yaml("limits", limits), advice, need.cards, limits=tuple(limits))
+    return NewRequest(share, _yaml("limits", limits), advice, need.cards, limits=tuple(limits))
 
 
-def _mig_instance(replica: Replica, need: Need, pool: Sequence[Occupancy]) -> Size:
+def _mig_instance(replica: Replica, need: PeakDemand, pool: Sequence[Occupancy]) -> NewRequest:
     """Prefer a profile that the pool offers. Any other needs the cards to be split anew."""
     info, node = replica
     slices, present = mig_slices(node.model), _instance(replica)
     compute = present.compute if present else slices
     gigabytes = granted_memory(replica) / 1024
     if sum(count for _, count in info.footprint.gpu.units) > 1 or not need.memory:
-        return Size(1, None, "")
+        return NewRequest(1, None, "")
     offered = {
         profile
         for other in pool
@@ -137,7 +139,7 @@ def _mig_instance(replica: Replica, need: Need, pool: Sequence[Occupancy]) -> Si
         and profile.gigabytes <= gigabytes
     ]
     if not enough:
-        return Size(1, None, "")
+        return NewRequest(1, None, "")
     best = min(enough, key=lambda p: (p not in offered, p.compute, p.gigabytes))
     name = f"{best.slices}g.{best.gigabytes}gb"
     name = name if best.compute == best.slices else f"{best.compute}c.{name}"
@@ -147,7 +149,9 @@ def _mig_instance(replica: Replica, need: Need, pool: Sequence[Occupancy]) -> Si
         request = _yaml("nodeSelector", [(PRODUCT_LABEL, f"{node.model}-MIG-{name}")])
     if best not in offered:
         advice = f"No node of its pool offers {name}, so split some cards that way first."
-    return Size(best.compute / compute, request, advice, limits=limits if best in offered else ())
+    return NewRequest(
+        best.compute / compute, request, advice, limits=limits if best in offered else ()
+    )
 
 
 def _instance(replica: Replica) -> MigProfile | None:

@@ -95,12 +95,12 @@ class Neighbours:
 
     def _add_others_anti_affinity(self) -> None:
         """Keep each mover away from the pods whose anti-affinity selects it."""
-        holders: dict[bytes, tuple[Term, dict[int, Pod]]] = {}
-        for pod, alike in self.terms.opinionated():
+        avoiders: dict[bytes, tuple[Term, dict[int, Pod]]] = {}
+        for pod, alike in self.terms.with_affinity_terms():
             for term in self._avoided_terms(pod):
                 if self.terms.movers(term):
-                    holders.setdefault(encode(term), (term, {}))[1].update(alike)
-        for term, pods in holders.values():
+                    avoiders.setdefault(encode(term), (term, {}))[1].update(alike)
+        for term, pods in avoiders.values():
             if repelled := self.terms.movers(term):
                 rule = Avoid(self.count(term.topology_key, self._fleet.sets.all, pods.values()))
                 for pod in repelled:

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from msgspec import Struct, field
 
-from fleetpack.gpus.cards import Limits
+from fleetpack.gpus.cards import CardLimits
 from fleetpack.gpus.demand import Together
 
 
@@ -22,7 +22,7 @@ class Node(Struct, gc=False, kw_only=True):
     slots: int
     extra: list[int]
     cards: list[int]
-    limits: Sequence[Limits] = ()
+    limits: Sequence[CardLimits] = ()
     card_memory: int = 0
     card_compute: int = 0
     gpus: int = 0

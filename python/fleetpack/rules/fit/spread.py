@@ -129,7 +129,7 @@ class SpreadRules:
         """Keep each mover from getting closer to the pods that prefer to be away from it."""
         terms = self._neighbours.terms
         avoiders: dict[bytes, tuple[Term, list[Pod]]] = {}
-        for pod, alike in terms.opinionated():
+        for pod, alike in terms.with_affinity_terms():
             for term in self._preferred_anti_affinity(pod):
                 avoiders.setdefault(encode(term), (term, []))[1].extend(alike.values())
         for term, pods in avoiders.values():

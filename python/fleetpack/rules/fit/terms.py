@@ -49,13 +49,13 @@ class Terms:
         """Return those of the pods that may be placed which the term selects."""
         return self._movers.matching(term.selector, term.namespaces)
 
-    def opinionated(self) -> Iterator[tuple[Pod, Pods]]:
+    def with_affinity_terms(self) -> Iterator[tuple[Pod, Pods]]:
         """Yield the groups of pods whose own affinity terms may select a mover.
 
         The pods of a group have the same terms, so each group comes with one member to read them
         from.
         """
-        for alike in self._fleet.residents.opinionated(self._movers.by_namespace):
+        for alike in self._fleet.residents.with_affinity_terms(self._movers.by_namespace):
             yield next(iter(alike.values())), alike
         yield from ((pod, {id(pod): pod}) for pod in self._pending if pod.spec.affinity)
 

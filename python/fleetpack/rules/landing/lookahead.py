@@ -119,21 +119,21 @@ class Lookahead:
             return None
         hosts = self._current()
         fleet, pending = hosts.fleet, pending_pod_infos(hosts.fleet).pod_infos
-        held = [i for name in closed if (i := fleet.index.get(name)) is not None]
-        held = [index for index in held if fleet.nodes[index].healthy]
+        reopenable = [i for name in closed if (i := fleet.index.get(name)) is not None]
+        reopenable = [index for index in reopenable if fleet.nodes[index].healthy]
         untainted = fleet.sets.tolerated(()) | ~hosts.emptied
-        running = hosts.running & untainted | fleet.sets.of(held)
+        running = hosts.running & untainted | fleet.sets.of(reopenable)
         replay = Replay(hosts, (), list(map(_tolerant, pending)), rules, running=running)
-        replay.core.set_closed(held, True)
-        homeless = replay.core.seat_all(replay.pending)
-        replay.core.set_closed(held, False)
+        replay.core.set_closed(reopenable, True)
+        unplaced = replay.core.seat_all(replay.pending)
+        replay.core.set_closed(reopenable, False)
         refused = set()
-        for number in homeless:
+        for number in unplaced:
             pod, shape = pending[number].pod, replay.shape_of(number)
             if not pod.is_daemon and shape not in refused:
                 refused.add(shape)
                 for node in replay.core.winners(number):
-                    if node in held:
+                    if node in reopenable:
                         return fleet.names[node], pod
         return None
 

@@ -158,5 +158,5 @@ class Places:
     def _locks(self) -> dict[int, str]:
         """Return what has locked each node on which HAMi can bind no pod just now."""
         nodes = ((i, each.node) for i, each in enumerate(self._fleet.nodes) if each.way == "hami")
-        holders = {index: hami.lock_holder(node, self._fleet.snapshot) for index, node in nodes}
-        return {index: holder for index, holder in holders.items() if holder}
+        lockers = {index: hami.locked_by(node, self._fleet.snapshot) for index, node in nodes}
+        return {index: locker for index, locker in lockers.items() if locker}

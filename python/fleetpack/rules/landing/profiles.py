@@ -1,7 +1,7 @@
 """Works out what schedulers score about each pod, as sets of nodes and groups of pods.
 
 A peer group is the pods that one affinity term or spread constraint counts. Replicas score alike,
-so they share one `Profile`, which is worked out once.
+so they share one `ScoringProfile`, which is worked out once.
 """
 
 from collections import defaultdict
@@ -19,7 +19,7 @@ from fleetpack.rules.fit import problem
 from fleetpack.rules.fit.terms import Term, Terms, narrowed
 from fleetpack.rules.landing.hosts import load_of
 from fleetpack.rules.landing.images import cached_on, images_of
-from fleetpack.rules.landing.scene import Profile, Scheduler, SoftSpread, Weighted
+from fleetpack.rules.landing.scene import Scheduler, ScoringProfile, SoftSpread, Weighted
 
 _HOSTNAME = "kubernetes.io/hostname"
 _DEFAULT_SPREAD = (TopologySpread(3, _HOSTNAME), TopologySpread(5, "topology.kubernetes.io/zone"))
@@ -27,7 +27,7 @@ _SPREAD_BY_DEFAULT = ("ReplicaSet", "StatefulSet", "ReplicationController")
 _REQUIRED_TERM_WEIGHT = 1  # hardPodAffinityWeight
 
 
-class Profiles:
+class ScoringProfiles:
     """Builds the profiles of some pods: `add` each of the `pods`, and then call `finish`.
 
     `node_set` gives each set of nodes its number. Pods are known by `id(pod)` here.
@@ -37,8 +37,8 @@ class Profiles:
         self.peer_groups: list[problem.Counter] = []
         self.topologies: list[list[int | None]] = []
         self._fleet, self._node_set, self._terms = fleet, node_set, Terms(fleet, pods)
-        self._added: list[tuple[Pod, Profile]] = []
-        self._drafts: dict[Hashable, Profile] = {}
+        self._added: list[tuple[Pod, ScoringProfile]] = []
+        self._drafts: dict[Hashable, ScoringProfile] = {}
         self._images: dict[str, Weighted | None] = {}
         self._group_ids: dict[Hashable, int] = {}
         self._topology_ids: dict[str, int] = {}
@@ -66,10 +66,10 @@ class Profiles:
             self._drafts[key] = self._draft(pod, scheduler, strays)
         self._added.append((pod, self._drafts[key]))
 
-    def finish(self) -> tuple[list[Profile], list[int]]:
+    def finish(self) -> tuple[list[ScoringProfile], list[int]]:
         """Return the distinct profiles, and the number of each added pod's profile."""
         pulls = self._others_pulls()
-        profiles: list[Profile] = []
+        profiles: list[ScoringProfile] = []
         numbers: dict[Hashable, int] = {}
         found = []
         for pod, draft in self._added:
@@ -79,13 +79,13 @@ class Profiles:
                 profiles.append(replace(draft, marks=marks, pulls=(*draft.pulls, *theirs)))
         return profiles, found
 
-    def _draft(self, pod: Pod, scheduler: Scheduler, strays: int) -> Profile:
+    def _draft(self, pod: Pod, scheduler: Scheduler, strays: int) -> ScoringProfile:
         """Return the pod's profile, as far as the pod's own spec decides it."""
         sets, spec = self._fleet.sets, pod.spec
         by_kube = scheduler.is_kube
         affinity = spec.affinity.node_affinity if by_kube and spec.affinity else None
         spreads, spread_over = self._spreads(pod) if by_kube else ((), sets.all)
-        return Profile(
+        return ScoringProfile(
             scheduler=scheduler,
             load=load_of(pod),
             strays=strays,
@@ -131,8 +131,8 @@ class Profiles:
         An anchor that is there now is left out, since it will have gone by the time of the move.
         """
         pulls = defaultdict(list)
-        for pod, alike in self._terms.opinionated():
-            for written, weight in () if pod.is_anchor else _opinions(pod):
+        for pod, alike in self._terms.with_affinity_terms():
+            for written, weight in () if pod.is_anchor else _scoring_terms(pod):
                 term = self._terms.resolve(written, pod, if_unknown=False)
                 if movers := self._terms.movers(term):
                     group = self._peer_group(
@@ -208,7 +208,7 @@ def _preferences(pod: Pod) -> Iterator[tuple[PodAffinityTerm, int]]:
                 yield preferred.pod_affinity_term, sign * preferred.weight
 
 
-def _opinions(pod: Pod) -> Iterator[tuple[PodAffinityTerm, int]]:
+def _scoring_terms(pod: Pod) -> Iterator[tuple[PodAffinityTerm, int]]:
     """Yield the pod's terms that score other pods. Required affinity counts here too."""
     yield from _preferences(pod)
     if pod.spec.affinity and pod.spec.affinity.pod_affinity:

@@ -15,7 +15,7 @@ from fleetpack.rules.goals import GOALS
 from fleetpack.rules.landing.hosts import Hosts
 from fleetpack.rules.landing.moving_pod import MovingPod
 from fleetpack.rules.landing.places import Places
-from fleetpack.rules.landing.profiles import Profiles
+from fleetpack.rules.landing.profiles import ScoringProfiles
 from fleetpack.rules.landing.scene import ReplayPod, Scene
 from fleetpack.rules.landing.schedulers import scheduler_of
 
@@ -66,7 +66,7 @@ class Replay:
             self._fleet, self.pod_infos + terminating, resources=hosts.resources, moved_by_us=ours
         )
         self._places = Places(hosts, self._running, reserved)
-        self._scene = self._pose(rules, to_empty)
+        self._scene = self._build_scene(rules, to_empty)
         self.core = _core.Replay(self._scene)
 
     @property
@@ -107,10 +107,10 @@ class Replay:
         misfit = self.core.misfit(pod, node)
         return self._encoding.describe(misfit, self.pod_infos[pod].pod) if misfit else None
 
-    def _pose(self, rules: PoolRules, to_empty: int) -> Scene:
+    def _build_scene(self, rules: PoolRules, to_empty: int) -> Scene:
         """Return the plain data from which Rust makes the replay."""
         hosts, encoding, node_set = self._hosts, self._encoding, self._encoding.node_set
-        profiles = Profiles(self._fleet, [info.pod for info in self.pod_infos], node_set)
+        profiles = ScoringProfiles(self._fleet, [info.pod for info in self.pod_infos], node_set)
         anywhere, known = node_set(self._running), node_set(self._running & hosts.known)
         all_rules = [*(moving.rules for moving in self.moving_pods), *(rules for _ in self.pending)]
         replay_pods = []

@@ -52,7 +52,7 @@ class SoftSpread(NamedTuple):
     by_hostname: bool
 
 
-class Profile(Struct, frozen=True, kw_only=True):
+class ScoringProfile(Struct, frozen=True, kw_only=True):
     """All that scoring reads of a pod. Replicas have the same profile."""
 
     scheduler: Scheduler
@@ -91,7 +91,7 @@ class Scene(Struct, kw_only=True):
     problem: Problem  # without nodes, which come with the hosts
     hosts: list[_core.Host]
     replay_pods: list[ReplayPod]
-    profiles: list[Profile]
+    profiles: list[ScoringProfile]
     peer_groups: list[Counter]
     topologies: list[list[int | None]]
     terminating: list[Pod]

@@ -12,7 +12,7 @@ from fleetpack.git.history import MergeConflict, Merged
 from fleetpack.git.repository import Repository
 from fleetpack.manifests.loader import load_tree
 from fleetpack.model.desired import Desired
-from fleetpack.model.review import Review, Verdict
+from fleetpack.model.review import Review, ReviewVerdict
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.difference import Baseline, offline_difference, same_manifests
 from fleetpack.run.options import PassOptions
@@ -73,7 +73,7 @@ class Reviewer:
         if unrelated:
             return review(verdict="unrelated")
         if merged.errors or (pull.from_fork and not self._allow_forks):
-            verdict: Verdict = "invalid" if merged.errors else "validated"
+            verdict: ReviewVerdict = "invalid" if merged.errors else "validated"
             return review(verdict=verdict, difference=offline_difference(base.desired, merged))
         snapshot = self._baseline.snapshot
         hosts = find_hosts(merged, snapshot, None, self._options.palette_hosts)
