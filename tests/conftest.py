@@ -1,10 +1,16 @@
 """Fixtures for every test: one shared control plane, and isolation from the user's settings."""
 
+import gc
 import os
 from contextlib import suppress
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.support.tls import connect_on_p256
+
+# As fleetpack's command sets it. By default, a quarter of the time to collect tests goes on this.
+gc.set_threshold(100_000)
 
 settings.register_profile(
     "seeded",
@@ -48,6 +54,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if SERVER_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.servers)
+    # If a long test began last, the other workers would idle until it ended.
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the tests and their modules stay to the end, so no collection need scan them
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -84,7 +96,9 @@ def shared_sandbox():
 def sandbox(shared_sandbox):
     """An empty cluster. Only the CRDs of earlier tests remain; `reset(crds=True)` removes them."""
     shared_sandbox.reset()
-    yield shared_sandbox
+    with pytest.MonkeyPatch.context() as patch:
+        connect_on_p256(patch.setattr)
+        yield shared_sandbox
     shared_sandbox.reset()
 
 

@@ -7,15 +7,38 @@ from tests.support.kinds import settings
 from tests.support.palette import Palette, host, nic
 from tests.support.repos import GitRepo
 
+METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+
+
+@pytest.fixture(scope="session")
+def install_crds(shared_sandbox):
+    """Does what `install --crds-only` does, but skips the CRDs if none has changed since."""
+    api, installed = shared_sandbox.api, None
+
+    def versions():
+        path = api.path("CustomResourceDefinition")
+        listing = api.request("GET", path, headers={"Accept": METADATA_ONLY})
+        return [crd["metadata"]["resourceVersion"] for crd in listing["items"] or ()]
+
+    def install():
+        nonlocal installed
+        if versions() == installed:
+            shared_sandbox.fleet.add_namespace("fleetpack")
+        else:
+            run("install", "--crds-only")
+            installed = versions()
+
+    return install
+
 
 @pytest.fixture
-def cluster(sandbox, monkeypatch):
+def cluster(sandbox, install_crds, monkeypatch):
     """The sandbox after `install --crds-only`, as the default cluster.
 
     A test that installs other CRDs ends with `sandbox.reset(crds=True)`.
     """
     monkeypatch.setenv("KUBECONFIG", str(sandbox.kubeconfig))
-    run("install", "--crds-only")
+    install_crds()
     return sandbox
 
 

@@ -110,6 +110,7 @@ def test_a_pod_that_only_the_closed_node_can_take_gets_it_in_mid_surge(cluster, 
     assert [row["reason"] for row in repo.ledger_rows()] == ["PendingPod"]
 
 
+@pytest.mark.long
 @pytest.mark.timeout(500)
 @pytest.mark.parametrize("fractions", [False, True], ids=["whole GPUs", "KAI"])
 def test_a_short_day_gives_up_nodes_and_takes_no_service_down(sandbox, tmp_path, fractions):

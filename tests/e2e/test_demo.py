@@ -10,6 +10,7 @@ from tests.support.commands import run, spawned
 
 
 @pytest.mark.servers
+@pytest.mark.long
 def test_the_demo_empties_a_node_and_with_keep_runs_until_stopped():
     with spawned("demo", "--keep") as process:
         shown = ""

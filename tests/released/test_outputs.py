@@ -66,6 +66,7 @@ def test_review_and_validate_print_every_released_field(tmp_path, monkeypatch):
         assert _lost(story.offline_outputs(_stdout, Project(repo, host, tmp_path))) == {}
 
 
+@pytest.mark.long
 def test_the_other_commands_print_every_released_field(sandbox, tmp_path, monkeypatch):
     def series(path):
         families = text_string_to_metric_families(path.read_text())

@@ -15,7 +15,13 @@ import httpx
 from fleetpack.sandbox.binaries import binary
 from fleetpack.sandbox.certificates import write_ssh_key
 from fleetpack.sandbox.errors import ApiError
-from fleetpack.sandbox.processes import LOOPBACK, Processes, free_ports, retry_if_port_taken
+from fleetpack.sandbox.processes import (
+    LOOPBACK,
+    RARE_COLLECTIONS,
+    Processes,
+    free_ports,
+    retry_if_port_taken,
+)
 from fleetpack.sandbox.waiting import wait_until
 
 CONFIG = """\
@@ -42,6 +48,10 @@ INSTALL_LOCK = true
 DEFAULT_BRANCH = main
 [queue]
 TYPE = channel
+; A channel can hand a check out before it notes that the check is queued. The note then stays,
+; and the pull request is never mergeable again.
+[queue.pr_patch_checker]
+TYPE = level
 [indexer]
 ISSUE_INDEXER_TYPE = db
 [oauth2]
@@ -232,10 +242,11 @@ class Gitea:
             config.write_text(CONFIG.format(user=user.pw_name, directory=directory, **settings))
             for path in (directory, *directory.iterdir()) if is_root else ():
                 os.chown(path, user.pw_uid, -1)
+            env = {"HOME": str(directory), "USER": user.pw_name, "PATH": os.environ["PATH"]}
             self.processes.start(
                 "gitea",
                 [program, "web", "--config", config],
-                env={"HOME": str(directory), "USER": user.pw_name, "PATH": os.environ["PATH"]},
+                env=env | RARE_COLLECTIONS,  # each push starts the program three more times
                 user=user.pw_uid if is_root else None,
             )
             self.processes.wait_until_up("gitea", self._is_up)

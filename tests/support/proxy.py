@@ -23,6 +23,7 @@ from urllib.parse import urlsplit
 from urllib3.util import wait_for_read
 
 from tests.support import serving
+from tests.support.tls import on_p256
 
 HOP_BY_HOP = {"connection", "content-length", "host", "keep-alive", "transfer-encoding"}
 REASONS = {410: "Expired", 500: "InternalError", 504: "Timeout"}
@@ -113,7 +114,8 @@ class Proxy(serving.LoopbackServer):
         self._errors: list[BaseException] = []
         self._watches: set[socket.socket] = set()
         self._lock = threading.Lock()
-        self._client_tls = ssl.create_default_context(cafile=self._plane.authority.certificate)
+        authority = self._plane.authority.certificate
+        self._client_tls = on_p256(ssl.create_default_context(cafile=authority))
         super().__init__(_Handler, self._plane.serving)
         self.kubeconfig = self.kubeconfig_for(self._plane.token)
 

@@ -1,4 +1,4 @@
-"""What the loopback HTTP servers share."""
+"""The base of the tests' HTTP servers, which all listen on loopback."""
 
 import contextlib
 import json
@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from http.client import HTTPException
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
+
+from tests.support.tls import on_p256
 
 
 @dataclass
@@ -36,7 +38,7 @@ class QuietHandler(BaseHTTPRequestHandler):
     do_POST = do_PUT = do_PATCH = do_DELETE = do_GET  # noqa: N815
 
     def reply(self, status, body=b"", headers=None):
-        """`body` is bytes, or anything JSON."""
+        """Send a whole answer. `body` is bytes, or anything that JSON can hold."""
         content = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
         for name, value in {"Content-Length": len(content), **(headers or {})}.items():
@@ -68,7 +70,7 @@ class LoopbackServer(ThreadingHTTPServer):
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.stopping = threading.Event()
         self.connections = set()
-        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER) if tls else None
+        self._tls = on_p256(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)) if tls else None
         if tls:
             self._tls.load_cert_chain(tls.certificate, tls.key)
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -79,7 +81,7 @@ class LoopbackServer(ThreadingHTTPServer):
         self.server_close()
 
     def finish_request(self, request, client_address):
-        # Clients give up or get killed, and the API server restarts: that is no news here.
+        # Clients give up or get killed, and the API server restarts. Tests cause both on purpose.
         with (
             contextlib.suppress(OSError, HTTPException),
             self._tls.wrap_socket(request, server_side=True) if self._tls else request as client,

@@ -13,7 +13,7 @@ from fleetpack.sandbox.binaries import binaries
 from fleetpack.sandbox.certificates import Authority
 from fleetpack.sandbox.errors import ApiError
 from fleetpack.sandbox.etcd import Etcd
-from fleetpack.sandbox.processes import LOOPBACK, Processes, free_ports
+from fleetpack.sandbox.processes import LOOPBACK, RARE_COLLECTIONS, Processes, free_ports
 
 ETCD = "etcd"
 API_SERVER = "kube-apiserver"
@@ -201,7 +201,7 @@ class ControlPlane:
     def _run(self, program: str, **flags: object) -> None:
         arguments = [f"--{flag.replace('_', '-')}={value}" for flag, value in flags.items()]
         # The data is thrown away. Unlike a flag, an older etcd ignores a variable that it lacks.
-        env = {"ETCD_UNSAFE_NO_FSYNC": "true"}
+        env = {"ETCD_UNSAFE_NO_FSYNC": "true", **RARE_COLLECTIONS}
         if platform.machine() in ("aarch64", "arm64"):
             env["ETCD_UNSUPPORTED_ARCH"] = "arm64"  # or older versions refuse to start
         self.processes.start(program, [self._programs[program], *arguments], env=env)

@@ -25,6 +25,8 @@ T = TypeVar("T")
 
 LOOPBACK = "127.0.0.1"
 START_TIMEOUT = 150
+# The servers are Go programs with small heaps, so rarer collections cost little memory.
+RARE_COLLECTIONS = {"GOGC": "400"}
 # Below the ephemeral range, so that no client can take a server's port while it restarts.
 PORTS = range(20_000, 32_000)
 

@@ -61,5 +61,8 @@ class Baseline:
         if owners := [key for kinds in OWNERS for key in keys if key.startswith(kinds)]:
             self._etcd.delete(owners)
             self._control_plane.wait_for_controllers()
-        rest = keys.difference(owners)
+        # Events are many, and no controller watches them.
+        events = {key for key in keys if key.startswith("events/")}
+        self._etcd.delete_in_bulk(events)
+        rest = keys.difference(owners, events)
         self._etcd.delete(sorted(rest, key=lambda key: not key.startswith("pods/")))

@@ -8,7 +8,7 @@ import pytest
 
 from fleetpack.drains.waits import TAINT_SEEN
 from fleetpack.sandbox.kubelet import NEVER_READY, is_ready
-from tests.support.commands import run, spawned
+from tests.support.commands import forked, run, spawned
 from tests.support.objects import evicting_policy
 
 OUR_TAINTS = "status-taint.cluster-autoscaler.kubernetes.io/fleetpack-"
@@ -50,9 +50,10 @@ class Scene:
         self._process.kill()
 
     def reconcile_until_killed(self):
-        """Afterwards the dead pass's Lease has expired."""
-        with self.spawn() as self._process:
-            assert self._process.wait(60) == -signal.SIGKILL
+        """Run a pass until the proxy calls `kill`, and then let the dead pass's Lease expire."""
+        with forked(*self._command) as self._process:
+            self._process.join(60)
+            assert self._process.exitcode == -signal.SIGKILL
         patch = {"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}
         self.api.patch("Lease", "fleetpack", patch, "fleetpack")
 

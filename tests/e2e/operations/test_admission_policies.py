@@ -21,6 +21,8 @@ from tests.support.commands import run
 from tests.support.kinds import vm_class
 from tests.support.objects import merged
 
+pytestmark = pytest.mark.servers
+
 COST = DELETION_COST.replace("/", "~1")
 HOME = Target(PODS, namespace="fleetpack")
 RESTRICTED = {

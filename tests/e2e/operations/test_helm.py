@@ -67,6 +67,7 @@ def assert_nothing_is_left(cluster):
     assert len(cluster.api.list("CustomResourceDefinition")) == 1
 
 
+@pytest.mark.long
 @pytest.mark.timeout(400)
 def test_the_guide_leads_from_a_scan_to_the_first_eviction(
     sandbox, fleet, repo, site, tmp_path, monkeypatch
