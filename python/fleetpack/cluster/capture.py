@@ -31,7 +31,9 @@ def capture(cluster: Cluster, needs: Sequence[Need], namespace: str | None) -> S
     time = now()
     served = {"": ["v1"], **cluster.served_versions()}
     with ThreadPoolExecutor(CONNECTIONS) as pool:
-        reads = {need.resource.key: pool.submit(_read, cluster, need, served) for need in needs}
+        # The slowest lists start first: a server takes far longer over a custom resource.
+        queue = sorted(needs, key=lambda need: not (need.managed_versions or need.resource == PODS))
+        reads = {need.resource.key: pool.submit(_read, cluster, need, served) for need in queue}
         loaders = {"history": load_history, "pause": load_pause, "inventory": load_inventory}
         records: dict[str, Future[Any]] = {
             name: pool.submit(load, cluster, namespace)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import yaml
-from yaml import AliasEvent, MappingNode, Node, ScalarEvent, ScalarNode, SequenceNode
+from yaml import AliasEvent, MappingStartEvent, Node, ScalarEvent
 from yaml._yaml import CParser
 from yaml.composer import Composer, ComposerError
 
@@ -177,53 +177,51 @@ class _KubectlComposer(Composer):
     def resolve(self, kind: type[Node], value: Any, implicit: Any) -> None:
         """Leave a node without a tag as it is: `value_of` knows kubectl's rules."""
 
-    def descend_resolver(self, parent: Node | None, index: Any) -> None:
-        if parent is not None:
-            self._steps.append(index)
-
-    def ascend_resolver(self) -> None:
-        del self._steps[-1:]
-
     def compose_node(self, parent: Any, index: Any) -> Any:
         event: Any = self.peek_event()
-        kind = type(event)
+        kind, expanded = type(event), self._expanded
         if parent is not None and len(parent.value) >= limits.ENTRIES:
             raise LimitError(TOO_LONG, *_at(event.start_mark))
-        if kind is AliasEvent:
-            return self._follow_alias(event, parent, index)
-        expanded = self._expanded
         if kind is ScalarEvent:
-            # Made here, since the library drops the tag "!", which to kubectl means text.
-            self.get_event()
-            node: Any = ScalarNode(event.tag, event.value, event.start_mark, None, event.style)
-            end = event.end_mark
+            # The event serves as the node, which would drop the tag "!": to kubectl, that is text.
+            node: Any = self.get_event()
+        elif kind is AliasEvent:
+            return self._follow_alias(event)
         else:
+            if len(self._steps) + (parent is not None) >= limits.NESTING:
+                raise LimitError(TOO_DEEP, *_at(event.start_mark))
             self.anchors.pop(event.anchor, None)  # kubectl lets a later anchor take the name
-            node = super().compose_node(parent, index)
-            end = node.end_mark
+            node = self._compose_collection(event, parent, index)
         if event.anchor:
-            length = end.index - event.start_mark.index + self._expanded - expanded
+            length = node.end_mark.index - event.start_mark.index + self._expanded - expanded
             self.anchors[event.anchor] = node
             self._sizes[event.anchor] = (length, _height(node.value))
         return node
 
-    def compose_sequence_node(self, anchor: Any) -> Any:
-        self._check_collection()
-        node = super().compose_sequence_node(None)
-        node.value = [self.value_of(item, index) for index, item in enumerate(node.value)]
-        return self._counted(node)
-
-    def compose_mapping_node(self, anchor: Any) -> Any:
-        self._check_collection()
-        node = super().compose_mapping_node(None)
-        node.value = self._mapping(node.value)
-        return self._counted(node)
+    def _compose_collection(self, event: Any, parent: Node | None, index: Any) -> Node:
+        """Compose the list or mapping that `event` starts, and give the node its Python value."""
+        if parent is not None:
+            self._steps.append(index)
+        if event.tag not in _COLLECTION_TAGS:
+            self._flaw(event, _UNKNOWN_TAG)
+        node: Node
+        if type(event) is MappingStartEvent:
+            node = self.compose_mapping_node(None)  # type: ignore[arg-type]
+            node.value = self._mapping(node.value)
+        else:
+            node = self.compose_sequence_node(None)  # type: ignore[arg-type]
+            node.value = [self.value_of(item, step) for step, item in enumerate(node.value)]
+        self._values += len(node.value)
+        if self._values > self._most_values:
+            raise LimitError(too_many_values(self._most_values), *_at(node.end_mark))
+        del self._steps[-1:]
+        return node
 
     def value_of(self, node: Any, *step: str | int) -> Any:
         """Return what a whole node means to kubectl. `step` leads to it from the current node."""
-        if type(node) is not ScalarNode:
-            return node.value
         text = node.value
+        if type(text) is not str:  # a list or mapping has its value already
+            return text
         if self._damaged and UNDECODABLE in text:
             self._flaw(node, NOT_UTF8, step)
         if node.tag is None and node.style:
@@ -236,12 +234,12 @@ class _KubectlComposer(Composer):
             return text
         return Unquoted(text, value) if self._spellings else value
 
-    def _mapping(self, pairs: list[tuple[Node, Node]]) -> dict[str, Any]:
+    def _mapping(self, pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         written: set[str] = set()
         for key_node, node in pairs:
             key = self._key(key_node)
-            if key == "<<" and type(key_node) is ScalarNode and not key_node.style:
+            if key == "<<" and type(key_node) is ScalarEvent and not key_node.style:
                 self._merge(mapping, key_node, self.value_of(node))
                 continue
             if key in written:
@@ -250,7 +248,7 @@ class _KubectlComposer(Composer):
             mapping[key] = self.value_of(node, key)
         return mapping
 
-    def _merge(self, mapping: dict[str, Any], key_node: Node, merged: Any) -> None:
+    def _merge(self, mapping: dict[str, Any], key_node: Any, merged: Any) -> None:
         """Add the keys under `<<`. As in kubectl, they replace those written above the `<<`."""
         for source in reversed(merged) if isinstance(merged, list) else (merged,):
             if isinstance(source, dict):
@@ -259,7 +257,7 @@ class _KubectlComposer(Composer):
                 self._flaw(key_node, "can only merge a mapping, or a list of mappings")
 
     def _key(self, node: Any) -> str:
-        if type(node) is not ScalarNode:
+        if type(node) is not ScalarEvent:
             self._flaw(node, "has a key that is not text; templates must be rendered first")
             return f"?{node.start_mark.index}"
         if node.tag or (self._damaged and UNDECODABLE in node.value):
@@ -270,7 +268,7 @@ class _KubectlComposer(Composer):
             self._flaw(node, "has a key that is not text: quote it")
         return "null" if key is None else key
 
-    def _tagged(self, node: ScalarNode, step: FieldPath) -> Scalar:
+    def _tagged(self, node: Any, step: FieldPath) -> Scalar:
         text: str = node.value
         if node.tag in _TAG_TYPES:
             if type(value := resolve(text)) in _TAG_TYPES[node.tag]:
@@ -285,20 +283,7 @@ class _KubectlComposer(Composer):
             self._flaw(node, _UNKNOWN_TAG, step)
         return text
 
-    def _check_collection(self) -> None:
-        event: Any = self.peek_event()
-        if len(self._steps) >= limits.NESTING:
-            raise LimitError(TOO_DEEP, *_at(event.start_mark))
-        if event.tag not in _COLLECTION_TAGS:
-            self._flaw(event, _UNKNOWN_TAG)
-
-    def _counted(self, node: MappingNode | SequenceNode) -> Node:
-        self._values += len(node.value)
-        if self._values > self._most_values:
-            raise LimitError(too_many_values(self._most_values), *_at(node.end_mark))
-        return node
-
-    def _follow_alias(self, event: Any, parent: Node, index: Any) -> Any:
+    def _follow_alias(self, event: Any) -> Any:
         where = _at(event.start_mark)
         if event.anchor not in self.anchors:
             message = "this alias has no anchor above it in the same document"
@@ -313,7 +298,7 @@ class _KubectlComposer(Composer):
             )
         if len(self._steps) + 1 + height > limits.NESTING:
             raise LimitError(TOO_DEEP, *where)
-        node: Any = copy.copy(super().compose_node(parent, index))
+        node: Any = copy.copy(self.anchors[self.get_event().anchor])
         node.start_mark = event.start_mark
         return node
 
@@ -336,7 +321,7 @@ class _LocatingComposer(_KubectlComposer):
     def compose_node(self, parent: Any, index: Any) -> Any:
         if index is not None and len(self._steps) < self._depth:
             event = self.peek_event()
-            mark = (index if isinstance(index, Node) else event).start_mark
+            mark = (event if isinstance(index, int) else index).start_mark
             unquoted = event.value if type(event) is ScalarEvent and not event.style else None
             path = tuple(map(_name, (*self._steps, index)))
             self.positions[path] = Position(*_at(mark), unquoted)
@@ -351,7 +336,7 @@ def _name(step: Any) -> str | int:
     """Spell a list index or a key's node as a step of a `FieldPath`."""
     if isinstance(step, int):
         return step
-    if type(step) is not ScalarNode:
+    if type(step) is not ScalarEvent:
         return "?"
     return str(step.value if step.style else key_text(step.value) or "null")
 
