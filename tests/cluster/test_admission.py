@@ -65,14 +65,14 @@ def test_a_webhook_is_asked_once_whatever_code_it_denies_an_eviction_with(sandbo
     [pod] = sandbox.fleet.add_deployment("web", ["n"])
     cluster = connect(Connection(sandbox.kubeconfig))
 
-    def refusal(**options):
+    def refusal(client=cluster):
         try:
-            cluster.evict("default", pod["metadata"]["name"], pod["metadata"]["uid"], **options)
+            client.evict("default", pod["metadata"]["name"], pod["metadata"]["uid"])
         except ClusterError as error:
             return error
         return None
 
-    wait_until(lambda: refusal(dry_run=True), "the webhook to be in force")
+    wait_until(lambda: refusal(cluster.rehearsing()), "the webhook to be in force")
     for code in (500, 429, 403, 404, 409, 401, None):
         webhook.calls, webhook.code = 0, code
         error = refusal()

@@ -43,6 +43,19 @@ def test_the_lease_is_checked_before_each_try(server):
     assert len(server.requests) == 2
 
 
+def test_a_watch_reads_a_rotated_token_again(server):
+    tokens = ["Bearer the-new-token", "Bearer the-old-token"]
+
+    def load():
+        token = tokens.pop()
+        return Credentials(server=server.url, authorization=lambda: token)
+
+    answers = iter([Response(401), Response(200, b"{}\n")])
+    server.inject("GET", "", lambda _request: next(answers), times=2)
+    assert list(Transport(load, 60).stream_lines(Request("GET", "/", "watch"))) == [b"{}"]
+    assert tokens == []
+
+
 def test_many_watches_at_once_fill_no_pool(server, caplog):
     watches, shared = 100, transport(server)
     all_open = threading.Barrier(watches)

@@ -14,12 +14,14 @@ def host(request):
 
 
 @pytest.fixture
-def waits():
+def waits(monkeypatch):
     """The seconds that the client would have slept."""
-    return []
+    seconds = []
+    monkeypatch.setattr("fleetpack.support.backoff.pause", seconds.append)
+    return seconds
 
 
 @pytest.fixture
 def forge(host, waits):
-    with connect(host.repo_url, forge=host.kind, token=Token(host.token), sleep=waits.append) as f:
+    with connect(host.repo_url, forge=host.kind, token=Token(host.token)) as f:
         yield f

@@ -46,14 +46,11 @@ def test_a_pull_request_is_read_and_its_ref_can_be_fetched(scene, forge, tmp_pat
 
     assert pull == PullRequest(
         number=1,
-        title="Raise it",
-        author=scene.project.owner.name,
         state="open",
         base_branch="main",
         head_sha=scene.head,
         head_ref="refs/pull/1/head",
         from_fork=False,
-        url=f"{forge.web_url}/pulls/1",
     )
     assert pull in forge.open_pull_requests()
     with Repository(scene.project.url, cache_dir=tmp_path, credentials=Credentials()) as clone:
@@ -80,7 +77,7 @@ def test_one_comment_is_kept_current_and_a_copied_marker_is_ignored(gitea, scene
 
 def test_a_status_is_set_only_on_change_even_behind_a_page_of_others(scene, forge):
     pull = forge.pull_request(scene.number)
-    red = Status("fleetpack/prod", "failure", "2 errors", pull.url)
+    red = Status("fleetpack/prod", "failure", "2 errors", forge.web_url)
     green = Status("fleetpack/prod", "success", "Fine")
 
     outcomes = [forge.set_status(pull, status) for status in (red, red, green, green)]
@@ -118,7 +115,7 @@ def test_a_pull_request_pushed_by_a_reader_without_a_fork_counts_as_one(scene, f
 
     pull = forge.open_pull_requests()[-1]
 
-    assert (pull.author, pull.from_fork) == (scene.stranger.name, True)
+    assert (pull.number > scene.number, pull.from_fork) == (True, True)
 
 
 def test_a_forks_pull_request_is_marked_and_found_again_from_its_merge(scene, forge):

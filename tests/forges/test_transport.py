@@ -73,7 +73,7 @@ def test_a_concurrent_status_update_is_retried(host, forge):
 
 def test_a_silent_host_times_out(host, waits):
     host.inject("GET", "", HANG, times=4)
-    forge = connect(host.repo_url, forge="github", timeout=0.05, sleep=waits.append)
+    forge = connect(host.repo_url, forge="github", timeout=0.05)
 
     with pytest.raises(ForgeUnavailableError, match="timed out"):
         forge.pull_request(1)

@@ -13,6 +13,7 @@ from fleetpack.git.repository import Repository
 from fleetpack.sandbox.certificates import Authority, write_ssh_key
 from fleetpack.support.backoff import Backoff
 from fleetpack.support.errors import UsageError
+from fleetpack.support.repository_url import RepositoryUrl
 from fleetpack.support.tokens import Token
 from tests.support.git_server import HANG, GitServer, Grant, Response
 
@@ -174,7 +175,9 @@ def test_ssh_takes_a_key_as_a_secret_holds_it_and_checks_the_host(gitea, tmp_pat
     repository = open_with(key, gitea.known_hosts)
     commit = repository.publish("reports", report)
     assert dict(repository.tree(commit).read(["report"])) == {"report": b"1"}
-    assert repository.identity == Repository(project.url).identity
+    assert (
+        RepositoryUrl.parse(project.ssh_url).identity == RepositoryUrl.parse(project.url).identity
+    )
     with pytest.raises(GitAccessError, match="FLEETPACK_SSH_KEY_FILE"):
         open_with(stranger, gitea.known_hosts).fetch()
     with pytest.raises(GitAccessError, match="FLEETPACK_KNOWN_HOSTS_FILE"):

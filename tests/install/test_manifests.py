@@ -42,11 +42,12 @@ def test_observing_lists_all_that_planning_needs_and_writes_nothing():
     assert {verb for verb, _, _ in granted} == {"get", "list"}
 
 
-def test_a_new_kind_gets_its_permissions_by_itself():
+def test_a_new_kind_gets_its_permissions_by_itself(monkeypatch):
     widgets = Resource("example.com", "v1", "Widget", "widgets")
     needed = (*needs(), Need(widgets, managed_versions=("v1",)))
+    monkeypatch.setattr("fleetpack.install.permissions.needs", lambda: needed)
     found = {
-        step: {(p.verbs, p.subresource) for p in permissions(step, needed) if p.resource == widgets}
+        step: {(p.verbs, p.subresource) for p in permissions(step) if p.resource == widgets}
         for step in STEPS
     }
     assert found == {

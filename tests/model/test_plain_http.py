@@ -142,7 +142,9 @@ def test_a_token_for_loopback_does_not_leave_through_a_proxy(server, tmp_path, m
 
 def test_plain_http_without_a_token_needs_no_consent(remote, tmp_path):
     remote.inject("GET", "/apis$", Response(200, {}))
-    assert connect(kubeconfig(tmp_path, {"server": remote.url}, {})).served_versions() == {}
+    assert connect(kubeconfig(tmp_path, {"server": remote.url}, {})).served_versions() == {
+        "": ["v1"]
+    }
 
 
 def test_a_kubeconfigs_refresh_token_is_kept_too(remote, tmp_path):

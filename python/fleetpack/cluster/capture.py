@@ -29,7 +29,7 @@ def capture(cluster: Cluster, needs: Sequence[Need], namespace: str | None) -> S
     that isn't installed has no objects. Without a namespace, our own records aren't read.
     """
     time = now()
-    served = {"": ["v1"], **cluster.served_versions()}
+    served = cluster.served_versions()
     with ThreadPoolExecutor(CONNECTIONS) as pool:
         # The slowest lists start first: a server takes far longer over a custom resource.
         queue = sorted(needs, key=lambda need: not (need.managed_versions or need.resource == PODS))
@@ -71,6 +71,10 @@ def at_version(resource: Resource, version: str) -> Resource:
     return msgspec.structs.replace(resource, version=version)
 
 
+def query_for(need: Need) -> dict[str, str]:
+    return {"labelSelector": need.selector} if need.selector else {}
+
+
 def _read(
     cluster: Cluster, need: Need, served: Mapping[str, Sequence[str]]
 ) -> tuple[list[Any], Definition | None]:
@@ -97,8 +101,7 @@ def _read(
 
 def _list(cluster: Cluster, need: Need, version: str) -> list[Any]:
     resource = at_version(need.resource, version)
-    query = {"labelSelector": need.selector} if need.selector else {}
-    items = cluster.list(Target(resource), need.struct, **query).items
+    items = cluster.list(Target(resource), need.struct, **query_for(need)).items
     for item in items:
         if isinstance(item, Object):  # the items of built-in lists don't say what they are
             item.api_version, item.kind = resource.api_version, resource.kind

@@ -141,7 +141,7 @@ class Cluster:
     def served_versions(self) -> Mapping[str, Sequence[str]]:
         """Return each API group's versions, with the server's preferred version first."""
         reply = self._read(Request("GET", "/apis", "discover the API groups"), dict)
-        return {
+        return {"": ["v1"]} | {
             group["name"]: [version["version"] for version in group["versions"]]
             for group in reply.get("groups", ())
         }
@@ -183,20 +183,21 @@ class Cluster:
 
     def delete(self, target: Target, uid: str) -> Json:
         """Delete the object with this uid. Raises ConflictError if another has taken its name."""
-        # The API server ignores the query's dryRun if there is a body.
-        options = {"preconditions": {"uid": uid}, **({"dryRun": ["All"]} if self.dry_run else {})}
-        return self._write("DELETE", "delete", target, options, {})
+        return self._write("DELETE", "delete", target, self._delete_options(uid), {})
 
-    def evict(self, namespace: str, name: str, uid: str, *, dry_run: bool = False) -> None:
+    def evict(self, namespace: str, name: str, uid: str) -> None:
         """Ask the Eviction API to remove the pod with this uid, which respects its budgets."""
-        options = {"preconditions": {"uid": uid}, **({"dryRun": ["All"]} if dry_run else {})}
         eviction = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
             "metadata": {"name": name, "namespace": namespace},
-            "deleteOptions": options,
+            "deleteOptions": self._delete_options(uid),
         }
         self._write("POST", "create", Target(PODS, name, namespace, "eviction"), eviction, {})
+
+    def _delete_options(self, uid: str) -> Json:
+        # The API server ignores the query's dryRun if there is a body.
+        return {"preconditions": {"uid": uid}, **({"dryRun": ["All"]} if self.dry_run else {})}
 
     def _list_pages(self, target: Target, struct: type[T], query: Mapping[str, str]) -> Listing[T]:
         items: list[T] = []

@@ -14,7 +14,6 @@ import socket
 import threading
 import time
 from datetime import UTC, datetime, timedelta
-from types import TracebackType
 from typing import Self
 
 import msgspec
@@ -112,7 +111,7 @@ class Lease:
         self._seconds = math.ceil(duration.total_seconds())
         self._stall_limit = stall_limit.total_seconds()
         self._trusted_until = 0.0
-        self._progressed_at = time.monotonic()
+        self.progressed_at = time.monotonic()  # when `progress` was last called
         self._taken_by: str | None = None
         self._leaving = threading.Event()
         self._renewer = threading.Thread(target=self._keep_renewing, name="lease", daemon=True)
@@ -134,12 +133,7 @@ class Lease:
         self._renewer.start()
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self._leaving.set()
         self._renewer.join()
         try:
@@ -148,14 +142,9 @@ class Lease:
             log.warning("the Lease was not released, and will expire: %s", failure)
         self._trusted_until = 0.0
 
-    @property
-    def progressed_at(self) -> float:
-        """Return when `progress` was last called, on the monotonic clock."""
-        return self._progressed_at
-
     def progress(self) -> None:
         """Note that work has moved on. Without such calls, the Lease is no longer renewed."""
-        self._progressed_at = time.monotonic()
+        self.progressed_at = time.monotonic()
 
     def check(self) -> None:
         """Raise LeaseLostError unless we still hold the Lease. It sends no request."""
@@ -177,7 +166,7 @@ class Lease:
 
     def _keep_renewing(self) -> None:
         while not self._leaving.wait(self._seconds / _RENEWALS_PER_DURATION):
-            if time.monotonic() - self._progressed_at > self._stall_limit:
+            if time.monotonic() - self.progressed_at > self._stall_limit:
                 continue
             try:
                 if not self._rewrite_if_ours(self.identity):

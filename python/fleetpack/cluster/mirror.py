@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
-from fleetpack.cluster.capture import at_version
+from fleetpack.cluster.capture import at_version, query_for
 from fleetpack.cluster.client import Change, Cluster, Listing, Target
 from fleetpack.cluster.errors import ExpiredError, NotFoundError, UnavailableError
 from fleetpack.model.objects import Object
@@ -36,10 +36,6 @@ class _Watched:
     version: str = ""  # empty while its watch is broken
     taken_in: str = ""  # the version of `objects`, which `news` is ahead of
 
-    @property
-    def query(self) -> dict[str, str]:
-        return {"labelSelector": self.need.selector} if self.need.selector else {}
-
 
 class Mirror:
     """Watches the cluster inside a `with` block. Other kinds stay as they are in `base`."""
@@ -57,7 +53,7 @@ class Mirror:
         self._failure: Exception | None = None
 
     def __enter__(self) -> Self:
-        served = {"": ["v1"], **self._cluster.served_versions()} if self._needs else {}
+        served = self._cluster.served_versions() if self._needs else {}
         for need in self._needs:
             if watched := self._first_list(need, served.get(need.resource.group, ())):
                 self._watched[need.resource.key] = watched
@@ -177,7 +173,7 @@ class Mirror:
         self._changes += ((resource, item) for item in (old, new) if item)
 
     def _list(self, watched: _Watched) -> Listing[Any]:
-        return self._cluster.list(watched.target, watched.need.struct, **watched.query)
+        return self._cluster.list(watched.target, watched.need.struct, **query_for(watched.need))
 
     def _follow(self, watched: _Watched) -> None:
         while not self._closed.is_set():
@@ -198,7 +194,7 @@ class Mirror:
     def _watch(self, watched: _Watched) -> None:
         struct: type[Any] = watched.need.struct
         target, began = watched.target, time.monotonic()
-        since, query = watched.version, watched.query
+        since, query = watched.version, query_for(watched.need)
         changes = self._cluster.watch(target, struct, since, _WATCH_SECONDS, self._watches, **query)
         for change in changes:
             self._tell(watched, change, change.object.metadata.resource_version)

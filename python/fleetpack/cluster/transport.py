@@ -94,9 +94,18 @@ class Transport:
     def stream_lines(
         self, request: Request, until: http.Interrupter | None = None
     ) -> Iterator[bytes]:
-        """Send `request` once, and yield the lines of its answer as they come."""
-        with self._open(request) as response, until.covering(response) if until else nullcontext():
-            yield from http.lines(response)
+        """Send `request`, and yield the lines of its answer as they come. Only a 401 is retried."""
+
+        def once() -> Iterator[bytes]:
+            with self._open(request) as reply, until.covering(reply) if until else nullcontext():
+                yield from http.lines(reply)
+
+        used = self._credentials
+        try:
+            yield from once()
+        except UnauthorizedError:
+            self._reload(used)
+            yield from once()
 
     def close(self) -> None:
         for client in self._clients.values():

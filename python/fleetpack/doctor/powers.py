@@ -14,17 +14,15 @@ from fleetpack.doctor.checks import Check
 from fleetpack.drains import surge
 from fleetpack.install.admission import admission_policies
 from fleetpack.install.installation import NAME, POWERS
-from fleetpack.install.installer import target_of
+from fleetpack.install.installer import ACCOUNTS, target_of
 from fleetpack.model.history import Power
 from fleetpack.model.names import REVISION_LABEL
 from fleetpack.model.objects import Object
 from fleetpack.model.pods import Pod
-from fleetpack.model.resources import Resource
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.support.wording import listed
 
-_ACCOUNTS = Resource("", "v1", "ServiceAccount", "serviceaccounts", namespaced=True)
 _PODS_TO_TRY = 5  # a pod may have changed or gone since the snapshot
 
 
@@ -84,7 +82,7 @@ def _try_surge(subject: Subject, connection: Connection, pods: Sequence[Pod]) ->
     """Send a surge's patch as a dry run, because admission can refuse what RBAC allows."""
     if not subject.job:
         return _detach_one(subject.cluster, subject, pods)
-    account = Target(_ACCOUNTS, subject.job.service_account, subject.namespace)
+    account = Target(ACCOUNTS, subject.job.service_account, subject.namespace)
     if not Subject(subject.cluster, subject.namespace).may("impersonate", account):
         message = f"surge: not tried, since you may not impersonate {subject}"
         return Check("permissions", "skipped", message, "Run `doctor` as an administrator")

@@ -8,15 +8,12 @@ from fleetpack.doctor.access import Subject
 from fleetpack.doctor.checks import Check
 from fleetpack.forges.discovery import connect
 from fleetpack.git.repository import Repository
-from fleetpack.kinds.base import StatusInputs
-from fleetpack.kinds.registry import KINDS
 from fleetpack.model.desired import Desired
-from fleetpack.model.edge_hosts import HostListing, HostSource
-from fleetpack.model.resources import SECRETS, Ref
+from fleetpack.model.edge_hosts import HostSource
+from fleetpack.model.resources import SECRETS
 from fleetpack.model.snapshot import Snapshot
-from fleetpack.planning.planner import pair_up
-from fleetpack.planning.steps import subject_as_it_stands
-from fleetpack.run.palette_lookup import fetch_hosts
+from fleetpack.planning.steps import desired_in
+from fleetpack.run.palette_lookup import fetch_hosts, host_sources
 from fleetpack.run.source import Revision, require_same_source
 from fleetpack.support.errors import FleetpackError
 from fleetpack.support.repository_url import RepositoryUrl
@@ -85,7 +82,7 @@ def check_forge(repo: str, kind: str | None, api_url: str | None) -> Iterator[Ch
 def check_palette(
     cluster: Cluster, subject: Subject, desired: Desired, snapshot: Snapshot
 ) -> Iterator[Check]:
-    sources = _host_sources(desired, snapshot)
+    sources = host_sources(desired if desired.manifests else desired_in(snapshot), snapshot)
     if not sources:
         yield Check("palette", "skipped", "no object needs Palette")
         return
@@ -109,19 +106,3 @@ def check_palette(
             yield Check("palette", "failed", f"{who}: {listing.failure_message}", remedy)
         else:
             yield Check("palette", "ok", f"{who}: {counted(len(listing.hosts), 'edge host')}")
-
-
-def _host_sources(desired: Desired, snapshot: Snapshot) -> dict[Ref, HostSource | HostListing]:
-    """Return where each object gets its edge hosts: the objects in Git, or else the cluster's."""
-    inputs = StatusInputs(snapshot=snapshot, desired=desired)
-    subjects = [(step.kind, step.subject) for step in pair_up(desired, snapshot) if step.manifest]
-    subjects = subjects or [
-        (kind, subject_as_it_stands(kind, live))
-        for kind in KINDS
-        for live in snapshot.objects(kind.resource)
-    ]
-    return {
-        subject.ref: source
-        for kind, subject in subjects
-        if subject and (source := kind.host_source(subject, inputs))
-    }

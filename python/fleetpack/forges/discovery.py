@@ -2,13 +2,12 @@
 
 import os
 import re
-from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from fleetpack.forges.forge import Forge
 from fleetpack.forges.github import Gitea, GitHub
 from fleetpack.forges.gitlab import GitLab
-from fleetpack.support.backoff import pause
+from fleetpack.forges.transport import Transport
 from fleetpack.support.ci import ci_job_for
 from fleetpack.support.errors import UsageError
 from fleetpack.support.repository_url import RepositoryUrl
@@ -32,14 +31,11 @@ def connect(
     api_url: str | None = None,
     token: Token | None = None,
     timeout: float = 30,
-    sleep: Callable[[float], None] = pause,
 ) -> Forge:
     """Return the client for a repository's host. Nothing is sent yet.
 
     Whatever is not given comes from the URL, the environment and the CI job.
     """
-    from fleetpack.forges.transport import Transport
-
     url = RepositoryUrl.parse(repo_url)
     if url.scheme == "file" and not api_url:
         raise UsageError(f"{url.address} is a folder: give its host's URL, or add --api-url")
@@ -59,7 +55,7 @@ def connect(
     job_token = False
     if token is None and job:
         token, job_token = job.token, job.is_job_token
-    http = Transport(api_url, token, job_token=job_token, timeout=timeout, sleep=sleep)
+    http = Transport(api_url, token, job_token=job_token, timeout=timeout)
     return FORGES[kind](http, project, f"{site}/{project}", os.environ.get("FLEETPACK_FORGE_USER"))
 
 

@@ -55,8 +55,6 @@ class UnconfirmedError(ForgeUnavailableError):
 @dataclass(frozen=True, kw_only=True)
 class PullRequest:
     number: int
-    title: str
-    author: str
     state: Literal["open", "closed", "merged"]
     base_branch: str
     head_sha: str
@@ -64,7 +62,6 @@ class PullRequest:
     """Where the base repository keeps the head, also for a fork."""
     from_fork: bool
     """True unless the head is known to be a branch of the base repository."""
-    url: str
 
 
 @dataclass(frozen=True)

@@ -34,12 +34,9 @@ class Side(Struct):
 
 class Pull(Struct):
     number: int
-    title: str
     state: Literal["open", "closed"]
-    html_url: str
     base: Side
     head: Side
-    user: User | None = None
     merged_at: str | None = None
 
     def value(self) -> PullRequest:
@@ -49,14 +46,11 @@ class Pull(Struct):
         is_own_branch = head and base and head.id == base.id and self.head.ref != head_ref
         return PullRequest(
             number=self.number,
-            title=self.title,
-            author=self.user.login if self.user else "",
             state="merged" if self.merged_at else self.state,
             base_branch=self.base.ref,
             head_sha=self.head.sha,
             head_ref=head_ref,
             from_fork=not is_own_branch,
-            url=self.html_url,
         )
 
 
@@ -98,7 +92,7 @@ class GitHubStyleForge(Forge):
     def open_pull_requests(self) -> list[PullRequest]:
         path = f"{self._repo}/pulls"
         pulls = self._http.pages(path, list[Pull], state="open", **self._full_pages)
-        # One that is opened while we page pushes another onto the next page as well.
+        # A pull request that is opened meanwhile makes another appear on two pages.
         by_number = {pull.number: pull.value() for pull in pulls}
         return [by_number[number] for number in sorted(by_number)]
 

@@ -50,29 +50,23 @@ class _Commit(Struct):
 
 class _MergeRequest(Struct):
     iid: int
-    title: str
     state: str
     target_branch: str
     target_project_id: int
-    web_url: str
     sha: str | None = None
     source_project_id: int | None = None
-    author: _User | None = None
     head_pipeline: _Pipeline | None = None
 
     def value(self) -> PullRequest:
-        # "locked" is an open one that is being merged.
+        # "locked" is an open merge request that is being merged.
         is_open = self.state in ("opened", "locked")
         return PullRequest(
             number=self.iid,
-            title=self.title,
-            author=self.author.username if self.author else "",
             state="open" if is_open else "merged" if self.state == "merged" else "closed",
             base_branch=self.target_branch,
             head_sha=self.sha or "",
             head_ref=f"refs/merge-requests/{self.iid}/head",
             from_fork=self.source_project_id != self.target_project_id,
-            url=self.web_url,
         )
 
 
@@ -104,7 +98,7 @@ class GitLab(Forge):
     def open_pull_requests(self) -> list[PullRequest]:
         path = f"{self._root}/merge_requests"
         requests = self._http.pages(path, list[_MergeRequest], state="opened", per_page=PAGE)
-        # One that has no commits yet has no head to review.
+        # A merge request that has no commits yet has no head to review.
         by_number = {request.iid: request.value() for request in requests if request.sha}
         return [by_number[number] for number in sorted(by_number)]
 

@@ -1,4 +1,4 @@
-"""HTTP for every host: time-outs, retries, rate limits, paging, and keeping the token at home."""
+"""Sends requests to a Git host's API, with retries and paging. The token goes to no other host."""
 
 import json
 import logging
@@ -24,7 +24,7 @@ from fleetpack.forges.forge import (
     UnconfirmedError,
 )
 from fleetpack.support import http
-from fleetpack.support.backoff import Backoff, pause, retry_after, retrying
+from fleetpack.support.backoff import Backoff, retry_after, retrying
 from fleetpack.support.errors import UsageError
 from fleetpack.support.network import require_encryption
 from fleetpack.support.proxies import proxy_for
@@ -63,13 +63,7 @@ class Transport:
     """Sends requests to one host's API. Paths are relative to `api_url`."""
 
     def __init__(
-        self,
-        api_url: str,
-        token: Token | None,
-        *,
-        job_token: bool = False,
-        timeout: float = 30,
-        sleep: Callable[[float], None] = pause,
+        self, api_url: str, token: Token | None, *, job_token: bool, timeout: float
     ) -> None:
         if token:
             require_encryption(api_url, "the token for the host's API")
@@ -77,7 +71,6 @@ class Transport:
         self._token = token
         self._is_job_token = job_token
         self._timeout = timeout
-        self._sleep = sleep
         self._client = http.HttpClient(_trusted_authorities(), proxy_for(api_url, or_all=True))
 
     def close(self) -> None:
@@ -108,15 +101,13 @@ class Transport:
 
         The function looks again before each repeat, so a POST that did arrive is not doubled.
         """
-        persist = retrying(UnconfirmedError, POST_ATTEMPTS, BACKOFF).copy(sleep=self._sleep)
-        return persist(look_then_write)
+        return retrying(UnconfirmedError, POST_ATTEMPTS, BACKOFF)(look_then_write)
 
     def _url(self, path: str, query: Mapping[str, str | int]) -> str:
         return urljoin(f"{self.api_url}/", path) + (f"?{urlencode(query)}" if query else "")
 
     def _request(self, method: str, url: str, body: bytes | None = None) -> http.Reply:
-        persist = retrying(_PassingError, ATTEMPTS, _wait).copy(sleep=self._sleep)
-        return persist(self._attempt, method, url, body)
+        return retrying(_PassingError, ATTEMPTS, _wait)(self._attempt, method, url, body)
 
     def _attempt(self, method: str, url: str, body: bytes | None) -> http.Reply:
         request = f"{method} {_without_query(url)}"

@@ -54,7 +54,6 @@ class Repository:
         """Credentials come from the environment unless given. `timeout` is for each Git call."""
         self._url = RepositoryUrl.parse(url)
         self.display_url = self._url.address
-        self.identity = self._url.identity
         credentials = credentials or Credentials.from_environment(self._url)
         self._clone = Clone(self._url, credentials, cache_dir, timeout)
 

@@ -9,7 +9,7 @@ import msgspec
 from fleetpack.cluster.client import Cluster, Target, resource_version
 from fleetpack.cluster.errors import ConflictError
 from fleetpack.cluster.records import retry_on_conflict
-from fleetpack.kinds.crds import GENERATED_ANNOTATION, definition, support_definitions
+from fleetpack.kinds.crds import GENERATED_ANNOTATION, definitions_of
 from fleetpack.kinds.registry import KINDS
 from fleetpack.model.names import FIELD_MANAGER
 from fleetpack.model.objects import ManagedFields, ObjectMetadata
@@ -25,7 +25,7 @@ _ESTABLISHED_WITHIN = 30.0
 def definitions(kind_names: Sequence[str] | None = None) -> list[Json]:
     """Return the CRDs of these kinds, or of all kinds, and the CRDs of what the kinds read."""
     kinds = [kind for kind in KINDS if kind_names is None or kind.resource.kind in kind_names]
-    return [*map(definition, kinds), *support_definitions(kinds)]
+    return definitions_of(kinds)
 
 
 def foundations(namespace: str, kind_names: Sequence[str] | None = None) -> list[Json]:

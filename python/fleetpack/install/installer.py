@@ -27,7 +27,7 @@ from fleetpack.support.wording import listed
 log = logging.getLogger(__name__)
 
 OLDEST_KUBERNETES = (1, 30)
-_ACCOUNTS = Resource("", "v1", "ServiceAccount", "serviceaccounts", namespaced=True)
+ACCOUNTS = Resource("", "v1", "ServiceAccount", "serviceaccounts", namespaced=True)
 
 
 def documents(installation: Installation) -> list[Json]:
@@ -49,7 +49,7 @@ def documents(installation: Installation) -> list[Json]:
 
 def read_installation(cluster: Cluster, namespace: str) -> Installation | None:
     """Return the choices of the last `install`, or None if there has been none."""
-    account = cluster.get(Target(_ACCOUNTS, NAME, namespace), Object)
+    account = cluster.get(Target(ACCOUNTS, NAME, namespace), Object)
     text = account.metadata.annotations.get(RECORD_ANNOTATION) if account else None
     return Installation.decode(text) if text else None
 

@@ -23,9 +23,9 @@ class Permission:
     at_home: bool = False  # only in fleetpack's own namespace
 
 
-def permissions(grant: Grant, needed: Sequence[Need] = ()) -> list[Permission]:
+def permissions(grant: Grant) -> list[Permission]:
     """Return what a step adds to the steps before it, or what a power adds to the evict step."""
-    needed = needed or needs()
+    needed = needs()
     managed = [need.resource for need in needed if need.managed_versions]
     match grant:
         case "observe":

@@ -70,9 +70,9 @@ def own_schema(kind: Kind[Any]) -> Json:
     return schema
 
 
-def support_definitions(kinds: Sequence[Kind[Any]] = KINDS) -> list[Json]:
-    """Minimal definitions of what the kinds read, for clusters without the vendor's."""
-    return [
+def definitions_of(kinds: Sequence[Kind[Any]] = KINDS) -> list[Json]:
+    """Return the kinds' CRDs, and then minimal CRDs for what they read, in case no vendor has."""
+    return [definition(kind) for kind in kinds] + [
         _definition(resource, {"schema": {"openAPIV3Schema": _root(spec=spec)}})
         for kind in kinds
         for resource, spec in kind.support_schemas.items()
@@ -129,7 +129,7 @@ def _definition(resource: Resource, version: Json, short_names: Sequence[str] = 
 
 
 def _structural(schema: Json, models: Json) -> Json:
-    """Pydantic's JSON Schema as Kubernetes takes it: no references, and no null alternative."""
+    """Convert pydantic's JSON Schema to Kubernetes' form, which has no references and no nulls."""
     schema = dict(schema)
     if "$ref" in schema:
         target = models[schema.pop("$ref").rpartition("/")[2]]
@@ -160,10 +160,7 @@ def _structural(schema: Json, models: Json) -> Json:
 def generated_files() -> dict[str, str]:
     from fleetpack.support.documents.writing import to_yaml
 
-    documents = {
-        f"{document['metadata']['name']}.yaml": document
-        for document in (*map(definition, KINDS), *support_definitions())
-    }
+    documents = {f"{crd['metadata']['name']}.yaml": crd for crd in definitions_of()}
     documents["kustomization.yaml"] = {
         "apiVersion": "kustomize.config.k8s.io/v1beta1",
         "kind": "Kustomization",

@@ -1,8 +1,7 @@
-"""Labels and selectors as people write them."""
+"""The spec models of labels and label selectors, with the checks that the API server makes."""
 
 import re
-from collections.abc import Sequence
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
@@ -79,39 +78,32 @@ class NodeExpression(_Expression):
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
 
 
-def _selector(labels: dict[str, str], expressions: Sequence[_Expression]) -> LabelSelector:
-    requirements = (
-        Requirement(rule.key, rule.operator, tuple(rule.values)) for rule in expressions
-    )
-    return LabelSelector(dict(labels), tuple(requirements))
+class _Selector(Spec):
+    match_labels: dict[str, str] = {}
+    match_expressions: list[Any] = []
+
+    def selector(self) -> LabelSelector:
+        rules = (Requirement(r.key, r.operator, tuple(r.values)) for r in self.match_expressions)
+        return LabelSelector(dict(self.match_labels), tuple(rules))
 
 
-class PlainSelector(Spec):
+class PlainSelector(_Selector):
     """Selects what meets all of its rules. An empty selector selects everything."""
 
     match_labels: dict[LabelKey, LabelValue] = {}
     match_expressions: list[LabelExpression] = []
 
-    def selector(self) -> LabelSelector:
-        return _selector(self.match_labels, self.match_expressions)
 
-
-class WildcardSelector(Spec):
+class WildcardSelector(_Selector):
     """Selects what meets all of its rules. An empty selector selects everything."""
 
     match_labels: dict[LabelKey, _PlainValue] = {}
     match_expressions: list[WildcardExpression] = []
 
-    def selector(self) -> LabelSelector:
-        return _selector(self.match_labels, self.match_expressions)
 
-
-class ComparingSelector(Spec):
+class ComparingSelector(_Selector):
     """Selects what meets all of its rules. An empty selector selects everything."""
 
     match_labels: dict[LabelKey, LabelValue] = {}
     # The API server prices its CEL rules by this limit.
     match_expressions: list[NodeExpression] = Field(default=[], max_length=1024)
-
-    def selector(self) -> LabelSelector:
-        return _selector(self.match_labels, self.match_expressions)

@@ -7,7 +7,7 @@ from fleetpack.cluster.client import Cluster, Target
 from fleetpack.cluster.history import load_history, load_pause, update_history
 from fleetpack.cluster.lease import read_lease
 from fleetpack.drains.journal import read_journals
-from fleetpack.model.history import History, Stranded
+from fleetpack.model.history import History
 from fleetpack.model.nodes import Node
 from fleetpack.model.outcome import ClusterStatus
 from fleetpack.model.resources import NODES
@@ -32,7 +32,8 @@ def read_cluster_status(cluster: Cluster, namespace: str) -> ClusterStatus:
         drained=tuple(node.name for node in nodes if node.drained_taint),
         set_aside={node: aside for node, aside in history.set_aside.items() if aside.until > time},
         unpublished=tuple(drain for drain in history.unpublished if drain.result != "in-progress"),
-        stranded=tuple(_stranded(cluster, namespace, history)),
+        # The cluster's pods are listed only while the history follows some replacement.
+        stranded=tuple(stranded(capture(cluster, needs(), namespace)) if history.journals else ()),
         waits={j.node: j.waiting for j in journals if j.waiting and not j.ending},
     )
 
@@ -49,11 +50,3 @@ def excuse_failed_replacements(cluster: Cluster, namespace: str) -> list[str]:
 
     update_history(cluster, namespace, excuse)
     return sorted(set(failed.values()))
-
-
-def _stranded(cluster: Cluster, namespace: str, history: History) -> list[Stranded]:
-    """Return the replacements that have no node or have failed.
-
-    The cluster's pods are listed only while the history follows some replacement.
-    """
-    return stranded(capture(cluster, needs(), namespace)) if history.journals else []

@@ -29,19 +29,24 @@ def find_hosts(
     """
     if cluster is None and saved_reply is None:
         return {}
+    sources = host_sources(desired, snapshot)
+    if saved_reply:
+        from fleetpack.palette.replies import read_hosts_file
+
+        return dict.fromkeys(sources, read_hosts_file(saved_reply))
+    return fetch_hosts(cluster, sources) if cluster and sources else {}
+
+
+def host_sources(desired: Desired, snapshot: Snapshot) -> dict[Ref, HostSource | HostListing]:
+    """Return where each desired object that wants edge hosts gets them, or why it can't."""
     inputs = StatusInputs(snapshot=snapshot, desired=desired)
-    sources = {
+    return {
         step.ref: source
         for step in pair_up(desired, snapshot)
         if step.manifest
         and step.subject
         and (source := step.kind.host_source(step.subject, inputs))
     }
-    if saved_reply:
-        from fleetpack.palette.replies import read_hosts_file
-
-        return dict.fromkeys(sources, read_hosts_file(saved_reply))
-    return fetch_hosts(cluster, sources) if cluster and sources else {}
 
 
 def fetch_hosts(
