@@ -1,4 +1,4 @@
-"""From a repository's URL to its host's API."""
+"""Works out a Git host's kind, API and token from a repository's URL and the environment."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Running Git: never a prompt, always a time limit, and failures sorted by cause."""
+"""Runs Git with a time limit and never a prompt, and sorts its failures by cause."""
 
 import os
 import re

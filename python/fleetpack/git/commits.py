@@ -1,4 +1,4 @@
-"""Making a commit without a checkout."""
+"""Makes commits without a checkout."""
 
 import hashlib
 import os

@@ -1,4 +1,4 @@
-"""How Git proves who we are. Secrets reach it through its environment only."""
+"""Gives Git the credentials for a remote. Secrets reach Git through its environment only."""
 
 import os
 import shlex

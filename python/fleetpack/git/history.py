@@ -1,4 +1,4 @@
-"""Questions about history, which deepen the clone only as far as their answers need."""
+"""Answers questions about history, and deepens the clone only as far as an answer needs."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

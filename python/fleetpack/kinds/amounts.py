@@ -1,4 +1,4 @@
-"""Printing amounts as Kubernetes does, so that a status never changes by spelling alone."""
+"""Spells amounts as Kubernetes does, so that a status never changes by spelling alone."""
 
 from functools import lru_cache
 

@@ -1,4 +1,4 @@
-"""Reading objects that anyone may have written: a value of the wrong shape counts as absent."""
+"""Reads objects that anyone may have written. A value of the wrong shape counts as absent."""
 
 from functools import lru_cache
 from typing import Any

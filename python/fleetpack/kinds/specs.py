@@ -22,7 +22,7 @@ DNS_NAME = rf"{DNS_LABEL}(\.{DNS_LABEL})*"
 
 
 class Spec(BaseModel):
-    """What people write. Docstrings and descriptions end up in the CRD."""
+    """The base of a spec model. Its docstring and its fields' descriptions end up in the CRD."""
 
     model_config = ConfigDict(
         alias_generator=to_camel, extra="forbid", strict=True, frozen=True, defer_build=True
@@ -45,7 +45,7 @@ def refuse(path: FieldPath, message: str) -> NoReturn:
 
 
 def rules(*rules_and_messages: tuple[str, str]) -> dict[str, Any]:
-    """Schema entries with which the API server repeats a validator's checks, in CEL."""
+    """Return schema entries with which the API server repeats a validator's checks, in CEL."""
     return {
         "x-kubernetes-validations": [
             {"rule": rule, "message": message} for rule, message in rules_and_messages
@@ -54,7 +54,7 @@ def rules(*rules_and_messages: tuple[str, str]) -> dict[str, Any]:
 
 
 class Shape:
-    """Marks text with one rule for us and the API server. People see `what`, not `pattern`."""
+    """A pattern for text, which both we and the API server check. Errors quote `what`."""
 
     def __init__(self, pattern: str, longest: int, what: str) -> None:
         self.pattern, self.longest, self.what = pattern, longest, what

@@ -1,4 +1,4 @@
-"""Which files under a path are read, and which folders kustomize builds."""
+"""Finds the files under a path that are read, and the folders that kustomize builds."""
 
 import posixpath
 import re

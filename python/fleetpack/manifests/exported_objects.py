@@ -1,4 +1,4 @@
-"""What of a live object belongs in Git."""
+"""Works out which parts of a live object belong in its manifest."""
 
 from collections.abc import Iterator
 from typing import Any

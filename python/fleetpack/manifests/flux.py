@@ -1,6 +1,7 @@
-"""The folders that Flux's Kustomization objects name, and whether we would read them as Flux does.
+"""Finds the folders that Flux's Kustomization objects name, and whether we can read them too.
 
-Following one wrongly would apply objects that Flux never would, so any doubt leaves it unread.
+Following a Kustomization wrongly would apply objects that Flux never would, so any doubt leaves
+its folder unread.
 """
 
 import posixpath

@@ -1,4 +1,4 @@
-"""What a repository says. Nothing here raises for a bad manifest: see `Desired.problems`."""
+"""Loads the manifests of a commit or a folder. A bad manifest becomes a problem, not an error."""
 
 import gc
 import posixpath

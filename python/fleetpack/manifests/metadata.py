@@ -1,4 +1,4 @@
-"""An object's metadata: checked as the API server would, and rid of what the server writes."""
+"""Checks an object's metadata as the API server would, and drops what the server writes."""
 
 import re
 from collections.abc import Callable, Iterator

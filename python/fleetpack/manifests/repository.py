@@ -1,4 +1,4 @@
-"""Files folder by folder, from a Git commit or from disk. Neither follows a link."""
+"""Lists and reads files, folder by folder, from a Git commit or from disk. No link is followed."""
 
 import os
 import posixpath

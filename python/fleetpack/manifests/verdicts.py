@@ -1,4 +1,4 @@
-"""What `validate` checks beyond a load, and its result for people, programs and GitHub Actions."""
+"""Makes the checks of `validate`, and prints its result as text, JSON or GitHub annotations."""
 
 import os
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Palette's replies. Any field may be missing, null or of another type."""
+"""Reads Palette's replies, in which any field may be missing, null or of another type."""
 
 import json
 import re

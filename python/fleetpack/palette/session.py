@@ -1,4 +1,4 @@
-"""Requests to Palette with a Secret's credentials: paced, retried, and bounded in time and size."""
+"""Sends requests to Palette with a Secret's credentials. They are paced, retried and bounded."""
 
 import json
 import math

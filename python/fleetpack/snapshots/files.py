@@ -1,4 +1,4 @@
-"""Snapshot files: what `kubectl get` prints, and the same with one more block from us."""
+"""Reads and writes snapshot files: kubectl's Lists, and the same with one more block of ours."""
 
 import dataclasses
 import io

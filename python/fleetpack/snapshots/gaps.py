@@ -37,7 +37,7 @@ def why_pods_are_missing(snapshot: Snapshot, *, from_kubectl: bool) -> str:
 
 
 def _one_namespace(snapshot: Snapshot) -> str:
-    """A cluster's own pods, such as its DNS and its device plugin, live apart from its users'."""
+    """Say if the dump has under two namespaces. In a real cluster, system pods live apart."""
     objects = (item for items in snapshot.items.values() for item in items)
     namespaces = {item.metadata.namespace for item in objects} - {""}
     if len(namespaces) > 1:
@@ -66,7 +66,7 @@ def _owners_without_pods(snapshot: Snapshot) -> str:
 
 
 def _bare_nodes(snapshot: Snapshot) -> str:
-    """A working GPU node runs at least its device plugin, if the cluster has DaemonSets at all."""
+    """Say if GPU nodes have no pod at all. A working GPU node runs at least its device plugin."""
     nodes = [
         node.name
         for node in snapshot.nodes
@@ -80,7 +80,7 @@ def _bare_nodes(snapshot: Snapshot) -> str:
 
 
 def _lone_holders(snapshot: Snapshot) -> str:
-    """KAI deletes a card's reservation pod as soon as the card's last sharer has gone."""
+    """Say if KAI reserves cards that no pod shares. KAI frees a card as its last sharer goes."""
     held, shared = set[str](), set[str]()
     for pod in snapshot.pods:
         (held if is_reservation(pod) else shared).update(card_groups(pod))

@@ -1,4 +1,4 @@
-"""Reading files within a limit, as text, and saving them whole or not at all."""
+"""Reads files within a limit and as text, and saves files whole or not at all."""
 
 import codecs
 import io

@@ -1,4 +1,4 @@
-"""The command behind `make generate`, and behind `make lint`'s check of its files."""
+"""Writes generated files for `make generate`, or checks them for `make lint`."""
 
 import sys
 from collections.abc import Mapping, Sequence

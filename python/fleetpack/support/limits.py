@@ -1,4 +1,4 @@
-"""Bounds on what is read, well above real use. Below them cost is linear; above, we refuse."""
+"""The limits on what is read. They lie well above real use, and larger input is refused."""
 
 MIB = 1024 * 1024
 

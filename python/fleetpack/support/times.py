@@ -52,5 +52,5 @@ def timestamp(time: datetime) -> str:
 
 
 def now() -> datetime:
-    """Whole seconds, as Kubernetes stores times."""
+    """Return the time of day in whole seconds, as Kubernetes stores times."""
     return clock.now().replace(microsecond=0)

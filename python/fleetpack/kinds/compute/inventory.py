@@ -1,4 +1,4 @@
-"""The machines of a Compute's status, grouped by hardware."""
+"""Groups edge hosts by their hardware, for a Compute's status."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ ROLES = ("controlPlaneCompute", "workerCompute")
 
 
 class _Group(NamedTuple):
-    """The fields are in the order by which groups are sorted."""
+    """What the hosts of one group have in common. Groups are sorted by these fields, in order."""
 
     architecture: str
     resource_groups: tuple[tuple[str, str], ...]
@@ -25,7 +25,7 @@ class _Group(NamedTuple):
 
 
 def take_inventory(hosts: Iterable[EdgeHost], spec: ComputeSpec) -> tuple[Json, list[str]]:
-    """The status, and what is wrong with the hosts' tags."""
+    """Return the Compute's status for these hosts, and a line for each fault in their tags."""
     control_planes: dict[_Group, Json] = defaultdict(dict)
     workers: dict[_Group, Json] = defaultdict(dict)
     complaints = defaultdict(list)

@@ -1,4 +1,4 @@
-"""Compute as the pass sees it."""
+"""The Compute kind: its schema, the checks on a change, and its status."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Each host's interfaces, and the spec's choices for them. Only the status holds addresses."""
+"""Resolves each host's network interface from the spec. Only the status holds addresses."""
 
 from collections.abc import Collection, Iterator
 
@@ -28,7 +28,10 @@ def host_details(host: EdgeHost, spec: ComputeSpec) -> Json:
 
 
 def _resolve(nics: list[HostNic], selection: str | None) -> HostNic | None:
-    """A selection that matches nothing resolves to nothing: a guess could cut the host off."""
+    """Return the interface that the host uses, or None if that is not clear.
+
+    A selection that matches no interface gives None, since a guess could cut the host off.
+    """
     if selection:
         return next((nic for nic in nics if nic.name == selection), None)
     if default := next((nic for nic in nics if nic.is_default), None):
@@ -51,7 +54,7 @@ def _nic_entry(nic: HostNic) -> Json:
 
 
 def without_addresses(details: Json) -> Json:
-    """Names what may be shown, so that a field that someone else adds stays private."""
+    """Return only the hosts' details that may be shown, so that any added field stays private."""
     return {
         uid: {
             "nics": [keep_only(nic, ("name", "isDefault")) for nic in records_at(host, "nics")],
@@ -71,7 +74,7 @@ def addressing_mode(spec: ComputeSpec, hosts: Collection[str]) -> str:
 
 
 def changed_hosts(spec: ComputeSpec, live_spec: Json) -> Iterator[tuple[str, str, FieldPath]]:
-    """Each host whose entry is added, edited or removed: its UID, what changes, and where."""
+    """Yield the UID, the setting and the field of each host whose entry the spec changes."""
     wanted = spec.model_dump(by_alias=True)
     for field, what in ((NIC_SELECTIONS, "NIC selection"), (STATIC_IPS, "static IP")):
         before, after = mapping_at(live_spec, field), wanted[field]
@@ -87,7 +90,7 @@ def _without_blanks(entry: object) -> object:
 
 
 def entry_warnings(spec: ComputeSpec, status: Json, hosts: Collection[str]) -> Iterator[Finding]:
-    """Entries that don't agree with the inventory."""
+    """Yield a warning for each entry of the spec that disagrees with what Palette lists."""
     details = mapping_at(status, "edgeHostDetails")
     for field, entries in ((NIC_SELECTIONS, spec.nic_selections), (STATIC_IPS, spec.static_ips)):
         for uid in entries:

@@ -1,4 +1,4 @@
-"""One edge host's hardware and roles, from what its agent reports and what its tags say."""
+"""Works out an edge host's hardware and roles, from its agent's report and from its tags."""
 
 import re
 from collections import Counter
@@ -17,7 +17,7 @@ _MEMORY = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?(?:([MG])(?:i|i?B)?)?", re
 class Gpus:
     model: str = ""
     count: int = 0
-    gigabytes: int = 0  # of each
+    gigabytes: int = 0  # of each card
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -28,7 +28,7 @@ class Profile:
     resource_groups: tuple[tuple[str, str], ...]
     control_plane: bool
     worker: bool
-    complaints: tuple[str, ...]  # each goes before a list of hosts
+    complaints: tuple[str, ...]  # what is wrong with its tags
 
 
 def is_tagged(host: EdgeHost, tag: str) -> bool:
@@ -48,7 +48,7 @@ def machine_state(host: EdgeHost) -> str:
 
 
 def gigabytes(text: str) -> int:
-    """Every unit counts as binary and a bare number as MiB. Zero where it can't be read."""
+    """Return a memory size in whole GiB, or 0 if it is unreadable. A bare number is in MiB."""
     match = _MEMORY.fullmatch(text.strip())
     if not match:
         return 0

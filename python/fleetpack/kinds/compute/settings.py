@@ -1,4 +1,4 @@
-"""From a Compute to the Secret with Palette's credentials.
+"""Finds the Secret that holds a Compute's credentials for Palette.
 
 Whoever may write in a namespace may write its Settings and Project, so nothing in them is trusted
 to be well formed, and a Settings reaches no Secret outside its own namespace.

@@ -1,4 +1,7 @@
-"""A node's cards, with their TFLOPS and VRAM. TensorFusion's GPU objects go first."""
+"""Finds a node's cards, with their TFLOPS and VRAM.
+
+TensorFusion's GPU objects are asked first, then a scheduler's list of cards, then the labels.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

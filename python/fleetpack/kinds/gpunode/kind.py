@@ -1,4 +1,4 @@
-"""GPUNode as the pass sees it."""
+"""The GPUNode kind: its schema, its row in the report, and the manifests that `export` proposes."""
 
 from collections.abc import Iterator
 from decimal import Decimal

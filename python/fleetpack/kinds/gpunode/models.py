@@ -1,4 +1,4 @@
-"""The file of --gpu-models, which adds to the built-in table."""
+"""Reads the file of --gpu-models, which adds to the built-in table of GPU models."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +14,7 @@ _FIELDS = ("tflops", "memory", "migSlices")
 
 
 def load_gpu_models(document: Any) -> Mapping[str, GpuModel]:
-    """The models of a parsed --gpu-models file. Raises UsageError."""
+    """Return the models of a parsed --gpu-models file. Raises UsageError."""
     if not isinstance(document, dict) or not isinstance(document.get("models"), dict):
         raise _invalid("write it like `models: {NVIDIA-L20: {tflops: 119.5, memory: 48Gi}}`")
     if type(version := document.get("format", _MODELS_FORMAT)) is not int:

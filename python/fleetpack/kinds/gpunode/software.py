@@ -1,4 +1,4 @@
-"""What runs on a node: its hypervisor, and the models that its pods say they have loaded."""
+"""Finds a node's hypervisor, and the models that its pods say they have loaded."""
 
 from collections.abc import Sequence
 from datetime import datetime

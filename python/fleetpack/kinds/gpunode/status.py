@@ -1,4 +1,4 @@
-"""The status of a GPUNode."""
+"""Works out a GPUNode's status from its Node and from the pods there."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

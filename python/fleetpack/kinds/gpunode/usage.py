@@ -1,4 +1,4 @@
-"""What a node's pods take from its cards, in TFLOPS and VRAM."""
+"""Adds up the TFLOPS and VRAM that a node's pods take from its cards."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ class Amount:
 
 @dataclass(slots=True)
 class Users:
-    """A node's pods with GPUs. TensorFusion's workers are charged even beside other pods."""
+    """The pods that use a node's GPUs. TensorFusion's workers count even beside other sharers."""
 
     layout: Layout  # without the workers
     demands: list[tuple[Pod, GpuDemand]]
@@ -132,7 +132,7 @@ def _price_named(layout: Layout, managed: Sequence[Card]) -> GpuSize:
 def _price_unnamed(
     node: Node, users: Users, hardware: Hardware, managed: Sequence[Card]
 ) -> GpuSize:
-    """Charged to the managed cards, at their mean size, since any of them may be the one."""
+    """Return the pods' use where their cards aren't known, at the managed cards' mean size."""
     total_tflops = sum(card.milli_tflops for card in managed)
     total_vram = sum(card.vram for card in managed)
     memory = vram = 0  # `memory` and `compute` are in billionths of a card
@@ -167,7 +167,10 @@ def _price_unnamed(
 
 
 def _charge_worker(usage: Usage, pod: Pod, hardware: Hardware, managed: Sequence[Card]) -> bool:
-    """Requests count on every card that the pod holds, and limits once, as in TensorFusion."""
+    """Add a TensorFusion worker's use, and return whether the worker holds a managed card.
+
+    As in TensorFusion, requests count on every card that the pod holds, and limits count once.
+    """
     annotations, ids = pod.metadata.annotations, assigned_cards(pod)
     if hardware.identified:
         by_id = {card.id: card for card in managed}

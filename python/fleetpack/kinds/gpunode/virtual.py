@@ -1,4 +1,4 @@
-"""Virtual capacity: how far a node's TFLOPS and VRAM may be oversold."""
+"""Works out a node's virtual capacity, which is how far its TFLOPS and VRAM may be oversold."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -40,7 +40,7 @@ OPTIONS = {
 
 
 class Oversubscription(NamedTuple):
-    """Percentages. Zero adds nothing."""
+    """How far a node is oversold, in percentages. Zero adds nothing."""
 
     tflops: int = 0
     host_memory: int = 0
@@ -59,7 +59,10 @@ def _pools(inputs: StatusInputs) -> Mapping[str, Object]:
 def oversubscription(
     subject: Subject[GpuNodeSpec], inputs: StatusInputs
 ) -> tuple[Oversubscription, str]:
-    """The pool's if there is one, else the annotations'; and a note if that may surprise."""
+    """Return the GPUPool's oversubscription, or else that of the annotations.
+
+    The second value is a note for the report, if the choice may surprise.
+    """
     # TensorFusion adds the pool's label itself, so Git may not have it.
     labels = (*subject.labels, *(subject.live.metadata.labels if subject.live else ()))
     names = sorted(key.removeprefix(POOL_LABEL) for key in labels if key.startswith(POOL_LABEL))

@@ -1,4 +1,4 @@
-"""VirtualMachineClass as the pass sees it."""
+"""The VirtualMachineClass kind: its schema, the checks on a change, and its status."""
 
 from collections.abc import Iterator, Sequence
 

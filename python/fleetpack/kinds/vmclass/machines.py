@@ -1,4 +1,4 @@
-"""The VirtualMachines of a class, in the cluster and in Git. fleetpack only reads them."""
+"""Finds the VirtualMachines of a class, in the cluster and in Git. fleetpack only reads them."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -43,7 +43,7 @@ class Machine:
     spec: Json
 
     def size(self) -> Size:
-        """Raises ValueError."""
+        """Return the size that the VM asks for. Raises ValueError if its spec states none."""
         cores = integer_at(self.spec, "cpu", "cores")
         if cores is None or cores < 1:
             raise ValueError("spec.cpu.cores is not a positive number")
@@ -58,7 +58,7 @@ class Machine:
         return Size(cores, memory.value, fraction, dedicated if type(dedicated) is bool else None)
 
     def placement(self, class_spec: Json) -> Json:
-        """What the VM's pod gets. Its own tolerations come first; the class wins on labels."""
+        """Return the placement of the VM's pod. Where their labels differ, the class's win."""
         terms = records_at(self.spec, "affinity", "nodeAffinity", _REQUIRED, "nodeSelectorTerms")
         if added := records_at(class_spec, "nodeSelector", "matchExpressions"):
             terms = [
@@ -91,7 +91,7 @@ def machines_by_class(inputs: StatusInputs) -> Mapping[str, Sequence[Machine]]:
 
 
 def default_classes(inputs: StatusInputs) -> list[str]:
-    """Those that Git marks as the default, then those that only the cluster has."""
+    """Return the names of the default classes: first Git's, then those of the cluster alone."""
     in_git = {
         manifest.ref.name: text_at(manifest.body, "metadata", "annotations", DEFAULT_CLASS)
         for manifest in inputs.desired.manifests

@@ -1,4 +1,4 @@
-"""The nodes on which a class's VMs can run, and the CPU features that they get there."""
+"""Finds the nodes on which a class's VMs can run, and the CPU features that they get there."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class Suitability:
 
 
 def _eligible_hosts(inputs: StatusInputs) -> list[Host]:
-    """The nodes that run virt-handler, or all of them where none does."""
+    """Return the nodes that run virt-handler, or all nodes if none does."""
     handlers = {
         pod.spec.node_name
         for pod in inputs.snapshot.pods
@@ -134,7 +134,7 @@ def _largest_allocatable(nodes: Sequence[Node]) -> Json:
 
 
 def untolerated_taints(spec: ClassSpec, nodes: Sequence[Node]) -> dict[str, list[str]]:
-    """By taint: the nodes that turn away a VM unless it brings a toleration of its own."""
+    """Return the nodes that have a taint which the class doesn't tolerate, by that taint."""
     tolerations = [Toleration(**toleration.model_dump()) for toleration in spec.tolerations]
     by_taint: dict[str, list[str]] = {}
     for node in nodes:

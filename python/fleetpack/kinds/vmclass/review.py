@@ -1,4 +1,4 @@
-"""What a class means for each of its VMs: whether it fits, and where it may run."""
+"""Judges each VM by its class: whether its size is allowed, and where it may run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -53,7 +53,7 @@ class Verdict:
 
 
 def judge(spec: ClassSpec, machines: Sequence[Machine]) -> list[Verdict]:
-    """One verdict a VM, or two where its copies in Git and in the cluster fare differently."""
+    """Return a verdict for each VM, or two if its copies in Git and in the cluster differ."""
     document = spec.model_dump(by_alias=True, exclude_defaults=True, exclude={"sizing_policies"})
     by_size: dict[Size, tuple[list[str], list[Size]]] = {}
     verdicts: list[Verdict] = []

@@ -1,4 +1,4 @@
-"""Whether a VM's size fits a class, and which sizes near it would."""
+"""Checks a VM's size against a class, and finds the nearest sizes that the class allows."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -50,7 +50,7 @@ def _spell(fraction: int | str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class _Grid:
-    """low, low + step and so on, and high itself. Without high there is no top and no step."""
+    """The values low, low + step and so on, and high. Without high, any value from low up."""
 
     low: int = 0
     high: int = 0
@@ -82,7 +82,7 @@ class _Grid:
 
 
 def _memory_grids(policy: SizingPolicy) -> tuple[_Grid, _Grid]:
-    """For the whole VM, and for each core."""
+    """Return the allowed memory sizes of the whole VM, and those of each core."""
     if policy.memory is None:
         return _Grid(), _Grid()
     step = size_in_bytes(policy.memory.step)
@@ -96,7 +96,7 @@ def _memory_grids(policy: SizingPolicy) -> tuple[_Grid, _Grid]:
 
 
 def policy_for(policies: Sequence[SizingPolicy], cores: int) -> SizingPolicy | None:
-    """The policy whose range has `cores`, else the one without a range."""
+    """Return the policy whose range holds `cores`, or else the policy without a range."""
     for policy in policies:
         if policy.cores and policy.cores.min <= cores <= policy.cores.max:
             return policy
@@ -150,7 +150,7 @@ def _dedication_allowed(policy: SizingPolicy, stated: bool | None) -> bool:
 
 
 def nearest_sizes(policies: Sequence[SizingPolicy], size: Size) -> list[Size]:
-    """Allowed sizes just below and above, keeping the core count if any size with it fits."""
+    """Return the allowed sizes just below and above `size`, with as many cores if possible."""
     if same_cores := _sizes_with_cores(policies, size, size.cores):
         return same_cores
     fewer = range(min(size.cores - 1, _MOST_VM_CORES), 0, -1)
@@ -177,7 +177,10 @@ def _sizes_with_cores(policies: Sequence[SizingPolicy], size: Size, cores: int) 
 
 
 def _nearest_memory(policy: SizingPolicy, cores: int, memory: int, upward: bool) -> int | None:
-    """Snap to each grid in turn, always in one direction, until both agree."""
+    """Return the nearest allowed memory above or below, or None if there is none.
+
+    The size is rounded to each of the two grids in turn, until it lies on both.
+    """
     whole, per_core = _memory_grids(policy)
     snap = _Grid.at_least if upward else _Grid.at_most
     for _ in range(_MOST_SEARCH_STEPS):

@@ -71,12 +71,12 @@ _Name = Annotated[str, Field(min_length=1)]
 
 
 def size_in_bytes(size: int | str | None) -> int:
-    """Zero also stands for a size that isn't set."""
+    """Return a quantity in bytes, or 0 if it isn't set."""
     return Quantity(size).value if size else 0
 
 
 def allows_auto(fractions: Sequence[int]) -> bool:
-    """An autoscaler needs at least two shared sizes to choose from."""
+    """Return whether `Auto` is allowed, which needs two fractions below 100 to choose from."""
     return not fractions or len(set(fractions) - {100}) >= 2
 
 
@@ -230,7 +230,7 @@ class Toleration(Spec):
 
 
 def _memory_rules() -> Iterator[tuple[str, str]]:
-    """MemoryRange's check in CEL, for half of the policies at a time.
+    """Yield MemoryRange's check as rules in CEL, each for half of the policies.
 
     Before Kubernetes 1.34, the cost estimate ignores the maxLength of an int-or-string, so one
     rule for all the policies would exceed its budget.

@@ -1,4 +1,4 @@
-"""v1alpha3 differs from v1alpha2 only in spelling core fractions as text: "25%" for 25."""
+"""Converts between v1alpha2 and v1alpha3, which spells a core fraction of 25 as "25%"."""
 
 import re
 from collections.abc import Callable
@@ -14,7 +14,7 @@ def percentage(value: object) -> int | None:
 
 
 def respell_fractions(document: Json, version: str) -> Json:
-    """What is malformed stays as it is, for validation to point at."""
+    """Return the document in the spelling of `version`. A malformed value is left to validation."""
     if text_at(document, "apiVersion").endswith(f"/{version}"):
         return document
 

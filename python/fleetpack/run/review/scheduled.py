@@ -1,4 +1,4 @@
-"""What `reconcile --pull-requests` adds to a pass.
+"""Reviews pull requests at the end of a pass, for `reconcile --pull-requests`.
 
 The Lease, which every pass writes anyway, remembers what was reviewed and told. So a pass in which
 nothing moved asks the host one question: which pull requests are open.
@@ -77,7 +77,7 @@ class PullRequests:
             self.options,
             allow_forks=self.settings.allow_forks,
         )
-        # One that was for our branch is kept, so that its comment says when it no longer is.
+        # A pull request that has left our branch is kept, so that its comment can say so.
         ours = [pull for pull in pulls if reviewer.concerns_us(pull) or pull.number in reviewed]
         done = {pull.number: reviewed[pull.number] for pull in ours if pull.number in reviewed}
         due = [pull for pull in ours if done.get(pull.number) != self._key(pull)]
@@ -111,7 +111,7 @@ class PullRequests:
         except Exception as error:  # whatever a pull request holds, the others get their turn
             log.debug("cannot review pull request %d", pull.number, exc_info=True)
             message = f"cannot review pull request {pull.number}: {error}"
-            if pull.from_fork:  # anyone can open one, so it must not fail the job
+            if pull.from_fork:  # anyone can open such a pull request, so it must not fail the job
                 log.warning("%s", message)
             else:
                 self.errors.append(message)

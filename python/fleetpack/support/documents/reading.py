@@ -1,4 +1,4 @@
-"""The documents in a YAML or JSON file."""
+"""Splits a YAML or JSON file into documents, each with its value or its error."""
 
 import json
 import re
