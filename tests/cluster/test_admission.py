@@ -72,7 +72,7 @@ def test_a_webhook_is_asked_once_whatever_code_it_denies_an_eviction_with(sandbo
             return error
         return None
 
-    wait_until(lambda: refusal(cluster.rehearsing()), "the webhook to be in force")
+    wait_until(lambda: refusal(cluster.as_dry_run()), "the webhook to be in force")
     for code in (500, 429, 403, 404, 409, 401, None):
         webhook.calls, webhook.code = 0, code
         error = refusal()

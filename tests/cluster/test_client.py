@@ -54,7 +54,7 @@ def test_an_expired_page_restarts_the_list_and_discards_what_was_read(sandbox, p
 def test_a_list_that_cannot_be_finished_is_an_error(proxy, five_nodes):
     proxy.on("GET", "/nodes$", query="continue", times=None).fail(503)
     with pytest.raises(UnavailableError, match="cannot list nodes"):
-        node_names(client(proxy.kubeconfig).impatient())
+        node_names(client(proxy.kubeconfig).without_retries())
 
 
 def test_throttling_waits_as_long_as_the_server_asks(proxy):
@@ -74,7 +74,7 @@ def test_server_faults_and_dropped_connections_are_retried(proxy):
 def test_a_call_that_hangs_times_out(proxy):
     proxy.on("GET", "/nodes$").hang()
     with pytest.raises(UnavailableError, match=r"did not answer within 0\.5 s"):
-        node_names(client(proxy.kubeconfig).impatient(0.5))
+        node_names(client(proxy.kubeconfig).without_retries(0.5))
 
 
 def test_a_rotated_token_is_read_again(sandbox, proxy, tmp_path):

@@ -20,7 +20,9 @@ def node_names(mirror):
 
 def test_it_lists_once_and_after_a_broken_watch_refuses_until_it_has_caught_up(sandbox, proxy):
     sandbox.fleet.add_node("a")
-    with Mirror(connect(Connection(proxy.kubeconfig)).impatient(), snapshot(), NEEDS) as mirror:
+    with Mirror(
+        connect(Connection(proxy.kubeconfig)).without_retries(), snapshot(), NEEDS
+    ) as mirror:
         sandbox.fleet.add_node("b")
         sandbox.wait_until(lambda: node_names(mirror) == ["a", "b"], "the new node")
         assert (

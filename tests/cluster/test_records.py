@@ -77,7 +77,7 @@ def test_a_newer_record_on_the_lease_is_refused_and_left_as_it_is(sandbox, clust
 
 @pytest.mark.parametrize("retry", [True, False])
 def test_a_write_whose_reply_is_lost_counts_once(cluster, proxy, retry):
-    cluster = cluster if retry else cluster.impatient()
+    cluster = cluster if retry else cluster.without_retries()
 
     def move_one_more(history):
         return msgspec.structs.replace(

@@ -16,7 +16,7 @@ from tests.support.owners import deployment, replica
 class Recorder(list):
     """Stands in for a cluster, and keeps the objects that are created in it."""
 
-    def impatient(self, _timeout):
+    def without_retries(self, _timeout):
         return self
 
     def create(self, _target, body):

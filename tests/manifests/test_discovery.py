@@ -160,7 +160,7 @@ def test_an_unreadable_file_or_folder_is_an_error(tmp_path, monkeypatch):
         raise PermissionError(13, "Permission denied")
 
     # File modes would not stop a test that runs as root.
-    monkeypatch.setattr("fleetpack.manifests.repository.FileIO", refuse)
+    monkeypatch.setattr("fleetpack.manifests.folders.FileIO", refuse)
     monkeypatch.setattr(os, "scandir", lambda p: (refuse if p.name == "closed" else scandir)(p))
     assert [(Path(error.file).name, error.message) for error in load_paths([tmp_path]).errors] == [
         ("a.yaml", "cannot be read: Permission denied"),

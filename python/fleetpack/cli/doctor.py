@@ -43,10 +43,10 @@ def doctor(
       fleetpack doctor --repo https://git.example.com/platform/fleet.git --step evict
     """
     from fleetpack.doctor.checks import diagnosis_document
-    from fleetpack.doctor.examination import Request, examine
+    from fleetpack.doctor.examination import Scope, examine
 
     diagnosis = examine(
-        Request(
+        Scope(
             connection=Connection(kubeconfig, context, namespace, _REQUEST_TIMEOUT),
             step=step.value if step else None,
             own_permissions=own_permissions,

@@ -17,7 +17,7 @@ class _Lines(logging.Formatter):
             f"{self.formatTime(record, '%H:%M:%S')} {level}{one_line(redact(record.getMessage()))}"
         )
         if record.exc_info:
-            return f"{line}\n{_harmless(self.formatException(record.exc_info))}"
+            return f"{line}\n{_escaped(self.formatException(record.exc_info))}"
         return line
 
 
@@ -44,10 +44,10 @@ def report_fatal(text: str, prefix: str = "") -> None:
     if any(isinstance(handler.formatter, _JsonLines) for handler in logging.getLogger().handlers):
         logging.getLogger("fleetpack").error("%s", text)
     else:
-        print(prefix + _harmless(text), file=sys.stderr)
+        print(prefix + _escaped(text), file=sys.stderr)
 
 
-def _harmless(text: str) -> str:
+def _escaped(text: str) -> str:
     return "\n".join(map(one_line, redact(text).split("\n")))
 
 

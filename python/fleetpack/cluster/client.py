@@ -44,7 +44,7 @@ class Listing(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Change(Generic[T]):
+class WatchEvent(Generic[T]):
     type: str  # ADDED, MODIFIED or DELETED
     object: T
 
@@ -93,7 +93,7 @@ class Cluster:
     def __exit__(self, *_: object) -> None:
         self.transport.close()
 
-    def rehearsing(self) -> "Cluster":
+    def as_dry_run(self) -> "Cluster":
         """Return a client whose writes pass validation and admission, and are not stored."""
         return replace(self, dry_run=True)
 
@@ -101,7 +101,7 @@ class Cluster:
         """Return a client that calls `guard` before each try at a write, to check the Lease."""
         return replace(self, guard=guard)
 
-    def impatient(self, timeout: float | None = None) -> "Cluster":
+    def without_retries(self, timeout: float | None = None) -> "Cluster":
         """Return a client that tries each request once, for what must not be repeated blindly."""
         return replace(self, retry=False, timeout=timeout)
 
@@ -126,7 +126,7 @@ class Cluster:
         until: Interrupter | None = None,
         /,
         **query: str,
-    ) -> Iterator[Change[T]]:
+    ) -> Iterator[WatchEvent[T]]:
         """Yield the changes after a resourceVersion, for about `seconds`. Raises ExpiredError."""
         action = target.action("watch")
         query |= {"watch": "true", "resourceVersion": since, "timeoutSeconds": str(seconds)}
@@ -136,7 +136,7 @@ class Cluster:
             if event.type == "ERROR":
                 status = _decode(event.object, dict, action).get("code", 500)
                 raise error_from_reply(action, status, bytes(event.object))
-            yield Change(event.type, _decode(event.object, struct, action))
+            yield WatchEvent(event.type, _decode(event.object, struct, action))
 
     def served_versions(self) -> Mapping[str, Sequence[str]]:
         """Return each API group's versions, with the server's preferred version first."""

@@ -29,7 +29,7 @@ class About(NamedTuple):
 
 class Events:
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster.impatient(_TIMEOUT)
+        self._cluster = cluster.without_retries(_TIMEOUT)
         self._warned = False
 
     def post(self, about: About, reason: str, message: str, *, warning: bool = False) -> None:

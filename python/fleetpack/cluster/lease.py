@@ -175,7 +175,7 @@ class Lease:
                 log.debug("could not renew the Lease: %s", error)
 
     def _rewrite_if_ours(self, holder: str) -> bool:
-        cluster = self._cluster.impatient(max(2.0, self._seconds / 4))
+        cluster = self._cluster.without_retries(max(2.0, self._seconds / 4))
         stored = read_lease(cluster, self._target.namespace)
         if not self._is_ours(stored):
             return False

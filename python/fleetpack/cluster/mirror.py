@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 from fleetpack.cluster.capture import at_version, query_for
-from fleetpack.cluster.client import Change, Cluster, Listing, Target
+from fleetpack.cluster.client import Cluster, Listing, Target, WatchEvent
 from fleetpack.cluster.errors import ExpiredError, NotFoundError, UnavailableError
 from fleetpack.model.objects import Object
 from fleetpack.model.pods import Pod
@@ -32,7 +32,7 @@ class _Watched:
     need: Need
     target: Target
     objects: dict[str, Any]  # by uid; only the mirror's reader touches these
-    news: deque[Change[Any] | Listing[Any]] = field(default_factory=deque)
+    news: deque[WatchEvent[Any] | Listing[Any]] = field(default_factory=deque)
     version: str = ""  # empty while its watch is broken
     taken_in: str = ""  # the version of `objects`, which `news` is ahead of
 
@@ -150,7 +150,7 @@ class Mirror:
             return watched
         return None
 
-    def _take_in(self, watched: _Watched, news: Change[Any] | Listing[Any]) -> None:
+    def _take_in(self, watched: _Watched, news: WatchEvent[Any] | Listing[Any]) -> None:
         if isinstance(news, Listing):
             listed = {item.metadata.uid: item for item in news.items}
             for uid in watched.objects.keys() | listed.keys():
@@ -201,7 +201,7 @@ class Mirror:
         if time.monotonic() - began < _RECONNECT_SECONDS:
             raise UnavailableError(f"the watch on {target.resource.plural} ended at once")
 
-    def _tell(self, watched: _Watched, news: Change[Any] | Listing[Any], version: str) -> None:
+    def _tell(self, watched: _Watched, news: WatchEvent[Any] | Listing[Any], version: str) -> None:
         watched.news.append(news)
         watched.version = version
         self._has_news.set()

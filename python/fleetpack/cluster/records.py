@@ -73,7 +73,11 @@ def write_record(
         raise missing_namespace(target.namespace) from error
     except (ConflictError, UnavailableError) as error:
         # If the reply was lost, the write took effect, and its repeat conflicts with it.
-        reader = cluster if isinstance(error, ConflictError) else cluster.impatient(cluster.timeout)
+        reader = (
+            cluster
+            if isinstance(error, ConflictError)
+            else cluster.without_retries(cluster.timeout)
+        )
         stored = reader.get(target, ConfigMap)
         if stored is None or stored.data != data:
             raise

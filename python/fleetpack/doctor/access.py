@@ -113,7 +113,7 @@ def missing_permissions(subject: Subject, grant: Grant) -> str:
 def _actions(grant: Grant, subject: Subject) -> list[_Action]:
     home = subject.namespace
     return [
-        (verb, Target(each.resource, name, home if each.at_home else "", each.subresource))
+        (verb, Target(each.resource, name, home if each.in_own_namespace else "", each.subresource))
         for each in permissions(grant)
         for verb in each.verbs
         for name in each.names or ("",)

@@ -27,7 +27,9 @@ class Diagnosis(Record, frozen=True, kw_only=True):
     checks: tuple[Check, ...]
 
 
-def guarded(area: str, examine: Callable[[], Iterable[Check]], remedy: str = "") -> Iterator[Check]:
+def catching(
+    area: str, examine: Callable[[], Iterable[Check]], remedy: str = ""
+) -> Iterator[Check]:
     """Yield the checks of `examine`, and turn its error into a failed check, so the rest go on."""
     try:
         yield from examine()

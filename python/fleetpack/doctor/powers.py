@@ -93,7 +93,7 @@ def _try_surge(subject: Subject, connection: Connection, pods: Sequence[Pod]) ->
 def _detach_one(cluster: Cluster, subject: Subject, pods: Sequence[Pod]) -> Check:
     for pod in pods:
         try:
-            surge.detach(cluster.rehearsing(), pod)
+            surge.detach(cluster.as_dry_run(), pod)
         except (ConflictError, NotFoundError):
             continue
         except ClusterError as error:
@@ -109,4 +109,4 @@ def _impersonating(connection: Connection, user: str) -> Cluster:
         own = load_credentials(connection.kubeconfig, connection.context)
         return replace(own, impersonation=(("Impersonate-User", user),))
 
-    return Cluster(Transport(credentials, connection.request_timeout)).impatient()
+    return Cluster(Transport(credentials, connection.request_timeout)).without_retries()

@@ -173,12 +173,12 @@ class Mover:
         return restored is not None
 
     def _detach(self, move: TrackedMove, pod: Pod) -> TrackedMove:
-        self._mirror.note(PODS, surge.detach(self._cluster.impatient(), pod))
+        self._mirror.note(PODS, surge.detach(self._cluster.without_retries(), pod))
         return replace(move, state="detached")
 
     def _evict(self, move: TrackedMove) -> TrackedMove:
         namespace, _, name = move.plan.pod.partition("/")
-        self._cluster.impatient().evict(namespace, name, move.plan.uid)
+        self._cluster.without_retries().evict(namespace, name, move.plan.uid)
         return replace(move, state="evicted", evicted=True, since=clock.now())
 
     def _refused(

@@ -118,7 +118,7 @@ class Placeholders:
         pods = Target(PODS, namespace=self._namespace)
         try:
             # A default PriorityClass could let the placeholder preempt a workload.
-            priority = lookup(self._cluster.rehearsing().create(pods, body), "spec", "priority")
+            priority = lookup(self._cluster.as_dry_run().create(pods, body), "spec", "priority")
             nodes = swaps.nodes_of_types(Fleet(snapshot), swap.instance_types)
             if victim := swaps.lower_priority_pod(nodes, priority or 0):
                 return f"its placeholder could preempt {victim.key}"

@@ -54,7 +54,7 @@ class Clone:
         self._cache_dir = cache_dir
         self._timeout = timeout
         self._turn = threading.RLock()
-        self._is_healing = False
+        self._is_repairing = False
         self._reader: ObjectReader | None = None
         self._release = ExitStack()
         weakref.finalize(self, self._release.close)
@@ -72,14 +72,14 @@ class Clone:
             self._release.close()
             vars(self).pop("directory", None)
 
-    def healing(self, operation: Callable[[], T]) -> T:
+    def with_repair(self, operation: Callable[[], T]) -> T:
         """Run `operation`; if Git fails obscurely, run it once more on an empty clone."""
         with self._turn:
-            if self._is_healing:
+            if self._is_repairing:
                 return operation()
-            self._is_healing = True
+            self._is_repairing = True
             try:
-                if self._is_worn_out():
+                if self._needs_rebuilding():
                     self._create(self.directory)
                 try:
                     return operation()
@@ -88,7 +88,7 @@ class Clone:
                     self._create(self.directory)
                     return operation()
             finally:
-                self._is_healing = False
+                self._is_repairing = False
 
     def attempt(self, *arguments: str, stdin: bytes | None = None) -> Result:
         """Run a local Git command, and return its result even if it failed."""
@@ -168,7 +168,7 @@ class Clone:
             self._reader.close()
         self._reader = None
 
-    def _is_worn_out(self) -> bool:
+    def _needs_rebuilding(self) -> bool:
         # The folder may also have been removed under a long-running process.
         packs = self.directory / "objects" / "pack"
         return not packs.is_dir() or sum(1 for _ in packs.glob("*.pack")) > MOST_PACKS

@@ -96,7 +96,7 @@ class Repository:
 
     def fetch_ref(self, ref: str) -> str:
         """Fetch any ref, such as `refs/pull/7/head`, and return its commit id."""
-        return self._clone.healing(lambda: self._clone.fetch(_checked_ref(ref))[0])
+        return self._clone.with_repair(lambda: self._clone.fetch(_checked_ref(ref))[0])
 
     def tree(self, commit: str) -> FileTree:
         """Return the files of a commit."""
@@ -106,19 +106,19 @@ class Repository:
     def merge(self, base: str, head: str) -> Merged | MergeConflict:
         """Return what merging commit `head` into commit `base` would give."""
         _check_commits(base, head)
-        return self._clone.healing(lambda: history.merge(self._clone, base, head))
+        return self._clone.with_repair(lambda: history.merge(self._clone, base, head))
 
     def last_change_outside(self, commit: str, *folders: str) -> str | None:
         """Return the newest commit, from `commit` back, that changed a file outside `folders`."""
         _check_commits(commit)
-        return self._clone.healing(
+        return self._clone.with_repair(
             partial(history.last_change_outside, self._clone, commit, folders)
         )
 
     def commits_since(self, before: str, after: str) -> list[str]:
         """Return the latest few of the branch's own commits after `before`, newest first."""
         _check_commits(before, after)
-        return self._clone.healing(partial(history.commits_since, self._clone, before, after))
+        return self._clone.with_repair(partial(history.commits_since, self._clone, before, after))
 
     def was_rewritten(self, before: str, after: str) -> bool:
         """Return whether a branch that went from `before` to `after` dropped commits on the way."""
@@ -142,7 +142,7 @@ class Repository:
             if not (wanted := render(tree)) or not (change := commits.effective(wanted, tree)):
                 return None
             push = partial(self._push, ref, parent, change, unanswered)
-            commit, failure = self._clone.healing(push)
+            commit, failure = self._clone.with_repair(push)
             if failure is None:
                 return commit
             pause(random.uniform(0, PUSH_BACKOFF.after(attempt)))
@@ -157,14 +157,14 @@ class Repository:
     def check_push(self) -> None:
         """Raise unless we may push. Nothing is written, so rules for one branch go untested."""
 
-        def rehearse() -> None:
+        def push_nothing() -> None:
             commit = commits.commit(self._clone, None, Change({}, "Check access"))
             refspec = f"{commit}:refs/heads/fleetpack-check-{secrets.token_hex(4)}"
             result = self._clone.contact(["push", "--dry-run"], [refspec])
             if result.status:
                 raise result.error(f"push to {self.display_url}", remote=True)
 
-        self._clone.healing(rehearse)
+        self._clone.with_repair(push_nothing)
         if self._url.scheme == "file" and not os.access(self._url.address, os.W_OK):
             raise GitAccessError(f"cannot push to {self.display_url}: the folder is read-only")
 
@@ -177,7 +177,7 @@ class Repository:
         return found if found in unanswered else None
 
     def _find_ancestor(self, tip: str, candidates: Sequence[str]) -> str | None:
-        return self._clone.healing(partial(history.find_ancestor, self._clone, tip, candidates))
+        return self._clone.with_repair(partial(history.find_ancestor, self._clone, tip, candidates))
 
     def _push(
         self, ref: str, parent: str | None, change: Change, unanswered: _Unanswered
@@ -214,13 +214,13 @@ class Repository:
                 return tip
             return self._clone.fetch(_branch_ref(branch) if branch else "HEAD")[0]
 
-        return self._clone.healing(fetch)
+        return self._clone.with_repair(fetch)
 
     def _tree(self, object_id: str) -> GitTree:
         return GitTree(self._clone, object_id, restore=partial(self._clone.fetch, object_id))
 
     def _list(self, *refs: str) -> str:
-        return self._clone.healing(lambda: self._clone.read_remote(_lister(*refs), refs).text)
+        return self._clone.with_repair(lambda: self._clone.read_remote(_lister(*refs), refs).text)
 
     def _not_found(self, what: str) -> BranchNotFoundError:
         branches = re.findall(r"\trefs/heads/(.+)", self._list())

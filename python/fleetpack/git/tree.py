@@ -26,7 +26,7 @@ class GitTree:
 
     def read(self, paths: Sequence[str]) -> Iterator[tuple[str, bytes]]:
         for batch in self._batches(paths):
-            contents = self._clone.healing(partial(self._read_blobs, batch))
+            contents = self._clone.with_repair(partial(self._read_blobs, batch))
             yield from zip(batch, contents, strict=True)
 
     def blob_id(self, path: str) -> str | None:
@@ -35,7 +35,7 @@ class GitTree:
 
     @cached_property
     def _listing(self) -> dict[str, tuple[FileEntry, str]]:
-        return self._clone.healing(self._list)
+        return self._clone.with_repair(self._list)
 
     def _batches(self, paths: Sequence[str]) -> Iterator[list[str]]:
         batch: list[str] = []

@@ -33,10 +33,10 @@ def foundations(namespace: str, kind_names: Sequence[str] | None = None) -> list
     return [home, *definitions(kind_names)]
 
 
-def rehearse_missing(cluster: Cluster, documents: Sequence[Json]) -> None:
+def dry_run_missing(cluster: Cluster, documents: Sequence[Json]) -> None:
     """Raise the error that `create_missing` would raise, and change nothing."""
     for document in documents:
-        _put(cluster.rehearsing(), document)
+        _put(cluster.as_dry_run(), document)
 
 
 def create_missing(cluster: Cluster, documents: Sequence[Json]) -> Iterator[str]:

@@ -14,7 +14,7 @@ from fleetpack.cluster.errors import ConflictError, NotFoundError
 from fleetpack.install import rbac
 from fleetpack.install.admission import admission_policies
 from fleetpack.install.deployed import find_job, other_managers
-from fleetpack.install.foundations import create_missing, rehearse_missing
+from fleetpack.install.foundations import create_missing, dry_run_missing
 from fleetpack.install.handover import drains_undone, loses_permissions, note_granted
 from fleetpack.install.installation import NAME, POWERS, RECORD_ANNOTATION, Installation
 from fleetpack.install.workloads import files, workload
@@ -56,7 +56,7 @@ def read_installation(cluster: Cluster, namespace: str) -> Installation | None:
 
 def install_foundations(cluster: Cluster, foundations: Sequence[Json]) -> Iterator[str]:
     with _before_any_change(cluster):
-        rehearse_missing(cluster, foundations)
+        dry_run_missing(cluster, foundations)
     yield from create_missing(cluster, foundations)
 
 
@@ -71,10 +71,10 @@ def install(
         )
     home, account, *parts = documents(wanted)
     with _before_any_change(cluster):
-        rehearse_missing(cluster, crds)
+        dry_run_missing(cluster, crds)
         with _namespace(cluster, home) as line:
             for part in (_with_record(account, wanted), *parts):
-                _rehearse(cluster, part)
+                _dry_run(cluster, part)
     yield from create_missing(cluster, crds)
     yield line
     if before is None:
@@ -148,13 +148,13 @@ def _namespace(cluster: Cluster, home: Json) -> Iterator[str]:
         raise
 
 
-def _rehearse(cluster: Cluster, document: Json) -> None:
+def _dry_run(cluster: Cluster, document: Json) -> None:
     target = target_of(document)
     live = cluster.get(target, Object)
     if not (live and other_managers(live)):
         # For a user without the verb `bind`, a binding is checked against its role, which is new.
         with suppress(NotFoundError) if "roleRef" in document else nullcontext():
-            _apply(cluster.rehearsing(), target, document)
+            _apply(cluster.as_dry_run(), target, document)
 
 
 def _put(cluster: Cluster, document: Json) -> str:

@@ -20,7 +20,7 @@ class Permission:
     resource: Resource
     subresource: str = ""
     names: tuple[str, ...] = ()  # none means any
-    at_home: bool = False  # only in fleetpack's own namespace
+    in_own_namespace: bool = False  # only in fleetpack's own namespace
 
 
 def permissions(grant: Grant) -> list[Permission]:
@@ -37,7 +37,7 @@ def permissions(grant: Grant) -> list[Permission]:
         case "steer":
             # Its own pods draw replacements, and deletion costs steer scale-downs.
             return [
-                Permission(("create", "delete"), PODS, at_home=True),
+                Permission(("create", "delete"), PODS, in_own_namespace=True),
                 Permission(("patch",), PODS),
             ]
         case "surge":
@@ -49,17 +49,19 @@ def permissions(grant: Grant) -> list[Permission]:
 def _observe(needed: Sequence[Need], managed: Sequence[Resource]) -> Iterator[Permission]:
     yield from (Permission(("list",), need.resource) for need in needed)
     yield Permission(("get",), CRDS, names=tuple(resource.full_name for resource in managed))
-    yield Permission(("get", "list"), CONFIG_MAPS, at_home=True)
-    yield Permission(("get",), LEASES, names=(LEASE_NAME,), at_home=True)
+    yield Permission(("get", "list"), CONFIG_MAPS, in_own_namespace=True)
+    yield Permission(("get",), LEASES, names=(LEASE_NAME,), in_own_namespace=True)
 
 
 def _apply(managed: Sequence[Resource]) -> Iterator[Permission]:
     for resource in managed:
         yield Permission(("create", "patch", "delete"), resource)
         yield Permission(("patch",), resource, "status")
-    yield Permission(("create", "update"), CONFIG_MAPS, at_home=True)
-    yield Permission(("create",), LEASES, at_home=True)  # RBAC can't limit creation by name
-    yield Permission(("update",), LEASES, names=(LEASE_NAME,), at_home=True)
+    yield Permission(("create", "update"), CONFIG_MAPS, in_own_namespace=True)
+    yield Permission(
+        ("create",), LEASES, in_own_namespace=True
+    )  # RBAC can't limit creation by name
+    yield Permission(("update",), LEASES, names=(LEASE_NAME,), in_own_namespace=True)
 
 
 def _evict(needed: Sequence[Need]) -> Iterator[Permission]:

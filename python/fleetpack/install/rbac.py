@@ -28,7 +28,7 @@ def account(namespace: str) -> list[Json]:
 def roles(grant: Grant, namespace: str) -> Iterator[Json]:
     """Yield the ClusterRole and the Role of a step or a power, each with its binding."""
     for scope in ("", namespace):
-        if granted := [each for each in permissions(grant) if each.at_home == bool(scope)]:
+        if granted := [each for each in permissions(grant) if each.in_own_namespace == bool(scope)]:
             yield from _bound_role(role_name(grant, namespace), namespace, scope, granted)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from fleetpack.manifests.repository import Item, Repository, join
+from fleetpack.manifests.folders import Folders, Item, join
 from fleetpack.manifests.validation import Collector
 from fleetpack.support import limits
 from fleetpack.support.files import decode
@@ -44,7 +44,7 @@ def why_unreadable(item: Item) -> str | None:
     return None
 
 
-def discover(repository: Repository, start: str, collector: Collector) -> Found:
+def discover(repository: Folders, start: str, collector: Collector) -> Found:
     """Walk the folder `start`, and return its files, kustomizations and Helm charts."""
     walk = _Walk(repository, collector)
     pending = [(start, walk.inherited_rules(start))]
@@ -58,7 +58,7 @@ def discover(repository: Repository, start: str, collector: Collector) -> Found:
 
 
 class _Walk:
-    def __init__(self, repository: Repository, collector: Collector) -> None:
+    def __init__(self, repository: Folders, collector: Collector) -> None:
         self.found = Found()
         self._repository, self._collector = repository, collector
 

@@ -13,8 +13,8 @@ from typing import Any
 import msgspec
 
 from fleetpack.kinds.lenient import list_at, mapping_at, text_at
+from fleetpack.manifests.folders import is_within, join, normalise
 from fleetpack.manifests.recognition import MANAGED, declared_kinds, worth_parsing
-from fleetpack.manifests.repository import is_within, join, normalise
 from fleetpack.model.names import PREFIX
 from fleetpack.support.documents.reading import parse_documents
 from fleetpack.support.fields import Json

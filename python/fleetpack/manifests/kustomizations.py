@@ -15,8 +15,8 @@ from fleetpack.manifests.discovery import (
     KUSTOMIZATION_FILES,
     why_unreadable,
 )
+from fleetpack.manifests.folders import Folders, join, normalise
 from fleetpack.manifests.metadata import unknown_field
-from fleetpack.manifests.repository import Repository, join, normalise
 from fleetpack.support import limits
 from fleetpack.support.documents.reading import Document, parse_documents
 from fleetpack.support.fields import FieldPath, Json
@@ -103,7 +103,7 @@ class Build:
             yield decode(self.files[path])
 
 
-def trace(repository: Repository, folder: str) -> Build:
+def trace(repository: Folders, folder: str) -> Build:
     """Return the folder's kustomization with every file that it needs, or with its faults."""
     tracer = _Tracer(repository, Build(folder))
     try:
@@ -114,7 +114,7 @@ def trace(repository: Repository, folder: str) -> Build:
 
 
 class _Tracer:
-    def __init__(self, repository: Repository, build: Build) -> None:
+    def __init__(self, repository: Folders, build: Build) -> None:
         self.build, self._repository = build, repository
         self._seen: set[tuple[str, Role, str]] = set()
         # The folder whose generators or transformers are being followed: their paths start there.

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import msgspec
 
+from fleetpack.manifests.folders import Folders, normalise
 from fleetpack.manifests.kustomizations import Build, Part
 from fleetpack.manifests.plain_files import is_stand_in, read_file
 from fleetpack.manifests.recognition import MANAGED, worth_parsing
-from fleetpack.manifests.repository import Repository, normalise
 from fleetpack.manifests.validation import Collector, Entry, entries_of, key_of
 from fleetpack.support import limits
 from fleetpack.support.documents.reading import Document, parse_documents
@@ -53,9 +53,7 @@ _CAUSES = re.compile(
 )
 
 
-def load_kustomized(
-    repository: Repository, builds: Sequence[Build], collector: Collector
-) -> set[str]:
+def load_kustomized(repository: Folders, builds: Sequence[Build], collector: Collector) -> set[str]:
     """Load each kustomization that no other includes, and return the files that they cover."""
     # A Component counts only through the kustomizations that use it.
     users = [build for build in builds if not build.is_component]
@@ -131,7 +129,7 @@ def _parts_below(build: Build, top: str) -> list[Part]:
     return list(found.values())
 
 
-def _skip(repository: Repository, build: Build, collector: Collector) -> None:
+def _skip(repository: Folders, build: Build, collector: Collector) -> None:
     """Skip a kustomization without our kinds, but note whatever in it can't be read.
 
     An unreadable part may hide our objects, and a prune would then delete them.
@@ -151,7 +149,7 @@ def _skip(repository: Repository, build: Build, collector: Collector) -> None:
         collector.problems += problems
 
 
-def _load(repository: Repository, build: Build, collector: Collector) -> None:
+def _load(repository: Folders, build: Build, collector: Collector) -> None:
     file, errors_before = repository.show(build.file), len(collector.problems)
     sources = {path: _sources(repository, build, path, collector) for path in build.resources}
     if len(collector.problems) > errors_before:
@@ -176,7 +174,7 @@ def _load(repository: Repository, build: Build, collector: Collector) -> None:
 
 
 def _sources(
-    repository: Repository, build: Build, path: str, collector: Collector
+    repository: Folders, build: Build, path: str, collector: Collector
 ) -> dict[str, list[Entry]]:
     """Return a file's objects by name, and report its faults while their lines are known."""
     text = decode(build.files[path])

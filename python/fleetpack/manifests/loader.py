@@ -8,8 +8,8 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from fleetpack.manifests.discovery import KUSTOMIZATION_FILES, Found, discover, why_unreadable
+from fleetpack.manifests.folders import CommitFolders, DiskFolders, Folders, normalise
 from fleetpack.manifests.plain_files import read_file
-from fleetpack.manifests.repository import DiskRepository, Repository, TreeRepository, normalise
 from fleetpack.manifests.survey import Unread, survey, warn_of_unread
 from fleetpack.manifests.validation import Collector, GivingUpError
 from fleetpack.model.desired import Desired
@@ -26,7 +26,7 @@ def load_tree(tree: FileTree, path: str = ".") -> Desired:
         if (start := normalise(path.lstrip("/"))) is None:
             collector.error(path, "this path leaves the repository")
         else:
-            repository = TreeRepository(tree)
+            repository = CommitFolders(tree)
             warn_of_unread(repository, _load(repository, start, collector, set()), collector)
     return collector.finish()
 
@@ -45,7 +45,7 @@ def collect_paths(paths: Sequence[Path]) -> Collector:
                 if path == STDIN or path.is_fifo() or path.is_char_device():
                     _load_stream(path, collector)
                     continue
-                repository = DiskRepository(path)
+                repository = DiskFolders(path)
                 done = seen.setdefault(repository.root, set())
                 left_out.append((repository, _load(repository, repository.start, collector, done)))
             except OSError as error:
@@ -76,7 +76,7 @@ def _collecting() -> Iterator[Collector]:
 
 
 def _load(
-    repository: Repository, start: str, collector: Collector, done: set[str]
+    repository: Folders, start: str, collector: Collector, done: set[str]
 ) -> dict[str, Unread]:
     """Load everything under `start` that is not `done`, and return the files that were left out."""
     found, (folder, name) = _find(repository, start, collector), posixpath.split(start)
@@ -97,7 +97,7 @@ def _load(
     return wanted.unread
 
 
-def _find(repository: Repository, start: str, collector: Collector) -> Found:
+def _find(repository: Folders, start: str, collector: Collector) -> Found:
     item, (folder, name) = repository.find(start), posixpath.split(start)
     if item is None:
         parent = repository.find(folder)

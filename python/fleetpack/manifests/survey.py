@@ -13,9 +13,9 @@ import msgspec
 from fleetpack.manifests import flux
 from fleetpack.manifests.discovery import EXTENSIONS, OR_IGNORE, Found, discover
 from fleetpack.manifests.flux import FluxPath, flux_paths
+from fleetpack.manifests.folders import Folders, is_within
 from fleetpack.manifests.kustomizations import Build, trace
 from fleetpack.manifests.recognition import holds_our_object, worth_parsing
-from fleetpack.manifests.repository import Repository, is_within
 from fleetpack.manifests.validation import Collector
 from fleetpack.support import limits
 from fleetpack.support.files import decode
@@ -37,11 +37,11 @@ class Survey:
     unread: dict[str, Unread] = field(default_factory=dict)  # by path
 
 
-def survey(repository: Repository, start: str, found: Found, collector: Collector) -> Survey:
+def survey(repository: Folders, start: str, found: Found, collector: Collector) -> Survey:
     return _Surveyor(repository, start, found, collector).run()
 
 
-def warn_of_unread(repository: Repository, unread: dict[str, Unread], collector: Collector) -> None:
+def warn_of_unread(repository: Folders, unread: dict[str, Unread], collector: Collector) -> None:
     for path, text in _texts(repository, unread):
         if holds_our_object(text):
             why, file = unread[path].why, repository.show(path)
@@ -51,9 +51,7 @@ def warn_of_unread(repository: Repository, unread: dict[str, Unread], collector:
 
 
 class _Surveyor:
-    def __init__(
-        self, repository: Repository, start: str, found: Found, collector: Collector
-    ) -> None:
+    def __init__(self, repository: Folders, start: str, found: Found, collector: Collector) -> None:
         self._repository, self._start, self._found = repository, start, found
         self._collector = collector
         self._root = "" if repository.bounded else start
@@ -172,7 +170,7 @@ def _paths_in(build: Build, root: str, doubt: str = "") -> Iterator[FluxPath]:
         yield from flux_paths(path, decode(build.files[path]), root, doubt)
 
 
-def _texts(repository: Repository, paths: Iterable[str]) -> Iterator[tuple[str, str]]:
+def _texts(repository: Folders, paths: Iterable[str]) -> Iterator[tuple[str, str]]:
     for path, data in repository.read(sorted(paths)):
         if isinstance(data, bytes):
             yield path, decode(data)

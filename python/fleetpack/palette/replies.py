@@ -128,12 +128,12 @@ def read_hosts_file(path: str | Path) -> HostListing:
     if not pages or pages[-1].next_token or len(items) < (pages[-1].total or 0):
         raise UsageError(f"{path} is only part of the list: save all its pages in one JSON array")
     for uid, item in items.items():
-        for field, wanted in _misfits(item):
+        for field, wanted in _wrong_fields(item):
             raise UsageError(f"{path}: host {uid}: {field} must be {wanted}")
     return HostListing(tuple(read_host(items[uid]) for uid in sorted(items)))
 
 
-def _misfits(item: Json) -> Iterator[tuple[str, str]]:
+def _wrong_fields(item: Json) -> Iterator[tuple[str, str]]:
     """Yield each field of the wrong shape, with what it must be.
 
     People edit saved replies, and what they mistype must not silently count as absent.

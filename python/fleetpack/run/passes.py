@@ -253,7 +253,9 @@ class Pass:
         steps = planner.plan(replace(self.snapshot, items=items)).steps
         stale = [step for step in steps if step.ref.name in draining and is_out_of_date(step)]
         # A failure is no reason to stop the drain: the statuses are written again after it.
-        written, _ = write_each(stale, partial(write_status, self._cluster.impatient()), self._stop)
+        written, _ = write_each(
+            stale, partial(write_status, self._cluster.without_retries()), self._stop
+        )
         self.snapshot = with_writes(self.snapshot, written)
 
     def _write_statuses(self, planner: Replanner) -> PassPlan:

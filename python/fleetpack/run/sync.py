@@ -146,8 +146,8 @@ def _apply_object(cluster: Cluster, step: Step, *, force: bool) -> Written:
         owners = _owners(error)
         if not owners:
             raise
-        if rivals := {name: fields for name, fields in owners.items() if not yields_to_git(name)}:
-            conflict = Synced(step.ref, "conflict", _conflict_message(rivals), step.changes)
+        if managers := {name: fields for name, fields in owners.items() if not yields_to_git(name)}:
+            conflict = Synced(step.ref, "conflict", _conflict_message(managers), step.changes)
             return Written(step, step.live, conflict)
         reply = cluster.apply(target_of(step), step.body, force=True)
     reply = _remove_leftovers(cluster, step, reply)
@@ -167,8 +167,10 @@ def _owners(error: ConflictError) -> dict[str, list[str]]:
     return owners
 
 
-def _conflict_message(rivals: dict[str, list[str]]) -> str:
-    claims = (f"{name} manages {listed(sorted(fields))}" for name, fields in sorted(rivals.items()))
+def _conflict_message(managers: dict[str, list[str]]) -> str:
+    claims = (
+        f"{name} manages {listed(sorted(fields))}" for name, fields in sorted(managers.items())
+    )
     return f"{'; '.join(claims)}. To take over, run with --force-conflicts"
 
 

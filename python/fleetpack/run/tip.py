@@ -30,7 +30,7 @@ class Tip:
     ) -> None:
         self._cluster = cluster
         self._repository, self._options, self._revision = repository, options, revision
-        self._harmless: str | None = revision.commit
+        self._last_checked: str | None = revision.commit
 
     def says_the_same(self) -> bool:
         """Return whether the source still has the manifests that the pass planned from.
@@ -42,11 +42,11 @@ class Tip:
             if self._options.from_cluster:
                 return self._policies_are_unchanged()
             tip = self._repository.tip(self._revision.source.branch, timeout=_GIT_SECONDS)
-            if tip != self._harmless:
+            if tip != self._last_checked:
                 latest = read_revision(self._repository, self._options)
                 if not same_manifests(self._revision.desired, latest.desired):
                     return False
-                self._harmless = tip
+                self._last_checked = tip
         except FleetpackError as error:
             log.warning("%s", error)
             return False

@@ -32,7 +32,12 @@ def why_pods_are_missing(snapshot: Snapshot, *, from_kubectl: bool) -> str:
     )
     sign = _owners_without_pods(snapshot)
     if is_real:
-        sign = _one_namespace(snapshot) or sign or _bare_nodes(snapshot) or _lone_holders(snapshot)
+        sign = (
+            _one_namespace(snapshot)
+            or sign
+            or _bare_nodes(snapshot)
+            or _unshared_reservations(snapshot)
+        )
     return sign
 
 
@@ -79,7 +84,7 @@ def _bare_nodes(snapshot: Snapshot) -> str:
     return f"it has no pod, not even a DaemonSet's, on {counted(len(bare), 'GPU node')}: {_WHOLE}"
 
 
-def _lone_holders(snapshot: Snapshot) -> str:
+def _unshared_reservations(snapshot: Snapshot) -> str:
     """Say if KAI reserves cards that no pod shares. KAI frees a card as its last sharer goes."""
     held, shared = set[str](), set[str]()
     for pod in snapshot.pods:

@@ -65,7 +65,7 @@ class Query(NamedTuple):
     promql: str
 
 
-class Subject(NamedTuple):
+class Consumer(NamedTuple):
     """Whose figures a series holds."""
 
     exporter: Exporter
@@ -101,13 +101,13 @@ def absent_metrics(names: Sequence[str]) -> Iterator[str]:
             yield f"it has metrics of {TITLES[metric.exporter]}, but not {name}"
 
 
-def subject_of(metric: Metric, labels: Mapping[str, str]) -> Subject | None:
+def consumer_of(metric: Metric, labels: Mapping[str, str]) -> Consumer | None:
     """Return whose figures a series holds, or None if it has none that can be trusted."""
     instance = _first(labels, _INSTANCE)
     if metric is _GPU_UTIL and instance:
         return None  # under MIG it is 0, however busy the instance is
     is_partition = labels.get(_PARTITION, "").lower() not in _WHOLE_PARTITIONS
-    return Subject(
+    return Consumer(
         metric.exporter,
         labels.get("cluster", ""),
         _first(labels, _NAMESPACE),

@@ -12,7 +12,7 @@ from datetime import datetime
 from fleetpack.model.usage import MeasuredUse, Measurements
 from fleetpack.support.wording import counted, listed
 from fleetpack.usage import exporters
-from fleetpack.usage.exporters import Query, Subject
+from fleetpack.usage.exporters import Consumer, Query
 from fleetpack.usage.prometheus import Prometheus, PrometheusError, Series
 
 Progress = Callable[[int, int], None]  # is told the queries that are done, and their total
@@ -70,19 +70,19 @@ class _Tally:
 
     def __init__(self, end: int, hours: int) -> None:
         self._end, self._hours = end, hours
-        self._uses: dict[Subject, MeasuredUse] = {}
-        self._means: dict[Subject, tuple[float, int]] = {}  # their sum and number
+        self._uses: dict[Consumer, MeasuredUse] = {}
+        self._means: dict[Consumer, tuple[float, int]] = {}  # their sum and number
 
     def add(self, query: Query, answer: Iterable[Series]) -> None:
         for series in answer:
-            subject = exporters.subject_of(query.metric, series.metric)
+            consumer = exporters.consumer_of(query.metric, series.metric)
             values, hours = self._points(series, query.metric.scale)
-            if subject is None or not values:
+            if consumer is None or not values:
                 continue
-            use = self._uses.get(subject) or self._new(subject)
+            use = self._uses.get(consumer) or self._new(consumer)
             if query.is_mean:
-                total, count = self._means.get(subject, (0, 0))
-                self._means[subject] = total + sum(values), count + len(values)
+                total, count = self._means.get(consumer, (0, 0))
+                self._means[consumer] = total + sum(values), count + len(values)
             elif query.metric.measures == "activity":
                 use.activity_hours |= hours
                 use.peak_activity = max(use.peak_activity, *values)
@@ -95,8 +95,8 @@ class _Tally:
                 use.peak_memory = max(use.peak_memory, *values)
 
     def cards(self) -> list[MeasuredUse]:
-        for subject, (total, count) in self._means.items():
-            self._uses[subject].mean_activity = total / count
+        for consumer, (total, count) in self._means.items():
+            self._uses[consumer].mean_activity = total / count
         # HAMi calls its percentage a ratio. Should a release make it one, nothing must look idle.
         of_hami = [use for use in self._uses.values() if use.exporter == "hami"]
         if all(use.peak_activity <= exporters.HAMI_ACTIVITY.scale for use in of_hami):
@@ -120,14 +120,14 @@ class _Tally:
                 hours |= 1 << min(hours_ago, self._hours - 1)
         return values, hours
 
-    def _new(self, subject: Subject) -> MeasuredUse:
-        use = self._uses[subject] = MeasuredUse(
-            exporter=subject.exporter,
-            cluster=subject.cluster,
-            namespace=subject.namespace,
-            pod=subject.pod,
-            card=subject.card,
-            shared=subject.shared,
+    def _new(self, consumer: Consumer) -> MeasuredUse:
+        use = self._uses[consumer] = MeasuredUse(
+            exporter=consumer.exporter,
+            cluster=consumer.cluster,
+            namespace=consumer.namespace,
+            pod=consumer.pod,
+            card=consumer.card,
+            shared=consumer.shared,
         )
         return use
 

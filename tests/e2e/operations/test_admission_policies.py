@@ -62,7 +62,7 @@ def web(oldest):
 def job(oldest, web):
     """The job's client, once both policies are in force. It changes nothing."""
     kubeconfig = oldest.kubeconfig_for_service_account("fleetpack", "fleetpack")
-    client = connect(Connection(kubeconfig)).rehearsing()
+    client = connect(Connection(kubeconfig)).as_dry_run()
     assert client.version() == OLDEST_KUBERNETES
     for attempt in (
         lambda: client.create(HOME, anchor(image="other")),
@@ -116,7 +116,7 @@ def test_a_job_that_may_only_steer_sets_deletion_costs_and_detaches_no_pod(oldes
     options = ("--step", "evict", "--allow", "steer", "-n", "other")
     run("install", *options, "--kubeconfig", oldest.kubeconfig)
     job = connect(Connection(oldest.kubeconfig_for_service_account("fleetpack", "other")))
-    job = job.rehearsing()
+    job = job.as_dry_run()
     oldest.wait_until(lambda: refusal(lambda: patch(job, web, DETACH[0])) is AdmissionError)
     assert patch(job, web, replace("/metadata/annotations/" + COST, "-0050"))
 

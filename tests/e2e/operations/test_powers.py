@@ -41,7 +41,7 @@ def test_the_job_surges_and_steers_once_allowed_but_may_not_change_an_image(
 
     run("install", "--allow", "steer,surge")
     [old] = cluster.fleet.pods("a-web")
-    job = connect(Connection(as_job[1])).rehearsing()
+    job = connect(Connection(as_job[1])).as_dry_run()
 
     def image_is_held():
         change = [{"op": "replace", "path": "/spec/containers/0/image", "value": "other"}]

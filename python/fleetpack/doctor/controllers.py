@@ -26,7 +26,7 @@ _APPLIER_MARKS = {
 }
 
 
-def check_rivals(snapshot: Snapshot, namespace: str, job: Installation) -> Iterator[Check]:
+def check_controllers(snapshot: Snapshot, namespace: str, job: Installation) -> Iterator[Check]:
     yield from _status_writers(snapshot)
     yield from _appliers(
         snapshot, applies=job.reads_manifests and "--no-apply" not in job.arguments

@@ -38,7 +38,7 @@ def _printable(path: str) -> str:
     return path if path.isascii() else path.encode(errors="backslashreplace").decode()
 
 
-class Repository(ABC):
+class Folders(ABC):
     # False for a folder outside any Git work tree, whose root is only the file system's.
     bounded = True
 
@@ -68,7 +68,7 @@ class Repository(ABC):
         return self.children(folder).get(name)
 
 
-class TreeRepository(Repository):
+class CommitFolders(Folders):
     def __init__(self, tree: FileTree) -> None:
         self._tree = tree
         folders: dict[str, dict[str, Item]] = defaultdict(dict)
@@ -93,7 +93,7 @@ class TreeRepository(Repository):
         return self._tree.read(paths) if paths else iter(())
 
 
-class DiskRepository(Repository):
+class DiskFolders(Folders):
     """The work tree around a path that the user named. That path itself may be a link."""
 
     def __init__(self, named: Path) -> None:
