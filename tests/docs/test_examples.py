@@ -12,6 +12,7 @@ import yaml
 from fleetpack.cli.app import app
 from fleetpack.kinds.registry import KINDS
 from fleetpack.model.reasons import Reason
+from fleetpack.snapshots.dumps import KUBECTL
 from tests.support.commands import run
 from tests.support.objects import merged, policy
 from tests.support.repos import GitRepo
@@ -115,3 +116,7 @@ def test_the_readme_lists_every_page():
 def test_the_manual_explains_every_reason():
     text = "".join(page.read_text() for page in PAGES)
     assert [reason for reason in Reason if f"`{reason}`" not in text] == []
+
+
+def test_errors_advise_the_dump_that_the_manual_advises():
+    assert KUBECTL.strip("`") in (ROOT / "docs" / "manifests.md").read_text()

@@ -11,7 +11,8 @@ from fleetpack.support.errors import UsageError
 from fleetpack.support.files import read_bytes
 
 # Without Deployments no pod can surge, and without volumes no pod with a claim can move.
-KUBECTL = "`kubectl get nodes,pods,pdb,deploy,sts,pv,pvc -A -o json`"
+_KINDS = "nodes,pods,pdb,ns,pv,pvc,csinodes,deploy,rs,sts,jobs,hpa,quota,limits,svc,netpol"
+KUBECTL = f"`kubectl get {_KINDS} -A -o json`"
 HOW = f"make one with `fleetpack snapshot` or {KUBECTL}"
 CUT_OFF = f"The dump is cut off, so pods may be missing: {HOW}"
 
