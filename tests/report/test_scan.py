@@ -318,7 +318,7 @@ def test_the_page_s_tiles_add_up(tmp_path, size, expected):
     names = [f"n{number}" for number in range(size)]
     source = dump(tmp_path, *map(node, names), *(pod(n, n, 0.5, owner=None) for n in names))
     shown = tiles(run("scan", "--snapshot", source, "-o", "html").stdout)
-    assert [shown["in use"], shown["stranded"]] == expected
+    assert [shown["GPUs in use"], shown["GPUs stranded"]] == expected
 
 
 def test_empty_nodes_are_named_with_what_they_cost(tmp_path):
@@ -353,6 +353,7 @@ def test_nodes_that_have_gpus_and_offer_none_are_called_broken(tmp_path, sign):
     for output in ("text", "html"):
         text = " ".join(run("scan", "--snapshot", source, "-o", output).stdout.split())
         assert "94 of 128 GPU nodes are broken and offer no GPU" in text
+    assert re.search(r" 34 +0\.5 of 34 ", run("scan", "--snapshot", source).stdout)
     owned = run("scan", "--snapshot", source, "-o", "json").json()["capacity"]
     assert (owned["gpus"], len(owned["brokenNodes"]), owned["unknownNodes"]) == (34, 94, [])
 
@@ -377,3 +378,20 @@ def test_a_plan_shows_no_title_of_a_table_that_it_leaves_out(cluster, tmp_path):
     for output, shown in (("text", False), ("markdown", True)):
         text = run("plan", tmp_path, "--snapshot", cluster, "-o", output).stdout
         assert ("Each GpuConsolidationPolicy" in text) == shown
+
+
+def test_each_cause_that_downtime_would_lift_is_named_and_a_probe_is_advised(tmp_path):
+    blind, only = pod("blind", "a", 0.2), pod("db-0", "b", gpus=1, owner="StatefulSet")
+    del blind["spec"]["containers"][0]["readinessProbe"]
+    command = ("scan", "--snapshot", dump(tmp_path, node("a", 2), node("b", 2), blind, only))
+    [hold] = run(*command, "-o", "json").json()["holds"]
+    assert "without a probe" in hold["title"]
+    assert "an only replica" in hold["title"]
+    assert "On 1 node, a GPU pod has no probe" in run(*command).output
+
+
+def test_a_table_of_empty_nodes_has_no_columns_of_money_without_prices(tmp_path):
+    source = dump(tmp_path, node("a"), node("b"), pod("p", "a", 0.5))
+    command = ("scan", "--snapshot", source, "-o", "markdown")
+    assert "Costs a day" in run(*command, "--cost-per-hour", "2").stdout
+    assert "Costs a day" not in run(*command).stdout

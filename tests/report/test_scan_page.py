@@ -206,7 +206,8 @@ def test_the_drawings_the_tables_and_the_json_agree(browser, tmp_path, seed):
 
     freed = browser.each(".after .freed", NAME)
     assert set(freed) == set(browser.each(".now .moving", NAME)) == {m["source"] for m in moves}
-    assert f"{sum(len(now[name]) for name in freed)}\nto free, no downtime" in browser.each(".tile")
+    gpus = sum(len(now[name]) for name in freed)
+    assert f"{gpus}\nGPUs to free, no downtime" in browser.each(".tile")
     arriving = Counter()
     for move in moves:
         arriving[move["predicted"] or move["to"]] += move["gpuMilli"]

@@ -52,7 +52,7 @@ def _check_definition(kind: Kind[Any], crd: Json) -> Check:
         message = f"{name} is served as {listed(served) or 'no version'}, not {listed(known)}"
         return Check("crds", "failed", message, "Upgrade fleetpack, or the vendor's CRD")
     if not may_upgrade(crd):
-        return Check("crds", "ok", f"{name} is installed, by another tool")
+        return Check("crds", "ok", f"{name} is installed, by Helm or another tool")
     if differs(crd, definition(kind)):
         message = f"{name} is from another fleetpack release"
         return Check("crds", "warning", message, _install_crd(kind))

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from fleetpack.model.consolidations import Kept
 from fleetpack.model.reasons import Reason
 from fleetpack.report.pools import is_blocked
-from fleetpack.support.wording import listed
+from fleetpack.support.wording import counted, listed
 
 # Only the codes that need more than spaces between their words.
 _WORDS: dict[str, str] = {
@@ -43,7 +43,7 @@ _WORDS: dict[str, str] = {
     Reason.PENDING_POD: "a waiting pod needs the room",
     Reason.SET_ASIDE: "its last drain failed",
     Reason.COOLDOWN: "changed too recently",
-    Reason.UNMODELLED: "GPUs shared in an unknown way",
+    Reason.UNMODELLED: "GPUs shared in a way that is not packed",
     Reason.UNREADABLE: "its use can't be read",
     Reason.WOULD_CHANGE_CARD: "no equal GPU elsewhere",
     Reason.DESTINATION: "needed for other nodes' pods",
@@ -69,4 +69,4 @@ def tally_in_plain_words(kept: Iterable[Kept]) -> str:
     """Count the nodes by why they stay. The reasons that somebody could act on come first."""
     counts = Counter((not is_blocked(node), in_plain_words(node.reason)) for node in kept)
     ranked = sorted(counts.most_common(), key=lambda entry: entry[0][0])
-    return listed([f"{words} ({count:,})" for (_, words), count in ranked], 3)
+    return listed([f"{words} ({counted(count, 'node')})" for (_, words), count in ranked], 3)

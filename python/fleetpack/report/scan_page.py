@@ -30,6 +30,7 @@ _WORDS = {
     "Surge": "A move in which the new pod starts first. The old pod goes once the new one serves.",
     "Evict": "A move in which the old pod stops first, while the service's other pods carry on.",
     "Downtime": "A time in which a service has no pod to answer its requests.",
+    "Anchor": "A small pod of fleetpack's that draws a new pod to the node that was planned.",
     "Pass": "One run of fleetpack. Each pass empties as many nodes as the policies allow.",
     "Month": "730 hours, at the prices that the scan was given.",
 }
@@ -94,24 +95,24 @@ def _capacity_tiles(scan: Scan) -> Iterator[_Tile]:
     owned = scan.capacity
     used, stranded, empty = scans.capacity_parts(owned)
     yield _Tile(f"{owned.gpus:,}", f"GPUs on {counted(owned.nodes, 'node')}")
-    yield _Tile(used, "in use")
-    yield _Tile(stranded, "stranded")
+    yield _Tile(used, "GPUs in use")
+    yield _Tile(stranded, "GPUs stranded")
     if owned.empty_milli:
-        yield _Tile(empty, "empty already")
+        yield _Tile(empty, "GPUs on empty nodes")
     if owned.broken_nodes:
         yield _Tile(counted(len(owned.broken_nodes), "node"), "broken, and not counted", "fault")
 
 
 def _gain_tiles(scan: Scan) -> Iterator[_Tile]:
     owned, freed = scan.capacity, scan.without_downtime
-    yield _Tile(f"{freed.gpus:,}", "to free, no downtime", "gain")
+    yield _Tile(f"{freed.gpus:,}", "GPUs to free, no downtime", "gain")
     if freed.savings_per_day:
         partly = phrases.only_priced(freed.priced_nodes, freed.nodes)
         yield _Tile(phrases.a_month(freed.savings_per_day), f"a month to save{partly}", "gain")
     if owned.empty_cost_per_day:
         partly = phrases.only_priced(owned.priced_empty_nodes, len(owned.empty_nodes))
         yield _Tile(phrases.a_month(owned.empty_cost_per_day), f"a month for empty nodes{partly}")
-    yield _Tile(f"+{max(scan.with_downtime.gpus - freed.gpus, 0):,}", "more with downtime")
+    yield _Tile(f"+{max(scan.with_downtime.gpus - freed.gpus, 0):,}", "GPUs more with downtime")
     if waiting := goals.waiting_pods(scan.consolidations):
         yield _Tile(counted(len(waiting), "pod"), "waiting, though enough GPUs are free in all")
 

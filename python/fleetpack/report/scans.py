@@ -5,6 +5,7 @@ from pathlib import PurePath
 
 from fleetpack.model.consolidations import Consolidation, all_drains, next_drains, whole_impact
 from fleetpack.model.names import PREFIX
+from fleetpack.model.reasons import Reason
 from fleetpack.model.scan import Capacity, CostlyNode, Scan, ScannedPool
 from fleetpack.report import goals, objects, phrases, pools
 from fleetpack.report.document import Block, Folded, Heading, Paragraph, Span, Table, Text, code
@@ -85,6 +86,7 @@ def findings(scan: Scan, *, detailed: bool) -> Iterator[Block]:
     if scan.costly_nodes:
         yield from (_costly_node_table if detailed else _costly_node_list)(scan.costly_nodes)
     yield from pools.blocker_groups_section(scan.holds)
+    yield from _probe_advice(scan)
     yield from usage_sections(scan, detailed=detailed)
     down = scan.with_downtime.workloads_down
     if detailed and len(down) > _MOST_SERVICES_NAMED and _downtime_frees_more(scan):
@@ -106,20 +108,27 @@ def _costly_node_list(nodes: Sequence[CostlyNode]) -> Iterator[Block]:
 
 
 def _costly_node_table(nodes: Sequence[CostlyNode]) -> Iterator[Block]:
-    rows: list[list[Text]] = [
-        [
-            code(node.node),
-            "" if node.cost_per_day is None else phrases.about(node.cost_per_day),
-            f"swap for {' or '.join(node.cheaper_types)}"
-            if node.cheaper_types
-            else "remove: empty",
-            "" if node.savings_per_day is None else phrases.about(node.savings_per_day),
-        ]
-        for node in nodes
-    ]
+    priced = any(node.cost_per_day is not None for node in nodes)
+    rows: list[list[Text]] = []
+    for node in nodes:
+        cheaper = " or ".join(node.cheaper_types)
+        advice = f"swap it for {cheaper}" if cheaper else "remove it, since it is empty"
+        amounts = (node.cost_per_day, node.savings_per_day) if priced else ()
+        money = ["" if amount is None else phrases.about(amount) for amount in amounts]
+        rows.append([code(node.node), advice, *money])
     yield Heading(f"Nodes that are empty or too large ({len(nodes):,})")
-    yield Table(["Node", "Costs a day", "What would help", "Saves a day"], rows)
+    yield Table(["Node", "What would help", *["Costs a day", "Saves a day"] * priced], rows)
     yield from _swap_advice(nodes)
+
+
+def _probe_advice(scan: Scan) -> Iterator[Block]:
+    """Yield the safe remedy for pods without a probe, for which the table offers only downtime."""
+    kept = (node for plan in scan.consolidations for node in plan.kept)
+    if count := sum(any(each.reason == Reason.NO_PROBE for each in k.blockers) for k in kept):
+        yield Paragraph(
+            f"On {counted(count, 'node')}, a GPU pod has no probe. Rather than allow downtime, "
+            "give it a readiness probe."
+        )
 
 
 def _swap_advice(nodes: Sequence[CostlyNode]) -> Iterator[Block]:
@@ -165,7 +174,8 @@ def _cost(scan: Scan) -> str:
     if not freed.restarts:
         return ""
     duration = phrases.duration(scan.consolidations)
-    first = f", {freed.surges:,} of them by starting the replacement first" if freed.surges else ""
+    which = "" if freed.surges == freed.restarts else f"{freed.surges:,} of them "
+    first = f", {which}by starting the replacement first" if freed.surges else ""
     return f"That moves {phrases.restarts(freed)}{first}. {duration}".rstrip()
 
 
@@ -211,7 +221,7 @@ def in_use(plan: Consolidation, scan: Scan) -> str:
 
 
 def _pool_table(scan: Scan) -> Table:
-    priced = bool(scan.without_downtime.priced_nodes)
+    priced, broken = bool(scan.without_downtime.priced_nodes), set(scan.capacity.broken_nodes)
     rows: list[list[Text]] = []
     for pool, plan in ranked_pools(scan):
         freed = whole_impact([plan])
@@ -219,7 +229,7 @@ def _pool_table(scan: Scan) -> Table:
             [
                 code(pool.policy),
                 hardware(pool),
-                f"{len(pool.pods):,}",
+                f"{len(pool.pods.keys() - broken):,}",
                 in_use(plan, scan),
                 Span(phrases.nodes_and_gpus(freed), "good") if freed.nodes else "-",
                 *[phrases.money(freed.savings_per_day) if freed.priced_nodes else "-"] * priced,
@@ -256,14 +266,8 @@ def next_step(scan: Scan) -> tuple[str | Span, ...]:
     if scan.written:
         folder = PurePath(scan.written[0]).parent
         count = counted(len(scan.written), "policy", "policies")
-        install = code("fleetpack install --allow steer,surge")
-        return (
-            f"Wrote {count} to ",
-            code(folder),
-            ". Read and commit them. Their moves need ",
-            install,
-            ".",
-        )
+        then = ". Read and commit that folder, then install the job as docs/adopting.md describes."
+        return (f"Wrote {count} to ", code(folder), then)
     freed = scan.without_downtime
     owned = scan.capacity
     unpriced = freed.priced_nodes < freed.nodes or owned.priced_empty_nodes < len(owned.empty_nodes)

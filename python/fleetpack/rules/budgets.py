@@ -77,7 +77,7 @@ def budget_blocker(
         f"{pod.key}; {advice}",
         pod.key,
         passing,
-        cause="a PodDisruptionBudget that " + ("means never" if rule else "allows no disruption"),
+        cause=f"a PodDisruptionBudget that {'never allows a' if rule else 'allows no'} disruption",
     )
 
 
