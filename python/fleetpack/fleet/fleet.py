@@ -1,4 +1,4 @@
-"""A snapshot, read once for everything that fits pods to nodes."""
+"""Reads a snapshot once, for all the code that fits pods to nodes."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable

@@ -100,10 +100,9 @@ def _measure(pod: Pod) -> Footprint:
 
 def _host_ports(pod: Pod) -> tuple[HostPort, ...]:
     spec = pod.spec
-    sidecars = (init for init in spec.init_containers if init.restart_policy == "Always")
     ports = (
         HostPort(port.protocol or "TCP", number, port.host_ip or ANY_ADDRESS)
-        for container in (*spec.containers, *sidecars)
+        for container in spec.lasting_containers
         for port in container.ports
         if (number := port.host_port or (port.container_port if spec.host_network else 0))
     )

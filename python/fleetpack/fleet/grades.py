@@ -7,6 +7,7 @@ from typing import NamedTuple
 from fleetpack.fleet.health import trouble
 from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.fleet.retirement import retirement
+from fleetpack.gpus.amounts import is_count
 from fleetpack.gpus.cards import CardProfile
 from fleetpack.model.capacity_types import CapacityType, capacity_type, instance_type
 from fleetpack.model.snapshot import Snapshot
@@ -91,13 +92,9 @@ def _version(labels: Mapping[str, str], spellings: tuple[tuple[str, ...], ...]) 
     for keys in spellings:
         major, _, rest = labels.get(keys[0].replace("major", "full"), "").partition(".")
         parts = [labels.get(key, part) for key, part in zip(keys, (major, rest), strict=False)]
-        if _is_number(parts[0]):
-            return tuple(int(part) if _is_number(part) else 0 for part in parts)
+        if is_count(parts[0]):
+            return tuple(int(part) if is_count(part) else 0 for part in parts)
     return ()
-
-
-def _is_number(text: str) -> bool:
-    return text.isascii() and text.isdigit() and len(text) < 10
 
 
 def _written(version: Version) -> str:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from fleetpack.fleet.requests import at_limits, effective_requests
-from fleetpack.gpus.amounts import UnreadableError, amount
+from fleetpack.gpus.amounts import UnreadableError, amount, amounts
 from fleetpack.model import resources
 from fleetpack.model.containers import Container, Resources
 from fleetpack.model.owners import PodTemplate
@@ -43,18 +43,13 @@ def at_replacement_size(snapshot: Snapshot, pod: Pod) -> Pod:
 
     def filled(container: Container) -> Container:
         present = container.resources or Resources()
-        lacking = defaults.keys() - present.requests.keys() - present.limits.keys()
+        lacking = defaults.keys() - present.asked.keys()
         if not lacking:
             return container
         requests = present.requests | {name: defaults[name] for name in sorted(lacking)}
         return replace(container, resources=replace(present, requests=requests))
 
-    spec = replace(
-        pod.spec,
-        containers=tuple(map(filled, pod.spec.containers)),
-        init_containers=tuple(map(filled, pod.spec.init_containers)),
-    )
-    return replace(pod, spec=spec)
+    return replace(pod, spec=pod.spec.with_containers(filled))
 
 
 def with_defaults(snapshot: Snapshot, pod: Pod, template: PodTemplate | None) -> Pod:
@@ -93,22 +88,17 @@ def _defaulted(pod: Pod, template: PodTemplate | None, limit_range: LimitRange) 
     def filled(container: Container) -> Container:
         present = container.resources or Resources()
         stated = stated_by_name.get(container.name, present)
-        limits, requests = dict(present.limits), present.limits | present.requests
+        limits, requests = dict(present.limits), present.asked
         for item in items:
             limits |= {n: size for n, size in item.default.items() if n not in stated.limits}
             requests |= {
                 name: size
                 for name, size in (item.default | item.default_request).items()
-                if name not in stated.limits and name not in stated.requests
+                if name not in stated.asked
             }
         return replace(container, resources=Resources(requests, limits))
 
-    spec = replace(
-        pod.spec,
-        containers=tuple(map(filled, pod.spec.containers)),
-        init_containers=tuple(map(filled, pod.spec.init_containers)),
-    )
-    return Pod(pod.metadata, spec, PodStatus())
+    return Pod(pod.metadata, pod.spec.with_containers(filled), PodStatus())
 
 
 def _objections(limit_range: LimitRange, old: Pod, new: Pod) -> Iterator[str]:
@@ -119,7 +109,7 @@ def _objections(limit_range: LimitRange, old: Pod, new: Pod) -> Iterator[str]:
         elif item.type == "Container":
             for container in (*new.spec.containers, *new.spec.init_containers):
                 size, who = container.resources or Resources(), f"the container {container.name}"
-                yield from _breaches(item, who, _amounts(size.requests), _amounts(size.limits))
+                yield from _breaches(item, who, amounts(size.requests), amounts(size.limits))
     present = effective_requests(old)
     for item in limit_range.spec.limits or ():
         for name in item.default | item.default_request:
@@ -143,7 +133,3 @@ def _breaches(
     for name in item.default:
         if requests.get(name, 0) > limits.get(name, requests.get(name, 0)):
             yield f"would give {who} a {name} limit below its request"
-
-
-def _amounts(quantities: Mapping[str, str]) -> dict[str, int]:
-    return {name: amount(name, text) for name, text in quantities.items()}

@@ -26,7 +26,9 @@ class QuotaRefusal(NamedTuple):
 def quota_refusal(snapshot: Snapshot, pod: Pod, *, beside: bool) -> QuotaRefusal | None:
     """Return the first quota that would refuse a replacement, `beside` the pod or after it."""
     namespace = pod.metadata.namespace
-    for quota in sorted(snapshot.within(resources.QUOTAS, namespace), key=_name):
+    for quota in sorted(
+        snapshot.within(resources.QUOTAS, namespace), key=lambda q: q.metadata.name
+    ):
         if not all(_in_scope(pod, scope) for scope in _scopes(quota)):
             continue
         name = f"{namespace}/{quota.metadata.name}"
@@ -41,22 +43,18 @@ def quota_refusal(snapshot: Snapshot, pod: Pod, *, beside: bool) -> QuotaRefusal
     return None
 
 
-def _name(quota: ResourceQuota) -> str:
-    return quota.metadata.name
-
-
 def _omits(pod: Pod, key: str) -> bool:
     """Return whether the pod lacks a CPU or memory figure that the quota requires of new pods."""
     resource, spec = key.removeprefix("requests.").removeprefix("limits."), pod.spec
     if resource not in ("cpu", "memory") or _is_sized(spec.resources):
         return False
     sizes = (c.resources or Resources() for c in (*spec.containers, *spec.init_containers))
-    stated = (s.limits if key.startswith("limits.") else s.limits | s.requests for s in sizes)
+    stated = (s.limits if key.startswith("limits.") else s.asked for s in sizes)
     return any(resource not in names for names in stated)
 
 
 def _is_sized(size: Resources | None) -> bool:
-    return size is not None and not {"cpu", "memory"}.isdisjoint((*size.requests, *size.limits))
+    return size is not None and not {"cpu", "memory"}.isdisjoint(size.asked)
 
 
 def _exceeds(pod: Pod, key: str, used: str, hard: str, beside: bool) -> bool:

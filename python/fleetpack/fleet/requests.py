@@ -4,9 +4,8 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from fleetpack.gpus.amounts import amount
+from fleetpack.gpus.amounts import amounts
 from fleetpack.model.containers import Container, Resources
-from fleetpack.model.objects import ResourceList
 from fleetpack.model.pods import ContainerStatus, Pod, PodStatus
 
 
@@ -25,7 +24,7 @@ def effective_requests(pod: Pod) -> dict[str, int]:
         if container.restart_policy == "Always":
             sidecars = _sum([sidecars, _reserved(container, statuses, infeasible)])
         else:
-            init_peak = _peak([init_peak, _sum([sidecars, _requested(container.resources)])])
+            init_peak = _peak([init_peak, _sum([sidecars, amounts(container.asked)])])
     apps = (_reserved(container, statuses, infeasible) for container in spec.containers)
     requests = _peak([_sum([sidecars, *apps]), init_peak])
 
@@ -34,7 +33,7 @@ def effective_requests(pod: Pod) -> dict[str, int]:
         # KAI adds up the containers and the kubelet goes by the pod level, so allow for both.
         by_pod_level = spec.scheduler_name == "default-scheduler"
         requests = requests | whole if by_pod_level else _peak([requests, whole])
-    return _sum([requests, _amounts(spec.overhead)])
+    return _sum([requests, amounts(spec.overhead)])
 
 
 def at_limits(pod: Pod) -> Pod:
@@ -43,15 +42,8 @@ def at_limits(pod: Pod) -> Pod:
     def limits(found: Resources | None) -> Resources | None:
         return Resources(requests=found.limits) if found else None
 
-    def each(containers: tuple[Container, ...]) -> tuple[Container, ...]:
-        return tuple(replace(one, resources=limits(one.resources)) for one in containers)
-
-    spec = replace(
-        pod.spec,
-        containers=each(pod.spec.containers),
-        init_containers=each(pod.spec.init_containers),
-        resources=limits(pod.spec.resources),
-    )
+    spec = pod.spec.with_containers(lambda each: replace(each, resources=limits(each.resources)))
+    spec.resources = limits(spec.resources)
     return Pod(pod.metadata, spec, PodStatus())
 
 
@@ -65,7 +57,7 @@ def resize_is_infeasible(pod: Pod) -> bool:
 
 def _pod_level(resources: Resources, status: PodStatus, infeasible: bool) -> dict[str, int]:
     """Return what the pod requests as a whole, or the most that it holds during a resize."""
-    wanted = _amounts(resources.requests)
+    wanted = amounts(resources.requests)
     reserved = wanted | _granted(status, wanted, infeasible)
     return {
         name: reserved[name]
@@ -78,7 +70,7 @@ def _reserved(
     container: Container, statuses: Mapping[str, ContainerStatus], infeasible: bool
 ) -> dict[str, int]:
     """Return the container's requests, or the most that it holds during an in-place resize."""
-    wanted, status = _requested(container.resources), statuses.get(container.name)
+    wanted, status = amounts(container.asked), statuses.get(container.name)
     # Only CPU and memory can be resized, and statuses may leave the other resources out.
     return wanted | _granted(status, wanted, infeasible) if status else wanted
 
@@ -89,30 +81,21 @@ def _granted(
     """Return the most that the kubelet has granted or may yet grant."""
     if status.resources is None:
         return {}
-    granted = [_amounts(status.resources.requests), _amounts(status.allocated_resources)]
+    granted = [amounts(status.resources.requests), amounts(status.allocated_resources)]
     return _peak(granted if infeasible else [wanted, *granted])
-
-
-def _requested(resources: Resources | None) -> dict[str, int]:
-    """Return the requests, where a limit without a request is also the request."""
-    return _amounts(resources.limits | resources.requests) if resources else {}
-
-
-def _amounts(quantities: ResourceList | None) -> dict[str, int]:
-    return {name: amount(name, text) for name, text in (quantities or {}).items()}
 
 
 def _sum(lists: Iterable[Mapping[str, int]]) -> dict[str, int]:
     total: dict[str, int] = {}
-    for amounts in lists:
-        for name, value in amounts.items():
+    for each in lists:
+        for name, value in each.items():
             total[name] = total.get(name, 0) + value
     return total
 
 
 def _peak(lists: Iterable[Mapping[str, int]]) -> dict[str, int]:
     peak: dict[str, int] = {}
-    for amounts in lists:
-        for name, value in amounts.items():
+    for each in lists:
+        for name, value in each.items():
             peak[name] = max(peak.get(name, 0), value)
     return peak

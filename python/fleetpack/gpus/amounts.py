@@ -32,10 +32,20 @@ def amount(resource: str, text: str) -> int:
     return value
 
 
+def amounts(quantities: Mapping[str, str] | None) -> dict[str, int]:
+    """Return the `amount` of each resource in a list of requests or limits."""
+    return {name: amount(name, text) for name, text in (quantities or {}).items()}
+
+
+def is_count(text: str, most_digits: int = 9) -> bool:
+    """Return whether the text is a whole number in plain digits, and not absurdly long."""
+    return text.isascii() and text.isdigit() and len(text) <= most_digits
+
+
 def number_at(texts: Mapping[str, str], key: str) -> int:
     """Return the whole number under `key`, or 0 if it is missing or not a whole number."""
     text = texts.get(key, "")
-    return int(text) if text.isascii() and text.isdigit() and len(text) <= 12 else 0
+    return int(text) if is_count(text, 12) else 0
 
 
 def divide_up(total: int, size: int) -> int:

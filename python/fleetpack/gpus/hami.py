@@ -12,6 +12,7 @@ from fleetpack.gpus import vgpu
 from fleetpack.gpus.amounts import UnreadableError
 from fleetpack.gpus.cards import Layout, NamedCard, NodeView, Way, named_layout, reading
 from fleetpack.gpus.hami_settings import card_placement, node_placement, settings_of
+from fleetpack.gpus.signs import offers_whole_gpus
 from fleetpack.gpus.vgpu import is_true, listed_in, whole_number
 from fleetpack.model.names import GPU_RESOURCE
 from fleetpack.model.nodes import Node
@@ -129,7 +130,7 @@ def _cards(view: NodeView) -> Layout:
     annotations = view.node.metadata.annotations
     cordoned = listed_in(annotations, _CORDON)
     # The annotation outlives the device plugin, without which no pod starts.
-    served = view.node.status.allocatable.get(GPU_RESOURCE, "0") != "0"
+    served = offers_whole_gpus(view.node)
     with reading(f"its annotation {REGISTER}"):
         devices = _devices(annotations[REGISTER])
         cards = [

@@ -5,6 +5,7 @@ alone, and never taken for empty.
 """
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 
 from fleetpack.gpus.amounts import amount
@@ -55,6 +56,11 @@ def is_accelerator(resource: str) -> bool:
     return bool(_RESOURCE.fullmatch(resource)) and not _NETWORK.fullmatch(resource)
 
 
+def has_accelerator(sizes: Mapping[str, str]) -> bool:
+    """Return whether a list of resources has more than none of any accelerator."""
+    return any(is_accelerator(name) and size != "0" for name, size in sizes.items())
+
+
 @lru_cache(maxsize=4096)
 def marks_use(annotation: str) -> bool:
     """Return whether a pod annotation with this key shows that the pod uses a GPU."""
@@ -90,8 +96,7 @@ def has_card_group(pod: Pod) -> bool:
 
 def devices_of(container: Container) -> dict[str, int]:
     """Return the accelerators that a container asks for, by resource. Raises UnreadableError."""
-    resources = container.resources
-    sizes = (resources.limits | resources.requests).items() if resources else ()
+    sizes = container.asked.items()
     return {name: n for name, text in sizes if is_accelerator(name) and (n := amount(name, text))}
 
 
@@ -132,22 +137,17 @@ def uses_gpu(pod: Pod) -> bool:
 
     KAI's reservation pods only keep a card for other pods, so they don't count.
     """
-    spec = pod.spec
-    asks = any(
-        is_accelerator(name) and size != "0"
-        for container in (*spec.containers, *spec.init_containers)
-        if (resources := container.resources)
-        for name, size in (resources.limits | resources.requests).items()
-    )
+    containers = (*pod.spec.containers, *pod.spec.init_containers)
+    asks = any(has_accelerator(container.asked) for container in containers)
     return (asks or has_other_marks(pod)) and not is_reservation(pod)
 
 
 def shows_gpus(node: Node) -> bool:
     """Return whether the node has GPUs, even if none is allocatable just now."""
     status, metadata = node.status, node.metadata
-    sizes = (*status.allocatable.items(), *status.capacity.items())
     return (
-        any(is_accelerator(name) and size != "0" for name, size in sizes)
+        has_accelerator(status.allocatable)
+        or has_accelerator(status.capacity)
         or card_count(metadata.labels) > 0
         or any(map(_NODE_ANNOTATION.fullmatch, metadata.annotations))
     )

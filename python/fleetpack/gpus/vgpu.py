@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from fleetpack.gpus.amounts import CARD, UnreadableError, divide_up
+from fleetpack.gpus.amounts import CARD, UnreadableError, divide_up, is_count
 from fleetpack.gpus.cards import (
     PINNED,
     CardProfile,
@@ -61,7 +61,7 @@ class _Entry(NamedTuple):
 
 
 def whole_number(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and len(text) <= 9):
+    if not is_count(text):
         raise UnreadableError(f"{text[:40]!r} is not a whole number")
     return int(text)
 
@@ -290,8 +290,7 @@ def _by_card(entries: Sequence[_Entry]) -> dict[str, Take]:
 
 
 def _all_inits_finish(pod: Pod) -> bool:
-    inits = pod.spec.init_containers
-    return bool(inits) and all(each.restart_policy != "Always" for each in inits)
+    return bool(pod.spec.init_containers) and not pod.spec.sidecars
 
 
 def _charged(pod: Pod, entries: Sequence[_Entry], frees_init: bool) -> dict[str, Take]:

@@ -1,4 +1,4 @@
-"""PodDisruptionBudgets."""
+"""PodDisruptionBudgets, as far as they decide whether a pod may be evicted."""
 
 from msgspec import field
 

@@ -1,4 +1,4 @@
-"""Standard status conditions."""
+"""Writes the conditions of a status, in the form that Kubernetes' own kinds use."""
 
 from collections.abc import Iterable
 from datetime import datetime

@@ -53,6 +53,11 @@ class Resources(Wire):
     limits: ResourceList = {}
     claims: tuple[Present, ...] = ()
 
+    @property
+    def asked(self) -> ResourceList:
+        """Return the requests, where a limit without a request is also the request."""
+        return self.limits | self.requests
+
 
 class Port(Wire):
     host_port: int = 0
@@ -110,6 +115,11 @@ class Container(Wire):
             self.volume_mounts = tuple(
                 [m for m in mounts if not (m.read_only and m.mount_path.startswith(_TOKEN_MOUNTS))]
             )
+
+    @property
+    def asked(self) -> ResourceList:
+        """Return what the container asks for, as `Resources.asked` does."""
+        return self.resources.asked if self.resources else {}
 
     @property
     def image_name(self) -> str:

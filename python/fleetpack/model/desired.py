@@ -1,4 +1,4 @@
-"""What Git says."""
+"""The manifests that were loaded from Git, with the problems that loading found."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Palette's edge hosts."""
+"""Palette's edge hosts, as far as planning reads them."""
 
 from msgspec import Struct
 

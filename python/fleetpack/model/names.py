@@ -45,7 +45,6 @@ MANIFEST_COPIES = frozenset(
     }
 )
 
-DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 AUTOSCALER_STATUS = "cluster-autoscaler-status"  # its ConfigMap in kube-system
 GPU_RESOURCE = "nvidia.com/gpu"
 ZONE_LABEL = "topology.kubernetes.io/zone"

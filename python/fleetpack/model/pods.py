@@ -1,8 +1,11 @@
 """Pods, as far as scheduling and eviction care."""
 
+from collections.abc import Callable
 from datetime import datetime, timedelta
+from typing import Self
 
 from msgspec import field
+from msgspec.structs import replace
 
 from fleetpack.model.affinity import Affinity, TopologySpread
 from fleetpack.model.containers import Container, Present, Resources
@@ -92,6 +95,24 @@ class PodSpec(Wire):
     scheduling_group: SchedulingGroup | None = None
     workload_ref: WorkloadReference | None = None
 
+    @property
+    def sidecars(self) -> list[Container]:
+        """Return the init containers that go on running beside the other containers."""
+        return [each for each in self.init_containers if each.restart_policy == "Always"]
+
+    @property
+    def lasting_containers(self) -> tuple[Container, ...]:
+        """Return the containers that run for as long as the pod does, sidecars last."""
+        return (*self.containers, *self.sidecars) if self.init_containers else self.containers
+
+    def with_containers(self, change: Callable[[Container], Container]) -> Self:
+        """Return the spec with `change` made to each container and each init container."""
+        return replace(
+            self,
+            containers=tuple(map(change, self.containers)),
+            init_containers=tuple(map(change, self.init_containers)),
+        )
+
 
 class ContainerStateWaiting(Wire):
     reason: str = ""
@@ -178,9 +199,8 @@ class Pod(Wire):
         )
         if not tied or spec.restart_policy != "Always" or spec.resource_claims:
             return False
-        sizes = (container.resources for container in spec.containers if container.resources)
         return not (
-            any("/" in name for size in sizes for name in (*size.limits, *size.requests))
+            any("/" in name for container in spec.containers for name in container.asked)
             or any("gpu-" in key for key in self.metadata.annotations)
             or any(volume.persistent_volume_claim for volume in spec.volumes)
         )

@@ -11,24 +11,16 @@ from decimal import Decimal
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.gpus.dra.objects import SLICES, slice_nodes
-from fleetpack.gpus.signs import is_accelerator, shows_gpus
+from fleetpack.gpus.signs import has_accelerator, shows_gpus
 from fleetpack.model.consolidations import Consolidation
 from fleetpack.model.nodes import Node
 from fleetpack.model.scan import Capacity, CostlyNode
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.moves.swaps import without_room
 from fleetpack.planning.planner import PassPlan
-from fleetpack.planning.pools import INSTANCE_TYPE, POOL_LABELS, FoundPool
+from fleetpack.planning.pools import CARD_LABELS, INSTANCE_TYPE, POOL_LABELS, FoundPool
 from fleetpack.rules.swaps import cheaper_node
 
-# A cloud or a GPU operator sets these from the hardware, whether or not the driver works.
-_HARDWARE_LABELS = (
-    "nvidia.com/gpu.product",
-    "amd.com/gpu.product-name",
-    "cloud.google.com/gke-accelerator",
-    "karpenter.k8s.aws/instance-gpu-name",
-    "k8s.amazonaws.com/accelerator",
-)
 _PRESENT_LABEL = "nvidia.com/gpu.present"
 _TIME_TO_INSTALL_A_DRIVER = timedelta(minutes=15)
 
@@ -88,15 +80,15 @@ def _broken_nodes(fleet: Fleet) -> Iterator[str]:
         booting = created is not None and snapshot.time - created < _TIME_TO_INSTALL_A_DRIVER
         if booting or occupancy.leaving or _offers_gpus(occupancy, snapshot):
             continue
-        labelled = labels.get(_PRESENT_LABEL) == "true" or any(map(labels.get, _HARDWARE_LABELS))
+        # A cloud or a GPU operator sets these from the hardware, whether or not the driver works.
+        labelled = labels.get(_PRESENT_LABEL) == "true" or any(map(labels.get, CARD_LABELS))
         if labelled or shows_gpus(node) or _machine(node) in working:
             yield node.name
 
 
 def _offers_gpus(node: Occupancy, snapshot: Snapshot) -> bool:
     """Say whether pods can get a GPU here: from a device plugin, by DRA, or from TensorFusion."""
-    sizes = node.node.status.allocatable.items()
-    allocatable = any(is_accelerator(name) and size != "0" for name, size in sizes)
+    allocatable = has_accelerator(node.node.status.allocatable)
     if allocatable or snapshot.grouped(SLICES, slice_nodes, node.node.name):
         return True
     return node.way == "tensorfusion" and node.gpus > 0

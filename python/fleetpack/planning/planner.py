@@ -30,7 +30,7 @@ from fleetpack.planning.settings import PlanSettings
 from fleetpack.planning.status import plan_finalizer, plan_status, status_writer
 from fleetpack.planning.steps import Step, subject_as_it_stands, subject_of
 from fleetpack.planning.sync import is_ours, plan_apply, plan_departure, prune_brake
-from fleetpack.support.problems import Finding, Problem
+from fleetpack.support.problems import Finding
 
 log = logging.getLogger(__name__)
 
@@ -103,7 +103,7 @@ def plan_pass(
         time=snapshot.time,
         objects=tuple(step.object_plan() for step in steps),
         consolidations=consolidations,
-        problems=(*desired.problems, *_problems(steps)),
+        problems=(*desired.problems, *(found for step in steps for found in step.problems())),
         prune_brake=prune_brake(steps, inputs),
         skipped=dict(desired.skipped),
     )
@@ -217,9 +217,3 @@ def _isolated(step: Step, task: str) -> Iterator[list[Finding]]:
         log.debug("%s: cannot %s", step.ref, task, exc_info=True)
         failure.append(Finding((), f"cannot {task}: {type(error).__name__}: {error}"))
         step.findings += failure
-
-
-def _problems(steps: Sequence[Step]) -> Iterator[Problem]:
-    for step in steps:
-        if step.findings:
-            yield from step.problems()

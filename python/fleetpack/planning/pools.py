@@ -6,6 +6,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from fleetpack.fleet.occupancy import GpuUse, Occupancy
+from fleetpack.fleet.queues import NODE_POOL_LABEL
 from fleetpack.gpus.labels import MODEL_LABELS
 from fleetpack.gpus.ways import ways_of
 from fleetpack.model.rules import Sharing, price_key
@@ -23,13 +24,13 @@ POOL_LABELS = (
     "doks.digitalocean.com/node-pool",
     "kops.k8s.io/instancegroup",
     "node.deckhouse.io/group",
-    "kai.scheduler/node-pool",
+    NODE_POOL_LABEL,
     "agentpool",
     "nodepool",
     "node-pool",
     "pool",
 )
-_MODEL_LABELS = (*MODEL_LABELS, "amd.com/gpu.product-name")
+CARD_LABELS = (*MODEL_LABELS, "amd.com/gpu.product-name")
 _SHARING_LABELS = (
     "nvidia.com/gpu.sharing-strategy",
     "nvidia.com/mig.config",
@@ -53,7 +54,7 @@ class FoundPool:
 
     @property
     def models(self) -> list[str]:
-        keys = (*_MODEL_LABELS, INSTANCE_TYPE)
+        keys = (*CARD_LABELS, INSTANCE_TYPE)
         labelled = {value for node in self.nodes for _, value in _first(node, keys)}
         return sorted(labelled or {node.model for node in self.nodes if node.model})
 
@@ -99,7 +100,7 @@ def _split(pool: _Labels, nodes: Sequence[Occupancy]) -> Iterator[tuple[_Labels,
     Sizes of machine stay together, since an autoscaler mixes them in a pool. The instance type
     groups only nodes that have neither a pool's label nor a model's.
     """
-    model_labels = _MODEL_LABELS if pool else (*_MODEL_LABELS, INSTANCE_TYPE)
+    model_labels = CARD_LABELS if pool else (*CARD_LABELS, INSTANCE_TYPE)
     by_model: dict[_Labels, list[Occupancy]] = defaultdict(list)
     for node in nodes:
         if node.use is not GpuUse.NO_GPUS:

@@ -1,6 +1,6 @@
 """Tells whether Kubex's own controller may be about to run a policy too.
 
-It shows that by writing the policy's status, which it can't have done yet for a new one.
+The controller shows that by writing the policy's status, which takes a while for a new policy.
 """
 
 from datetime import timedelta

@@ -1,4 +1,4 @@
-"""GPUs saved over time, as an SVG that follows the reader's light or dark theme."""
+"""Draws the GPUs saved over time, as an SVG that follows the reader's light or dark theme."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -46,7 +46,7 @@ def savings_svg(saved: Sequence[Stretch], time: datetime) -> bytes:
 
 
 def _levels(saved: Sequence[Stretch], start: datetime, step: timedelta) -> list[float]:
-    """The mean in each column, so that areas are GPU-hours however short the stretches."""
+    """Return the mean GPUs saved in each column, so that even short stretches count in full."""
     changes = [0.0] * (_COLUMNS + 1)
     for stretch in saved:
         level, end = float(stretch.gpus), None if stretch.lasts else stretch.end

@@ -1,7 +1,7 @@
-"""The report branch's page across clusters.
+"""Writes the report branch's page across clusters.
 
-It is a function of the clusters' folders alone, and is written only along with one of them. So
-whichever cluster pushes last writes the same page, and none pushes because another did.
+The page is a function of the clusters' folders alone, and is written only along with one of them.
+So whichever cluster pushes last writes the same page, and none pushes because another did.
 """
 
 import re

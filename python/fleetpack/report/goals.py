@@ -1,4 +1,4 @@
-"""The sections about evacuations and waiting pods, and a move as table cells."""
+"""Writes the sections about evacuations, swaps and waiting pods, and a move as table cells."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,7 +22,7 @@ MOVE_HEADINGS = ("Pod", "GPUs", "From", "To", "How")
 
 
 def move_cells(move: Move, source: str, names: Mapping[str, str] = {}) -> list[Text]:
-    """`names` has shorter ones for nodes."""
+    """Return a move's cells under `MOVE_HEADINGS`. `names` has shorter names for nodes."""
     to = move.expected_on
     return [
         code(move.pod),
@@ -106,7 +106,7 @@ def _rooms(pools: Sequence[Consolidation], level: int) -> Iterator[Block]:
 
 
 def waiting_pods(pools: Sequence[Consolidation]) -> list[Waiting]:
-    """A pod that could run in several pools is named once, by the one that needs fewest moves."""
+    """Return the pods that go on waiting, each once, from the pool that needs the fewest moves."""
     served = {room.pod for pool in pools for room in pool.rooms}
     best: dict[str, Waiting] = {}
     for entry in (entry for pool in pools for entry in pool.waiting if entry.pod not in served):

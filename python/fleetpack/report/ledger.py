@@ -1,7 +1,7 @@
-"""The ledger of drains: a CSV file a month, a row a drain.
+"""Keeps the ledger of drains: a CSV file for each month, and a row for each drain.
 
-It is the only record of past drains, so rows are added and updated but never dropped, columns
-that someone added are kept, and a file that can't be read is refused.
+The ledger is the only record of past drains, so rows are added and updated but never dropped,
+columns that someone added are kept, and a file that can't be read is refused.
 """
 
 import math

@@ -28,11 +28,11 @@ class Header(Record, frozen=True, kw_only=True):
 
     format: int = REPORT_FORMAT
     time: datetime
-    cluster_uid: str = ""  # of the cluster that owns the folder; an early report names none
+    cluster_uid: str = ""  # of the cluster that owns the folder; a report may name none
     fingerprints: Fingerprints = Fingerprints()
     awaiting_removal: tuple[str, ...] = ()  # UIDs of the emptied Nodes that are still there
     emptied_nodes: tuple[str, ...] = ()  # their names
-    pool_limits: dict[str, int] = {}  # only reports from before the meter have these
+    pool_limits: dict[str, int] = {}  # unused, but stored reports have it and must open whole
     # By policy, for the pools whose savings are metered: a digest of their nodes' names.
     metered_nodes: dict[str, str] = {}
 

@@ -1,4 +1,4 @@
-"""The part of a scan that shows measured use: from GPUs owned to GPUs used, and what to resize."""
+"""Writes the part of a scan that shows measured use, and what to resize."""
 
 from collections.abc import Iterator, Sequence
 

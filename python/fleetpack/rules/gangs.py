@@ -7,6 +7,7 @@ pods counts as a gang.
 
 from collections.abc import Iterator
 
+from fleetpack.fleet.sharing_quotas.volcano import GROUP_NAMES as _VOLCANO
 from fleetpack.model import resources
 from fleetpack.model.names import POD_GROUP_ANNOTATION
 from fleetpack.model.pods import Pod
@@ -14,7 +15,6 @@ from fleetpack.model.snapshot import Snapshot
 from fleetpack.support.fields import Json, lookup
 from fleetpack.workloads.multi_node import GROUP_SIZE
 
-_VOLCANO = ("scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name")
 _KUBERNETES = "schedulingGroup"
 _KOORDINATOR = "gang.scheduling.koordinator.sh/name"
 _KUEUE = "kueue.x-k8s.io/pod-group-name"

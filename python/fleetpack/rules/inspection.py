@@ -94,14 +94,14 @@ def inspect_drain(
 ) -> Inspection:
     """Return what a drain of the node would move now, and what blocks it but our own taint.
 
-    `methods` holds the planned method by the pod's uid, and is only judged. Other pods get the
+    `methods` gives the planned method by the pod's uid, and is only judged. Other pods get the
     method that suits them. `moving` counts, by workload, the replicas that we have taken out.
 
     Neither the threshold nor room elsewhere is looked at. Cooldowns and set-aside nodes come from
     `snapshot.history`.
     """
     occupancy = occupancy_of(snapshot, node)
-    inspection = Inspector(snapshot, Storage(snapshot)).inspect(occupancy, rules, methods, moving)
+    inspection = Inspector(snapshot).inspect(occupancy, rules, methods, moving)
     if obstacle := exclusion(occupancy, rules, own_taint=False):
         inspection.blockers.insert(0, obstacle)
     return inspection
@@ -127,11 +127,11 @@ def exclusion(occupancy: Occupancy, rules: PoolRules, *, own_taint: bool = True)
 class Inspector:
     """Inspects nodes of one snapshot, and reads only what concerns the pods on those nodes."""
 
-    def __init__(self, snapshot: Snapshot, storage: Storage) -> None:
+    def __init__(self, snapshot: Snapshot) -> None:
         self.queues = Queues(snapshot)
-        self._snapshot, self._storage = snapshot, storage
+        self._snapshot, self._storage = snapshot, Storage(snapshot)
         self._budgets: dict[str, Budgets] = {}  # by namespace
-        self._methods = MethodChooser(snapshot, storage, self.queues)
+        self._methods = MethodChooser(snapshot, self.queues)
         self._siblings = Siblings(snapshot)
         self._workloads: dict[str, Workload] = {}
 

@@ -87,10 +87,9 @@ def is_rebuilt(pod: Pod, volume: Volume) -> bool:
     is data, since a trimmed dump may have lost its mounts.
     """
     inits = pod.spec.init_containers
-    lasting = (*pod.spec.containers, *(each for each in inits if each.restart_policy == "Always"))
     writes = [
         (container, mount.mount_path)
-        for container in lasting
+        for container in pod.spec.lasting_containers
         for mount in container.volume_mounts
         if mount.name == volume.name and not mount.read_only
     ]

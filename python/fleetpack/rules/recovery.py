@@ -207,7 +207,7 @@ def restarts(pod: Pod) -> int:
 
     An ordinary init container that needed several tries has ended, and says nothing of the future.
     """
-    sidecars = {each.name for each in pod.spec.init_containers if each.restart_policy == "Always"}
+    sidecars = {each.name for each in pod.spec.sidecars}
     running = [status for status in pod.status.init_container_statuses if status.name in sidecars]
     return sum(status.restart_count for status in (*pod.status.container_statuses, *running))
 

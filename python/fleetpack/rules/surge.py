@@ -12,7 +12,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from fleetpack.fleet.queues import Queues
-from fleetpack.fleet.storage import Storage
 from fleetpack.model.budgets import Budget
 from fleetpack.model.consolidations import Method, Obstacle
 from fleetpack.model.names import PREFIX
@@ -37,8 +36,8 @@ class Choice(NamedTuple):
 class MethodChooser:
     """Chooses between a surge and an eviction for the pods of one snapshot."""
 
-    def __init__(self, snapshot: Snapshot, storage: Storage, queues: Queues) -> None:
-        self._hindrances, self._queues = Hindrances(snapshot, storage), queues
+    def __init__(self, snapshot: Snapshot, queues: Queues) -> None:
+        self._hindrances, self._queues = Hindrances(snapshot), queues
 
     def choose(
         self,

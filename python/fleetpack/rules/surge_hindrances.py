@@ -27,8 +27,8 @@ class _Selection(NamedTuple):
 class Hindrances:
     """Finds what rules out a surge in one snapshot, reading each namespace's selectors once."""
 
-    def __init__(self, snapshot: Snapshot, storage: Storage) -> None:
-        self._snapshot, self._storage = snapshot, storage
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._storage = snapshot, Storage(snapshot)
         self._by_namespace: dict[str, list[_Selection]] = {}
 
     def first(self, pod: Pod, workload: Workload) -> str | None:

@@ -7,6 +7,7 @@ Services and mesh routes, and a detached pod would get no more requests.
 
 from functools import cached_property
 
+from fleetpack.gpus.amounts import is_count
 from fleetpack.model import owners, resources
 from fleetpack.model.names import ROLLOUT_REVISION_LABEL
 from fleetpack.model.owners import Owner, OwnerSpec, OwnerStatus, UpdateStrategy
@@ -32,7 +33,6 @@ class ArgoRollout(RollingWorkload):
         name = f"{self.ref.name}-{status.current_pod_hash}"
         current = self.snapshot.find(resources.REPLICA_SETS, name, self.ref.namespace)
         observed = status.observed_generation
-        is_number = observed.isascii() and observed.isdigit() and len(observed) < 19
         return Owner(
             rollout.metadata,
             OwnerSpec(
@@ -44,7 +44,7 @@ class ArgoRollout(RollingWorkload):
                     rolling_update=spec.strategy.canary or spec.strategy.blue_green
                 ),
             ),
-            OwnerStatus(observed_generation=int(observed) if is_number else 0),
+            OwnerStatus(observed_generation=int(observed) if is_count(observed, 18) else 0),
         )
 
     def _is_rolling_out(self) -> bool:

@@ -1,4 +1,4 @@
-"""Answers for Deployments. Their ReplicaSets are not read, since the Deployment says enough."""
+"""Describes a Deployment as a workload. Its ReplicaSets add nothing, and are not read."""
 
 from fleetpack.model import resources
 from fleetpack.model.names import REVISION_LABEL

@@ -1,4 +1,4 @@
-"""Answers for Jobs, which are read only for their annotations and the CronJob or JobSet above."""
+"""Describes a Job as a workload. It is read only for its annotations and its own owner."""
 
 from fleetpack.model import resources
 from fleetpack.model.objects import Metadata

@@ -4,7 +4,9 @@ Without a probe, Kubernetes calls a pod Ready as soon as its containers start, w
 before a model serves.
 """
 
-from fleetpack.gpus.signs import is_accelerator
+from collections.abc import Sequence
+
+from fleetpack.gpus.signs import has_accelerator
 from fleetpack.model.containers import VISIBLE_DEVICES, Container
 from fleetpack.model.pods import Pod
 from fleetpack.workloads.base import Workload
@@ -39,15 +41,14 @@ def proves_readiness(pod: Pod, workload: Workload) -> bool:
     """
     if pod.spec.readiness_gates or workload.min_ready_seconds:
         return True
-    sidecars = (each for each in pod.spec.init_containers if each.restart_policy == "Always")
-    lasting = [*pod.spec.containers, *sidecars]
+    lasting = pod.spec.lasting_containers
     probed = [each for each in lasting if each.readiness_probe or each.startup_probe]
     if len(probed) == len(lasting) or any(each.name == _KNATIVE_PROXY for each in probed):
         return True
     return all(each in probed for each in _with_gpu(pod, lasting))
 
 
-def _with_gpu(pod: Pod, containers: list[Container]) -> list[Container]:
+def _with_gpu(pod: Pod, containers: Sequence[Container]) -> Sequence[Container]:
     """Return the containers that use the pod's GPU, by the best sign that the pod gives.
 
     Without any sign it is the first container, to which KAI gives a fraction.
@@ -64,7 +65,5 @@ def _with_gpu(pod: Pod, containers: list[Container]) -> list[Container]:
 
 
 def _asks_for_gpu(container: Container) -> bool:
-    if (resources := container.resources) is None:
-        return False
-    sizes = (resources.limits | resources.requests).items()
-    return bool(resources.claims) or any(is_accelerator(name) and n != "0" for name, n in sizes)
+    claims = container.resources and container.resources.claims
+    return bool(claims) or has_accelerator(container.asked)

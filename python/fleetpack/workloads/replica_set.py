@@ -1,4 +1,4 @@
-"""Answers for the ReplicaSets that neither a Deployment nor an Argo Rollout runs."""
+"""Describes a ReplicaSet that neither a Deployment nor an Argo Rollout runs."""
 
 from fleetpack.model import resources
 from fleetpack.model.pods import Pod

@@ -4,6 +4,7 @@ These owners can surge. Their ReplicaSet selects its pods by a revision label, s
 the label is replaced while it goes on serving.
 """
 
+from fleetpack.gpus.amounts import is_count
 from fleetpack.model.owners import RollingUpdate
 from fleetpack.model.pods import Pod
 from fleetpack.workloads.base import Workload
@@ -46,6 +47,6 @@ def _rounded_down(bound: int | str | None, replicas: int) -> int:
         return max(bound, 0)
     text = bound or _DEFAULT_BOUND
     digits = text.removesuffix("%")
-    if not (digits.isascii() and digits.isdigit() and len(digits) < 10):
+    if not is_count(digits):
         return 0
     return int(digits) * replicas // 100 if text.endswith("%") else int(digits)

@@ -1,5 +1,6 @@
-"""Answers for StatefulSets, which can't surge because a replacement has the old pod's name."""
+"""Describes a StatefulSet, which can't surge because a replacement has the old pod's name."""
 
+from fleetpack.gpus.amounts import is_count
 from fleetpack.model import resources
 from fleetpack.model.owners import Owner
 from fleetpack.model.pods import Pod
@@ -56,7 +57,7 @@ class StatefulSet(Workload):
 def _ordinal(pod_name: str) -> int | None:
     """Return the number at the end of a pod's name."""
     number = pod_name.rpartition("-")[2]
-    return int(number) if number.isascii() and number.isdigit() and len(number) < 10 else None
+    return int(number) if is_count(number) else None
 
 
 def _is_outdated(owner: Owner, pod: Pod) -> bool:

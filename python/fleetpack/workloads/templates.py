@@ -70,8 +70,8 @@ def _containers(template: PodSpec, pod: Pod, made_it: bool) -> Iterator[str]:
             yield f"has the image {wanted.image}"
         if {p.host_port for p in wanted.ports} - {0, *(p.host_port for p in present.ports)}:
             yield "has another host port"
-        has = _requests(present.resources)
-        for name, text in _requests(wanted.resources).items():
+        has = present.asked
+        for name, text in wanted.asked.items():
             # Webhooks turn whole GPUs into shares, and a VPA sets CPU and memory anew each time.
             converted = made_it and is_accelerator(name) and name not in has and uses_gpu(pod)
             tuned = name in ("cpu", "memory") and SET_BY_VPA in pod.metadata.annotations
@@ -81,14 +81,10 @@ def _containers(template: PodSpec, pod: Pod, made_it: bool) -> Iterator[str]:
 
 def _pod_level(template: PodSpec, pod: Pod) -> Iterator[str]:
     """Yield each pod-level request that an in-place resize has left below the template's."""
-    has = _requests(pod.spec.resources)
-    for name, text in _requests(template.resources).items():
+    has = (pod.spec.resources or Resources()).asked
+    for name, text in (template.resources or Resources()).asked.items():
         if _is_more(name, text, has.get(name, "0")):
             yield f"asks for {text} {name} for the pod as a whole"
-
-
-def _requests(resources: Resources | None) -> dict[str, str]:
-    return resources.limits | resources.requests if resources else {}
 
 
 def _is_more(name: str, wanted: str, present: str) -> bool:

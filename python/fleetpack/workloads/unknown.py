@@ -1,4 +1,4 @@
-"""Answers for the pods that a controller of an unknown kind makes directly.
+"""Describes the pods that a controller of an unknown kind makes directly.
 
 Nothing says that such pods are equal replicas, so they move only where downtime is allowed. Even
 then they may have different roles, as a database's primary and its standbys have, and only pods of

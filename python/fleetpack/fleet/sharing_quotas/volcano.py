@@ -20,10 +20,10 @@ from fleetpack.model.snapshot import Need, Snapshot
 
 QUEUES = Resource("scheduling.volcano.sh", "v1beta1", "Queue", "queues")
 _QUEUE_NAME = "scheduling.volcano.sh/queue-name"
-_GROUP_NAMES = ("scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name")
+GROUP_NAMES = ("scheduling.k8s.io/group-name", "scheduling.volcano.sh/group-name")
 NEEDS = (
     Need(QUEUES, ("spec.capability", "spec.parent", "status.state"), optional=True, watched=True),
-    Need(PODS, annotations=(_QUEUE_NAME, *_GROUP_NAMES)),
+    Need(PODS, annotations=(_QUEUE_NAME, *GROUP_NAMES)),
 )
 
 
@@ -62,7 +62,7 @@ class VolcanoQueues:
 
     def _queue_name(self, pod: Pod) -> str:
         annotations = pod.metadata.annotations
-        name = next(filter(None, map(annotations.get, _GROUP_NAMES)), "")
+        name = next(filter(None, map(annotations.get, GROUP_NAMES)), "")
         group = self._snapshot.find(VOLCANO_POD_GROUPS, name, pod.metadata.namespace)
         return str((group and group.spec.get("queue")) or annotations.get(_QUEUE_NAME) or "default")
 

@@ -129,7 +129,7 @@ def _freed(
 
     Only consolidation counts, because other goals may leave pods behind and open empty nodes.
     """
-    candidates = Candidates(fleet, Inspector(fleet.snapshot, fleet.storage), pools, (), MustStay())
+    candidates = Candidates(fleet, Inspector(fleet.snapshot), pools, (), MustStay())
     drained = Packing(candidates, prices, _EFFORT).drains
     nodes = [node for node in drained if node not in candidates.taken]
     return len(nodes), sum(fleet.nodes[node].gpus for node in nodes)

@@ -108,7 +108,7 @@ def _best_attempt(
     The packer knows what fits, but not where a scheduler will put a pod. A refused drain may have
     used room that another drain could have had, so packing without it can free more.
     """
-    inspector = Inspector(fleet.snapshot, fleet.storage)
+    inspector = Inspector(fleet.snapshot)
     rooms = find_rooms(fleet, inspector, pools, must_stay.pods)
     attempts: list[_Attempt] = []
     while True:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from fleetpack.fleet.node_sets import members
 from fleetpack.fleet.occupancy import Occupancy
+from fleetpack.gpus import hami
 from fleetpack.gpus.demand import DEVICES, FRACTION, MEMORY
 from fleetpack.gpus.kai import card_groups
 from fleetpack.gpus.signs import CONTAINER_PREFIX, devices_of, is_accelerator, is_reservation
@@ -18,10 +19,9 @@ from fleetpack.model.resources import PODS
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.planning.usage.histories import Replica
 from fleetpack.planning.usage.judge import Judged
-from fleetpack.planning.usage.sizes import HAMI_CORES, HAMI_MEMORY, NewRequest
+from fleetpack.planning.usage.sizes import NewRequest
 from fleetpack.workloads.kinds import OWNER_RESOURCES
 
-_HAMI_CARDS = "hami.io/vgpu-devices-allocated"
 _KAI_SCHEDULER = "kai-scheduler"
 
 
@@ -92,8 +92,8 @@ def _resized(replica: Replica, size: NewRequest, home: str) -> Pod:
     )
     if node.way == "hami":
         cards = [node.layout.named[card].id for card in members(info.cards)][: size.cards]
-        take = f"NVIDIA,{limits[HAMI_MEMORY]},{limits.get(HAMI_CORES, 0)}"
-        annotations[_HAMI_CARDS] = "".join(f"{card},{take}:" for card in cards) + ";"
+        take = f"NVIDIA,{limits[hami.DIALECT.memory]},{limits.get(hami.DIALECT.cores, 0)}"
+        annotations[hami.DIALECT.allocated] = "".join(f"{card},{take}:" for card in cards) + ";"
     # What the kubelet has granted would otherwise count beside the new request.
     status = replace(
         pod.status,

@@ -5,7 +5,7 @@ from math import ceil
 from typing import NamedTuple
 
 from fleetpack.fleet.occupancy import Occupancy
-from fleetpack.gpus import mig
+from fleetpack.gpus import hami, mig
 from fleetpack.gpus.amounts import CARD
 from fleetpack.gpus.demand import DEVICES, FRACTION
 from fleetpack.gpus.labels import PRODUCT_LABEL
@@ -13,9 +13,6 @@ from fleetpack.gpus.mig import MigProfile, mig_profile
 from fleetpack.gpus.models import mig_slices, nominal_memory
 from fleetpack.model.names import GPU_RESOURCE
 from fleetpack.planning.usage.histories import Replica
-
-HAMI_MEMORY = "nvidia.com/gpumem"
-HAMI_CORES = "nvidia.com/gpucores"
 
 _FRACTION_STEPS = 20  # a fraction is a multiple of 0.05
 _MEMORY_STEP = 256  # MiB
@@ -51,7 +48,7 @@ def granted_memory(replica: Replica) -> float:
     if profile := _instance(replica):
         return profile.gigabytes * 1024
     if node.way in ("kai", "hami", "volcano"):
-        return demand.memory or demand.share * card / CARD
+        return demand.mebibytes or demand.share * card / CARD
     return card * min(info.piece / CARD, 1)
 
 
@@ -108,10 +105,12 @@ def _hami_share(replica: Replica, need: PeakDemand) -> NewRequest:
     """
     demand, granted = replica.info.footprint.gpu, granted_memory(replica)
     memory = ceil(need.memory / _MEMORY_STEP) * _MEMORY_STEP or ceil(granted)
-    limits = [(GPU_RESOURCE, need.cards), (HAMI_MEMORY, memory)]
+    limits = [(GPU_RESOURCE, need.cards), (hami.DIALECT.memory, memory)]
     if demand.compute:
         cores = (int(round(need.activity * 100, 6) // _CORES_STEP) + 1) * _CORES_STEP
-        limits.append((HAMI_CORES, min(cores, demand.compute) if need.memory else demand.compute))
+        limits.append(
+            (hami.DIALECT.cores, min(cores, demand.compute) if need.memory else demand.compute)
+        )
     share = memory * need.cards / (granted * demand.count)
     advice = "Put it in the container's resources, in place of its present GPU limits."
     return NewRequest(share, _yaml("limits", limits), advice, need.cards, limits=tuple(limits))

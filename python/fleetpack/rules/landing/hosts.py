@@ -159,10 +159,8 @@ def _with_assumed(cpu: int, memory: int, gpus: int, pods: Iterable[Pod]) -> Load
     without_cpu = without_memory = 0
     for pod in pods:
         for container in pod.spec.containers:
-            given = container.resources
-            without_cpu += not (given and ("cpu" in given.requests or "cpu" in given.limits))
-            without_memory += not (
-                given and ("memory" in given.requests or "memory" in given.limits)
-            )
+            asked = container.asked
+            without_cpu += "cpu" not in asked
+            without_memory += "memory" not in asked
     assumed = (cpu + without_cpu * _ASSUMED_CPU, memory + without_memory * _ASSUMED_MEMORY)
     return Load(*(min(part, 2**62) for part in (cpu, memory, gpus, *assumed)))

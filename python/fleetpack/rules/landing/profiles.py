@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.fleet.footprints import PodInfo
 from fleetpack.model.affinity import PodAffinityTerm, TopologySpread
+from fleetpack.model.names import ZONE_LABEL
 from fleetpack.model.pods import Pod
 from fleetpack.model.selectors import NodeSelector
 from fleetpack.rules.fit import problem
@@ -22,7 +23,7 @@ from fleetpack.rules.landing.images import cached_on, images_of
 from fleetpack.rules.landing.scene import Scheduler, ScoringProfile, SoftSpread, Weighted
 
 _HOSTNAME = "kubernetes.io/hostname"
-_DEFAULT_SPREAD = (TopologySpread(3, _HOSTNAME), TopologySpread(5, "topology.kubernetes.io/zone"))
+_DEFAULT_SPREAD = (TopologySpread(3, _HOSTNAME), TopologySpread(5, ZONE_LABEL))
 _SPREAD_BY_DEFAULT = ("ReplicaSet", "StatefulSet", "ReplicationController")
 _REQUIRED_TERM_WEIGHT = 1  # hardPodAffinityWeight
 
