@@ -68,9 +68,10 @@ class Fleet:
 
     def graded(self, question: Hashable, passes: Callable[[Grade], bool]) -> int:
         """Return the set of nodes whose grade passes a test, and remember it under `question`."""
-        if question not in self._graded:
-            self._graded[question] = sum(nodes for g, nodes in self.by_grade.items() if passes(g))
-        return self._graded[question]
+        if (found := self._graded.get(question)) is None:
+            found = sum(nodes for grade, nodes in self.by_grade.items() if passes(grade))
+            self._graded[question] = found
+        return found
 
     @cached_property
     def residents(self) -> Residents:

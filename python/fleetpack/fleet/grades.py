@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from fleetpack.fleet.health import trouble
 from fleetpack.fleet.occupancy import Occupancy
@@ -28,7 +29,7 @@ _CARD_LABEL = re.compile(
 )
 
 
-class Grade(NamedTuple):
+class Grade(Struct, frozen=True, cache_hash=True):
     """The facts by which nodes are compared. A fleet has few distinct grades."""
 
     trouble: str
@@ -90,7 +91,10 @@ def _machine(labels: Mapping[str, str]) -> tuple[str, ...]:
 
 def _version(labels: Mapping[str, str], spellings: tuple[tuple[str, ...], ...]) -> Version:
     for keys in spellings:
-        major, _, rest = labels.get(keys[0].replace("major", "full"), "").partition(".")
+        full = labels.get(keys[0].replace("major", "full"), "")
+        if not (full or keys[0] in labels):
+            continue
+        major, _, rest = full.partition(".")
         parts = [labels.get(key, part) for key, part in zip(keys, (major, rest), strict=False)]
         if is_count(parts[0]):
             return tuple(int(part) if is_count(part) else 0 for part in parts)

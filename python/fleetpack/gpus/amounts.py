@@ -45,7 +45,7 @@ def is_count(text: str, most_digits: int = 9) -> bool:
 def number_at(texts: Mapping[str, str], key: str) -> int:
     """Return the whole number under `key`, or 0 if it is missing or not a whole number."""
     text = texts.get(key, "")
-    return int(text) if is_count(text, 12) else 0
+    return int(text) if text and is_count(text, 12) else 0
 
 
 def divide_up(total: int, size: int) -> int:

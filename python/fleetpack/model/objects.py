@@ -49,6 +49,10 @@ class Metadata(Wire):
                 return owner
         return None
 
+    def mark(self, key: str) -> str | None:
+        """Return the value of the annotation with that key, or else of the label, if any."""
+        return self.annotations.get(key, self.labels.get(key))
+
 
 class ManagedFields(Wire):
     manager: str = ""

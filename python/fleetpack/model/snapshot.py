@@ -140,10 +140,12 @@ class Snapshot:
         An index is built once for each function, so pass the same function each time and never a
         fresh lambda.
         """
+        if not (items := self.items.get(resource.key)):
+            return ()
         indexes = self._indexes[resource.key]
         if keys_of not in indexes:
             groups: _Groups = defaultdict(dict)
-            for item in self.items.get(resource.key, ()):
+            for item in items:
                 for found in keys_of(item):
                     groups[found][id(item)] = item
             indexes[keys_of] = groups

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from fleetpack.fleet.limit_ranges import limit_refusal, with_defaults
 from fleetpack.fleet.queues import Queues
-from fleetpack.fleet.quotas import quota_refusal
+from fleetpack.fleet.quotas import QuotaRefusal, quota_refusal
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.pods import Pod
 from fleetpack.model.reasons import Reason
-from fleetpack.model.resources import PODS
+from fleetpack.model.resources import LIMIT_RANGES, PODS, QUOTAS
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.workloads.base import Workload
 from fleetpack.workloads.kinds import is_replaced_once_gone
@@ -20,10 +20,7 @@ def quota_blockers(
     workload: Workload, queues: Queues, pod: Pod, *, surging: bool
 ) -> Iterator[Obstacle]:
     """Yield the ResourceQuota and the scheduler's queue that have no room for a replacement."""
-    snapshot = workload.snapshot
-    replacement = with_defaults(snapshot, pod, workload.template)
-    # A ResourceQuota counts a pod until it has gone.
-    if full := quota_refusal(snapshot, replacement, beside=not is_replaced_once_gone(pod)):
+    if workload.snapshot.objects(QUOTAS) and (full := _full_quota(workload, pod)):
         yield Obstacle(
             Reason.RESOURCE_QUOTA,
             f"the ResourceQuota {full.quota} {full.why}, so it would refuse a replacement for "
@@ -52,8 +49,16 @@ def quota_blockers(
         )
 
 
+def _full_quota(workload: Workload, pod: Pod) -> QuotaRefusal | None:
+    replacement = with_defaults(workload.snapshot, pod, workload.template)
+    # A ResourceQuota counts a pod until it has gone.
+    return quota_refusal(workload.snapshot, replacement, beside=not is_replaced_once_gone(pod))
+
+
 def limit_range_blocker(workload: Workload, pod: Pod) -> Obstacle | None:
     """Return the LimitRange that would refuse or enlarge the pod's replacement, if any."""
+    if not workload.snapshot.objects(LIMIT_RANGES):
+        return None
     if (refusal := limit_refusal(workload.snapshot, pod, workload.template)) is None:
         return None
     cause = f"the LimitRange {refusal.limit_range}"

@@ -22,7 +22,7 @@ def workload_allows_downtime(workload: Workload, pod: Pod, rules: PoolRules) -> 
     The nearest word counts: the pod's, its owners', its Namespace's, and last the policy's. Any
     value but `allow` refuses, so that a slip costs no service.
     """
-    for _, metadata in (("Pod", pod.metadata), *workload.owners_and_namespace):
-        if (value := metadata.annotations.get(DOWNTIME, metadata.labels.get(DOWNTIME))) is not None:
-            return value == "allow"
-    return rules.downtime == "allow"
+    value = pod.metadata.mark(DOWNTIME)
+    if value is None:
+        value = workload.inherited_downtime
+    return (rules.downtime if value is None else value) == "allow"

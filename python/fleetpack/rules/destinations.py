@@ -37,6 +37,9 @@ class Expectation(NamedTuple):
     accepts_spot: bool
     saves_money: bool  # whether that is all that the move is for
 
+    def is_met_by(self, target: Grade) -> bool:
+        return self.shortfall(target) is None
+
     def shortfall(self, target: Grade) -> Shortfall | None:
         """Return the first way in which a node of that grade falls short, if it does."""
         source = self.source
@@ -58,7 +61,7 @@ class Expectation(NamedTuple):
 def as_good_as_source(fleet: Fleet, info: PodInfo, rules: PoolRules, goal: Goal) -> int:
     """Return the set of nodes that are no worse a place for the running pod than its own."""
     expectation = _expectation(fleet, info, rules, goal)
-    nodes = fleet.graded(expectation, lambda grade: expectation.shortfall(grade) is None)
+    nodes = fleet.graded(expectation, expectation.is_met_by)
     return nodes & with_equal_cards(fleet, info)
 
 

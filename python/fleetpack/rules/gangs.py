@@ -71,7 +71,10 @@ _ANY_MARK = frozenset((*_GROUP_ANNOTATIONS, *_GROUP_LABELS, *_ALWAYS_GANGS))
 
 def gang_of(snapshot: Snapshot, pod: Pod) -> str | None:
     """Return the name of the pod's gang, or None if the pod runs by itself."""
-    return next((name for mark, name in _groups(pod) if _is_gang(snapshot, pod, mark, name)), None)
+    for mark, name in _groups(pod):
+        if _is_gang(snapshot, pod, mark, name):
+            return name
+    return None
 
 
 def _is_gang(snapshot: Snapshot, pod: Pod, mark: str, name: str) -> bool:

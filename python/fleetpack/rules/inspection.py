@@ -216,7 +216,7 @@ class Inspector:
         blockers += choice.blockers
         if choice.surges:
             found.surging.add(pod.key)
-        if workload.is_only_replica(pod):
+        if choice.only_replica:
             found.only_replicas.add(pod.key)
         if not comes_back(pod):
             return
@@ -282,7 +282,7 @@ def _static_blockers(pod: Pod) -> Iterator[Obstacle]:
 
 
 def _toleration_blockers(pod: Pod) -> Iterator[Obstacle]:
-    if _DRAINING.tolerated_by(pod.spec.tolerations):
+    if pod.spec.tolerations and _DRAINING.tolerated_by(pod.spec.tolerations):
         yield Obstacle(
             Reason.TOLERATES_DRAIN,
             f"pod {pod.key} tolerates the taint {_DRAINING}, so its replacement could come "

@@ -60,13 +60,16 @@ def node_opt_outs(node: Node) -> Iterator[Obstacle]:
 def pod_opt_outs(pod: Pod, workload: Workload, rules: PoolRules) -> Iterator[Obstacle]:
     """Yield each opt-out on the pod, its owners or its Namespace, and the policy's exclusions."""
     metadata = pod.metadata
-    if not _ANY_ON_PODS.isdisjoint((*metadata.annotations, *metadata.labels)):
+    if not (
+        _ANY_ON_PODS.isdisjoint(metadata.annotations) and _ANY_ON_PODS.isdisjoint(metadata.labels)
+    ):
         yield from _own_opt_outs(pod, workload.snapshot.time)
     for kind, owner in workload.owners_and_namespace:
         for key, value in _forbidding(owner, (DO_NOT_DISRUPT,)):
             yield _opted_out(f"the {kind} {owner.name} of pod {pod.key}", key, value, pod.key)
     for each in rules.policies:
-        if any(fnmatchcase(metadata.namespace, pattern) for pattern in each.exclude_namespaces):
+        patterns = each.exclude_namespaces
+        if patterns and any(fnmatchcase(metadata.namespace, pattern) for pattern in patterns):
             yield _excluded(pod, each.policy, "exclude-namespaces")
         if each.exclude_pods and each.exclude_pods.matches(metadata.labels):
             yield _excluded(pod, each.policy, "exclude-pods")

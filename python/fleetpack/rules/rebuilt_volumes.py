@@ -69,7 +69,7 @@ def has_models_in_container(pod: Pod) -> bool:
     A replacement would be Ready at once, and have no model to serve.
     """
     for container in pod.spec.containers:
-        if container.image_name == _OLLAMA:
+        if _OLLAMA in container.image and container.image_name == _OLLAMA:
             in_memory = {v.name for v in pod.spec.volumes if v.empty_dir and v.empty_dir.medium}
             folder = container.variable(OLLAMA_MODELS) or "/root/.ollama/models"
             paths = (m.mount_path for m in container.volume_mounts if m.name not in in_memory)

@@ -30,6 +30,7 @@ class Choice(NamedTuple):
     """The method by which one pod moves, and whatever forbids that move."""
 
     surges: bool
+    only_replica: bool
     blockers: list[Obstacle]  # what forbids moving the pod in the chosen way
 
 
@@ -71,7 +72,7 @@ class MethodChooser:
             blockers.append(_downtime(pod, hindrance, rules))
         if obstacle := budget_blocker(pod, budgets, workload.wanted, surging=surges):
             blockers.append(_with_surge_advice(obstacle, hindrance, rules) if spare else obstacle)
-        return Choice(surges, blockers)
+        return Choice(surges, only, blockers)
 
     def _lack_of_quota(self, pod: Pod, workload: Workload) -> str | None:
         full = next(quota_blockers(workload, self._queues, pod, surging=True), None)

@@ -17,7 +17,6 @@ from fleetpack.model.resources import Resource
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.support.wording import listed
-from fleetpack.workloads.base import WorkloadRef
 from fleetpack.workloads.kinds import OWNER_RESOURCES
 
 _OWNERS = "owners' replica counts, rollouts, templates and opt-outs"
@@ -94,7 +93,7 @@ def _kinds_of_concern(pod: Pod) -> Iterator[str]:
     if pod.is_daemon:  # most of a large cluster's pods, and none of them moves
         return
     if pod.metadata.owner_references and not pod.finished:
-        yield WorkloadRef.parse(pod.workload).kind
+        yield pod.workload.split("/")[1]
     if is_kai_pod(pod):
         yield resources.QUEUES.kind
     elif volcano.is_volcano_pod(pod):

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
 from fleetpack.model import resources
+from fleetpack.model.names import DOWNTIME
 from fleetpack.model.objects import Metadata, OwnerReference
 from fleetpack.model.owners import Owner, PodTemplate
 from fleetpack.model.pods import Pod
@@ -126,11 +127,22 @@ class Workload:
         return links
 
     @cached_property
+    def owner_kinds(self) -> frozenset[str]:
+        """Return the kinds in the chain of owners, each with and without its API group."""
+        return frozenset(name for link in self.chain for name in (link.kind, link.resource_key))
+
+    @cached_property
     def owners_and_namespace(self) -> list[tuple[str, Metadata]]:
         """Return the kind and metadata of each owner, nearest first, and of the Namespace."""
         found = [(link.kind, link.metadata) for link in self.chain if link.metadata]
         namespace = self.snapshot.find(resources.NAMESPACES, self.ref.namespace)
         return [*found, ("Namespace", namespace.metadata)] if namespace else found
+
+    @cached_property
+    def inherited_downtime(self) -> str | None:
+        """Return the `downtime` mark of the nearest owner that has one, or of the Namespace."""
+        values = (metadata.mark(DOWNTIME) for _, metadata in self.owners_and_namespace)
+        return next((value for value in values if value is not None), None)
 
     # Who are a pod's fellow replicas?
 
@@ -184,12 +196,12 @@ class Workload:
 
     # Does an equal replacement come?
 
-    @property
+    @cached_property
     def template(self) -> PodTemplate | None:
         """Return what a replacement would be made from, if that is known."""
         return self.owner.spec.template if self.owner else None
 
-    @property
+    @cached_property
     def is_paused(self) -> bool:
         return self.owner is not None and self.owner.spec.paused
 
@@ -223,7 +235,7 @@ class Workload:
 
     # What does its own rollout do?
 
-    @property
+    @cached_property
     def min_ready_seconds(self) -> int:
         """Return how long the owner wants a new pod to be Ready before it counts as available."""
         return self.owner.spec.min_ready_seconds if self.owner else 0

@@ -14,7 +14,7 @@ from fleetpack.workloads.base import Workload
 _RAY_LABELS = frozenset(
     {"ray.io/cluster", "ray.io/group", "ray.io/node-type", "ray.io/is-ray-node"}
 )
-_RAY_KINDS = ("RayCluster", "RayService")
+_RAY_KINDS = frozenset({"RayCluster", "RayService"})
 _THIS_POD = ("localhost", "127.", "0.0.0.0", "::1")
 _KAITO = "Workspace.kaito.sh"
 _KSERVE_MODEL = "serving.kserve.io/inferenceservice"
@@ -26,21 +26,20 @@ GROUP_SIZE = "leaderworkerset.sigs.k8s.io/size"
 
 def is_ray_pod(pod: Pod, workload: Workload) -> bool:
     """Return whether the pod is a head or a worker of Ray, by KubeRay or started by hand."""
-    return (
-        any(link.kind in _RAY_KINDS for link in workload.chain)
-        or not _RAY_LABELS.isdisjoint(pod.metadata.labels)
-        or any(commands.RAY in container.args for container in pod.spec.containers)
-    )
+    labels = pod.metadata.labels
+    if not (_RAY_KINDS.isdisjoint(workload.owner_kinds) and _RAY_LABELS.isdisjoint(labels)):
+        return True
+    return any(commands.RAY in container.args for container in pod.spec.containers)
 
 
 def spans_nodes(pod: Pod, workload: Workload) -> bool:
     """Return whether the pod serves one part of a model that is split across pods."""
     if any(map(_joins_other_nodes, pod.spec.containers)) or _is_split_by_kserve(pod, workload):
         return True
-    if _LEADER_WORKER_SET in pod.metadata.labels or _is_under(workload, "LeaderWorkerSet."):
+    if _LEADER_WORKER_SET in pod.metadata.labels or "LeaderWorkerSet" in workload.owner_kinds:
         return pod.metadata.annotations.get(GROUP_SIZE) != "1"
     # KAITO uses the replicas of a StatefulSet as the nodes of one model.
-    return workload.keeps_pod_names and workload.wanted > 1 and _is_under(workload, _KAITO)
+    return workload.keeps_pod_names and workload.wanted > 1 and _KAITO in workload.owner_kinds
 
 
 def _joins_other_nodes(container: Container) -> bool:
@@ -55,14 +54,10 @@ def _joins_other_nodes(container: Container) -> bool:
     )
 
 
-def _is_under(workload: Workload, kind: str) -> bool:
-    return any(link.resource_key.startswith(kind) for link in workload.chain)
-
-
 def _is_split_by_kserve(pod: Pod, workload: Workload) -> bool:
     """Return whether the pod is the head or a worker of a KServe model that has workers."""
     labels, key = pod.metadata.labels, workload.key
-    if _is_under(workload, "InferenceService.serving.kserve.io") and (
+    if "InferenceService.serving.kserve.io" in workload.owner_kinds and (
         key.endswith("-predictor-worker") or workload.snapshot.pods_of(f"{key}-worker")
     ):
         return True

@@ -49,12 +49,18 @@ def is_notebook(pod: Pod, workload: Workload) -> bool:
     labels = pod.metadata.labels
     if not _LABELS.isdisjoint(labels):
         return True
-    if any(_NAMES.fullmatch(labels[key]) for key in _NAMING_LABELS if key in labels):
-        return True
+    for key in _NAMING_LABELS:
+        if key in labels and _NAMES.fullmatch(labels[key]):
+            return True
     for container in pod.spec.containers:
         if _is_notebook_image(container.image) or commands.WORKSPACE in container.args:
             return True
-    return any(_OWNER_KINDS.search(link.resource_key or link.kind) for link in workload.chain)
+    return _has_notebook_owner(workload.owner_kinds)
+
+
+@lru_cache(maxsize=256)
+def _has_notebook_owner(kinds: frozenset[str]) -> bool:
+    return any(map(_OWNER_KINDS.search, kinds))
 
 
 @lru_cache(maxsize=4096)

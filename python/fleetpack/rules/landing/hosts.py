@@ -14,6 +14,7 @@ from fleetpack.fleet.requests import effective_requests
 from fleetpack.gpus.amounts import CARD, UnreadableError, amount
 from fleetpack.gpus.cards import GpuAllocation
 from fleetpack.model.consolidations import GoalName
+from fleetpack.model.containers import Resources
 from fleetpack.model.names import DRAINED_TAINTS, GPU_RESOURCE
 from fleetpack.model.pods import Pod
 from fleetpack.model.rules import PoolRules
@@ -24,6 +25,7 @@ from fleetpack.rules.landing.scene import Load
 
 # kube-scheduler's fit score charges these for a container that requests none.
 _ASSUMED_CPU, _ASSUMED_MEMORY = 100, 200 * 2**20
+_NOTHING = Resources()
 
 
 class Hosts:
@@ -159,8 +161,8 @@ def _with_assumed(cpu: int, memory: int, gpus: int, pods: Iterable[Pod]) -> Load
     without_cpu = without_memory = 0
     for pod in pods:
         for container in pod.spec.containers:
-            asked = container.asked
-            without_cpu += "cpu" not in asked
-            without_memory += "memory" not in asked
+            given = container.resources or _NOTHING
+            without_cpu += "cpu" not in given.requests and "cpu" not in given.limits
+            without_memory += "memory" not in given.requests and "memory" not in given.limits
     assumed = (cpu + without_cpu * _ASSUMED_CPU, memory + without_memory * _ASSUMED_MEMORY)
     return Load(*(min(part, 2**62) for part in (cpu, memory, gpus, *assumed)))
