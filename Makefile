@@ -65,9 +65,9 @@ lint-python: build
 	$(BIN)/python -m fleetpack.install.bases --check manifests/deploy
 	$(BIN)/python -m fleetpack.install.chart --check manifests/helm/fleetpack
 
-lint-rust: | $(VENV)/.installed
+lint-rust:
 	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	PYO3_PYTHON=$(PYTHON) cargo clippy --locked --workspace --all-targets -- --deny warnings
 
 dist: $(VENV)/.installed ## Build the sdist, and from it the abi3 wheel, into dist/
 	$(BIN)/maturin build --release --locked --sdist --out dist
