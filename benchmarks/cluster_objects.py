@@ -86,7 +86,7 @@ class Objects:
         return pod
 
     def volume(self, namespace: str, claim: str, zone: str = "") -> None:
-        """A disk in one zone, or without a zone a file system that all nodes can mount."""
+        """Add a claim and its volume: a disk in the zone, or else a file system for all nodes."""
         if (namespace, claim) in self._claims:
             return
         self._claims.add((namespace, claim))
@@ -111,7 +111,7 @@ class Objects:
     def deployment(
         self, name: str, namespace: str, template: Json, replicas: int, recreate: bool = False
     ) -> Json:
-        """Gives its ReplicaSet, and labels the template for that."""
+        """Add a Deployment, label the template with its revision, and return its ReplicaSet."""
         revision = self.tag(10)
         pace = {"maxSurge": "25%", "maxUnavailable": "25%"}
         rolling = {"type": "RollingUpdate", "rollingUpdate": pace}

@@ -36,7 +36,7 @@ def random_shape(rng: random.Random) -> make_fleet.Shape:
 
 
 def random_nodes(rng: random.Random, most: int) -> list[make_fleet.Node]:
-    """Five or more of mixed sizes, where cards, CPU or memory may run out first."""
+    """Return five or more nodes of mixed sizes, where cards, CPU or memory may run out first."""
     sizes = rng.sample((1, 2, 4, 8), rng.randint(1, 3))
     nodes = []
     for index in range(rng.randint(5, most)):
@@ -60,7 +60,7 @@ def random_pool(seed: int) -> make_fleet.Json:
 
 
 def add_arrivals(model, node: referee.Node, drained, supply: Counter) -> dict:
-    """How many pods of each shape the node takes, within its room and that of each card."""
+    """Add and return variables for how many pods of each shape the node and its cards take."""
     takes = {
         shape: model.new_int_var(0, pods, "")
         for shape, pods in supply.items()
@@ -81,13 +81,13 @@ def add_arrivals(model, node: referee.Node, drained, supply: Counter) -> dict:
 
 
 def only_replicas(nodes: dict[str, referee.Node], node: referee.Node) -> int:
-    """In these pools, the pods of one shape are one workload."""
+    """Count the node's pods that are an only replica. The pods of one shape are one workload."""
     replicas = Counter(shape for other in nodes.values() for shape in other.pods.values())
     return sum(replicas[shape] == 1 for shape in node.pods.values())
 
 
 def optimum(nodes: dict[str, referee.Node]) -> tuple[int, int, int] | None:
-    """The most GPUs freed, then the fewest services down and evictions. None if unproven."""
+    """Return the most GPUs freed, then the fewest outages and evictions, or None if unproven."""
     model = cp_model.CpModel()
     live = [node for node in nodes.values() if node.destination]
     drains = [(node, model.new_int_var(0, int(node.candidate), "")) for node in live]
@@ -120,7 +120,7 @@ def planned(snapshot: make_fleet.Json, strategy: str) -> dict:
 
 
 def compare(seed: int) -> dict[str, bool] | None:
-    """None for a pool in which nothing can be freed, which would be a free point."""
+    """Return which claims hold for a seed's pool, or None if nothing there can be freed."""
     snapshot = random_pool(seed)
     nodes = referee.read_fleet(snapshot)
     best = optimum(nodes)

@@ -43,13 +43,13 @@ def workload_pods(sandbox: Sandbox) -> list[dict]:
 
 
 def gpu_nodes_in_use(sandbox: Sandbox) -> set[str]:
-    """Every pod of a GPU pool, and no other, selects its pool."""
+    """Return the nodes that run a GPU workload. Only those workloads have a node selector."""
     pods = (pod for pod in workload_pods(sandbox) if "nodeSelector" in pod["spec"])
     return {pod["spec"].get("nodeName") for pod in pods} - {None}
 
 
 def adopt_revisions(sandbox: Sandbox) -> None:
-    """The generator can't know the revision that the controller gives a StatefulSet."""
+    """Label each StatefulSet's pods with its revision, which only the controller can name."""
     api = sandbox.api
 
     def counted() -> list[list[dict]]:

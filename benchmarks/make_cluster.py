@@ -152,7 +152,7 @@ class Builder(Objects):
         return chosen
 
     def _seat(self, workload: Workload) -> None:
-        """On the fullest node and cards that have room, as KAI does."""
+        """Place one replica on the fullest node and cards that have room, as KAI does."""
         chart = CHARTS[workload.chart]
         piece, count = min(workload.size, 1), max(1, int(workload.size))
         for machine in sorted(self.machines[workload.pool], key=lambda each: -sum(each.used)):

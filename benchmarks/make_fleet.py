@@ -82,7 +82,7 @@ class Recipe:
 
 
 def trace_folder(text: str) -> Path:
-    """An argparse type."""
+    """Return an argument as a path, or tell argparse that the folder holds no trace."""
     if not Path(text, NODE_LIST).is_file():
         raise argparse.ArgumentTypeError(f"{text} has no {NODE_LIST}: see docs/performance.md")
     return Path(text)

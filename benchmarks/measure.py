@@ -20,7 +20,7 @@ class Measurement(NamedTuple):
 
 
 def fleetpack(*arguments: str | Path, runs: int = 1) -> Measurement:
-    """The quickest of some runs. A failure ends the benchmark."""
+    """Run a command, and return the quickest of the runs. A failure ends the benchmark."""
     # A child's peak memory starts from its parent's, so a small process stands in between.
     command = [sys.executable, __file__, sys.executable, "-m", "fleetpack", *arguments]
     # An installed package has its bytecode, which a checkout may not.
@@ -35,7 +35,7 @@ def fleetpack(*arguments: str | Path, runs: int = 1) -> Measurement:
 
 
 def print_header(*titles: str) -> None:
-    """The first column is text and the rest are figures."""
+    """Print the head of a table whose first column is text, and whose others are figures."""
     print_row(*titles)
     print("|---|" + "---:|" * (len(titles) - 1))
 

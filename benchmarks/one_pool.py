@@ -100,7 +100,7 @@ def journal_of(drain: Drain, moves: list[TrackedMove], cluster: Cluster) -> Jour
 
 
 def decisions(manifests: Path, file: Path, drains: tuple[Drain, ...]) -> Iterator[float]:
-    """CPU seconds for each of the drain's steps that decides on a move, with taking in the news."""
+    """Yield the CPU seconds of each decision on a move, with the time to take in changes."""
     cluster = Cluster(file)
     snapshot, start = cluster.snapshot, time.process_time()
     ((rules, _),), _ = pools_and_prices(pair_up(load_paths([manifests]), snapshot))

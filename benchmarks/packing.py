@@ -33,7 +33,7 @@ class Result(NamedTuple):
 
 
 def plan_each(snapshot: Json, runs: int, effort: float = 1.0) -> dict[str, Result]:
-    """By strategy. A plan that the referee faults ends the benchmark."""
+    """Plan with each strategy. A plan that the referee faults ends the benchmark."""
     nodes, results = referee.read_fleet(snapshot), {}
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "snapshot.json")

@@ -29,7 +29,7 @@ TRACE_NODES = 1213
 
 
 def zoned_fleet(trace: Path, nodes: int, seed: int) -> Json:
-    """One pool in three zones, whose pods form workloads of up to six replicas, two in a zone."""
+    """Return one pool in three zones, with workloads of up to six replicas, two in a zone."""
     scale = -(-nodes // TRACE_NODES)
     snapshot = make_fleet(trace, Recipe(seed=seed, scale=scale, nodes=nodes // scale))
     zones, alike = {}, defaultdict(lambda: defaultdict(list))
@@ -50,7 +50,7 @@ def zoned_fleet(trace: Path, nodes: int, seed: int) -> Json:
 
 
 def workloads(by_zone: dict[str, list[Json]]) -> Iterator[list[Json]]:
-    """Each is within a skew of 1, and has no two replicas on one node."""
+    """Group the pods into workloads, each within a skew of 1 and with no two pods on one node."""
     rows = [[pod for pod in row if pod] for row in zip_longest(*by_zone.values())]
     half = len(rows) // REPLICAS_IN_A_ZONE
     for first, second in zip_longest(rows[:half], rows[half:], fillvalue=[]):
@@ -62,7 +62,7 @@ def workloads(by_zone: dict[str, list[Json]]) -> Iterator[list[Json]]:
 
 
 def with_rules(snapshot: Json, *, apart: bool) -> Json:
-    """Zone spread for all. Replicas that are `apart` also avoid each other's nodes, under a PDB."""
+    """Return a copy with zone spread for all pods. `apart` adds anti-affinity and a PDB."""
     snapshot, replicas = json.loads(json.dumps(snapshot)), Counter()
     for pod in workload_pods(snapshot):
         app = pod["metadata"]["labels"]["app"]
@@ -100,7 +100,7 @@ def workload_pods(snapshot: Json) -> list[Json]:
 
 
 def broken_rules(snapshot: Json, drains: list[Json]) -> Iterator[str]:
-    """Replays the moves one at a time, with no code of the product's."""
+    """Yield each rule that a move breaks, by a replay that uses no code of the product's."""
     nodes = (item["metadata"] for item in snapshot["items"] if item["kind"] == "Node")
     zones = {node["name"]: node["labels"][ZONE] for node in nodes}
     pods = {f"workloads/{pod['metadata']['name']}": pod for pod in workload_pods(snapshot)}
@@ -121,7 +121,7 @@ def broken_rules(snapshot: Json, drains: list[Json]) -> Iterator[str]:
 
 
 def plan_each(snapshot: Json) -> dict[str, packing.Result]:
-    """The whole plan counts, since a cooldown leaves most of it to later passes."""
+    """Plan with each strategy. The whole plan counts, since a cooldown puts most of it off."""
     items = [item for item in snapshot["items"] if item["kind"] in ("Node", "Pod")]
     nodes, results = referee.read_fleet({"items": items}), {}
     with tempfile.TemporaryDirectory() as scratch:

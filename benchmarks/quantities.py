@@ -19,7 +19,7 @@ RUNS = 7
 
 
 def requests(rng: random.Random) -> list[str]:
-    """The forms that pods' CPU and memory requests take."""
+    """Return quantities in the forms that pods' CPU and memory requests take."""
     forms = (
         lambda: f"{rng.randrange(1, 64_000)}m",
         lambda: f"{rng.randrange(1, 500_000)}Mi",

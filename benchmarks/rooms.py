@@ -39,7 +39,7 @@ def waiting_pod(name: str, shape: Shape, rng: random.Random) -> Json:
 
 
 def add_room(model, node: Node, arrivals: list[tuple], pods: list[tuple]) -> None:
-    """What comes to the node fits beside those of its pods that stay."""
+    """Require that what comes to the node fits beside those of its pods that stay."""
     present = [*arrivals, *((shape, 1 - goes) for shape, _, goes in pods)]
     model.add(sum(shape.cpu * count for shape, count in present) <= node.cpu)
     model.add(sum(shape.memory * count for shape, count in present) <= node.memory)
@@ -56,7 +56,7 @@ def add_room(model, node: Node, arrivals: list[tuple], pods: list[tuple]) -> Non
 
 
 def fewest_moves(nodes: list[Node], waiting: Shape, *, from_one_node: bool) -> int | None:
-    """None where no moves make room. Raises TimeoutError if that went unproven.
+    """Return the fewest moves that make room, or None. Raises TimeoutError if that is unproven.
 
     Without `from_one_node`, any pod may move and may take the room that another leaves, and no
     order in which they can do so is asked for. So no plan of any kind does better.
@@ -95,7 +95,7 @@ def fewest_moves(nodes: list[Node], waiting: Shape, *, from_one_node: bool) -> i
 
 
 def faults(snapshot: Json, rooms: list[Json], waiting: Shape) -> list[str]:
-    """By the referee's reading of the fleet without the pods that move."""
+    """Return what the referee finds wrong with the rooms, once the pods that move have left."""
     before = referee.read_fleet(snapshot)
     moves = [(room["node"], move) for room in rooms for move in room["moves"]]
     gone = {move["pod"].partition("/")[2] for _, move in moves}
@@ -113,7 +113,7 @@ def faults(snapshot: Json, rooms: list[Json], waiting: Shape) -> list[str]:
 
 
 def compare(seed: int) -> dict[str, bool]:
-    """Empty for a pool in which the pod fits as it is, or in which no moves would help."""
+    """Return which claims hold for a seed's pool: none if the pod fits already, or never could."""
     rng = random.Random(seed)
     nodes = exact.random_nodes(rng, most=7)
     recipe = make_fleet.Recipe(

@@ -35,7 +35,7 @@ def impatient(path: Path) -> dict:
 
 
 def services_down(pods: Iterable[dict], changes: Iterable[Change]) -> int:
-    """The apps that had a Ready pod, and at some moment had none."""
+    """Count the apps that had a Ready pod, and at some moment had none."""
 
     def app(pod: dict) -> tuple[str, str]:
         return pod["metadata"]["namespace"], pod["metadata"].get("labels", {}).get("app", "")
@@ -57,7 +57,7 @@ def services_down(pods: Iterable[dict], changes: Iterable[Change]) -> int:
 
 
 def dollars_by_hand(nodes: list[dict], rows: list[dict], until: str) -> float:
-    """Each removed node's list price, times the hours since the ledger saw it go."""
+    """Sum each removed node's list price, times the hours since the ledger saw the node go."""
     pools = {n["metadata"]["name"]: n["metadata"]["labels"]["karpenter.sh/nodepool"] for n in nodes}
     return sum(
         catalogue.POOLS[pools[row["node"]]].price

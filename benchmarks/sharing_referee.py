@@ -54,7 +54,7 @@ VGPU = {
 
 
 class Card(NamedTuple):
-    """What is free of it."""
+    """A GPU, with how much of it is free."""
 
     size: Fraction  # MiB in all
     memory: Fraction
@@ -64,7 +64,7 @@ class Card(NamedTuple):
 
 
 class Ask(NamedTuple):
-    """One container's or pod's, on each of `count` cards."""
+    """What one container or pod asks for, on each of `count` cards."""
 
     count: int
     part: Fraction = Fraction(0)  # of a card

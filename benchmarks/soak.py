@@ -73,7 +73,7 @@ class Operator:
         return self._repo.ledger_rows()
 
     def reconcile_to_rest(self) -> tuple[int, float]:
-        """The passes that drained or refused something, and the seconds that they took."""
+        """Run passes until the ledger stays the same. Returns how many changed it, and the time."""
         rows: list[dict] = []
         began = ended = time.monotonic()
         for passes in range(MOST_PASSES):
@@ -105,7 +105,7 @@ class Operator:
 
 
 def shares_a_card(item: dict) -> bool:
-    """True of KAI's reservation pods too."""
+    """Return whether the item is a pod on a shared card, or KAI's reservation of one."""
     return "runai-gpu-group" in item["metadata"].get("labels", ())
 
 
@@ -133,7 +133,7 @@ def workload_pods(sandbox: Sandbox) -> list[dict]:
 
 
 def gpus_in_use(sandbox: Sandbox, run: Run) -> int:
-    """On the nodes where a workload uses a GPU. Counted from the cluster, not from the report."""
+    """Count the GPUs of the nodes that workloads use, from the cluster and not from the report."""
     used = {
         pod["spec"].get("nodeName")
         for pod in workload_pods(sandbox)

@@ -52,7 +52,7 @@ class Violation(NamedTuple):
 
 @dataclass(frozen=True)
 class Terms:
-    """What was agreed for one workload."""
+    """The limits that a workload's policy and disruption budget set."""
 
     pool: str = ""
     max_unavailable: int = 1
@@ -101,13 +101,13 @@ class _Workload:
     surge: _Surge | None = None  # the latest
 
     def wanted(self, time: float) -> int:
-        """The fewest replicas that it has asked for lately."""
+        """Return the fewest replicas that the workload has asked for lately."""
         ends = [*(since for since, _ in self.sizes[1:]), math.inf]
         spans = zip(self.sizes, ends, strict=True)
         return min(size for (_, size), end in spans if end > time - NEWS_SECONDS)
 
     def serving(self, time: float) -> list[_Pod]:
-        """The pods that are Ready, or lately were and were not evicted."""
+        """Return the pods that are Ready, or lately were and were not evicted."""
         return [
             pod
             for pod in self.pods.values()
@@ -128,7 +128,10 @@ class _Workload:
 
 
 class Judge:
-    """`terms` are by `app` label. `absences` are the times when a pool's policy was out of Git."""
+    """Collects the violations in a record.
+
+    `terms` are by `app` label. `absences` are the times when a pool's policy was out of Git.
+    """
 
     def __init__(
         self,
@@ -179,7 +182,7 @@ class Judge:
                 self._find("ledger", f"{node} has {booked[node]} evictions for the real {real}")
 
     def check_leftovers(self, nodes: Iterable[Json], pods: Iterable[Json]) -> None:
-        """For a cluster at rest, whose policies have left Git."""
+        """Find fleetpack's marks in a cluster at rest, whose policies have left Git."""
         for item in (*nodes, *pods):
             if marks := sorted(_marks_on(item)):
                 self._find("leftovers", f"{item['metadata']['name']} still has {', '.join(marks)}")
@@ -268,7 +271,7 @@ class Judge:
                 yield "commit", f"its policy left Git {time - since:.0f} s ago"
 
     def _check_surge_survives(self, workload: _Workload, lost: _Pod, time: float) -> None:
-        """For a pod that was deleted, perhaps because we misled its ReplicaSet."""
+        """Blame us if a pod's deletion in mid-surge leaves no pod Ready: we misled its owner."""
         others = [pod for pod in workload.serving(time) if pod is not lost]
         is_surging = any(pod.detached_at and not pod.leaving for pod in workload.pods.values())
         if (lost.detached_at or is_surging) and workload.wanted(time) and not others:
@@ -311,7 +314,7 @@ def is_evicted(item: Json) -> bool:
 
 
 def _settle_one(owed: list[int], born: int) -> None:
-    """A pod made after an eviction got a node, or is no longer wanted."""
+    """Strike off the last eviction before a pod's birth, as the pod has a node or is leaving."""
     if earlier := [revision for revision in owed if revision < born]:
         owed.remove(max(earlier))
 

@@ -20,7 +20,7 @@ _DRAIN_WRITES = ("/nodes/", "/pods", "/fleetpack-history")
 
 
 class Runner:
-    """Once its process has ended, it waits for up to `longest_gap` seconds to start the next."""
+    """Keeps a fleetpack process running, with a gap of up to `longest_gap` s after each end."""
 
     def __init__(
         self, command: Sequence[str], proxy: Proxy, log: Path, seed: str, longest_gap: float = 0
@@ -80,7 +80,7 @@ class Runner:
             self._process.wait()
 
     def deleted_pods(self) -> list[str]:
-        """Of workloads. fleetpack may delete only the pods in its own namespace."""
+        """Return the workload pods that fleetpack asked to delete, which it must never do."""
         return [request.path for request in self._proxy.seen("DELETE", "/namespaces/default/pods")]
 
     def _add_rules(self) -> None:

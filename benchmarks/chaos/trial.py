@@ -48,7 +48,7 @@ class Verdict:
 
 
 class Record:
-    """Every change to pods, their owners, nodes and Leases from now on, by a watch of its own."""
+    """Records every change to pods, their owners, nodes and Leases, by watches of its own."""
 
     def __init__(self, api: Api) -> None:
         self._api = api
@@ -61,7 +61,7 @@ class Record:
             threading.Thread(target=self._follow, args=(kind, since), daemon=True).start()
 
     def close(self, sandbox: Sandbox) -> list[Change]:
-        """Watches are ordered, so the record is whole once it has one last object of each kind."""
+        """Return the changes. Watches are ordered, so one last object of each kind ends them."""
         sandbox.fleet.add_pod("last", scheduler="nobody")
         sandbox.fleet.add_node("last", gpus=0, taints=[{"key": "last", "effect": "NoSchedule"}])
         sandbox.api.create({"kind": "Lease", "metadata": {"name": "last"}})
@@ -98,7 +98,7 @@ class Record:
 
 
 class Trial:
-    """`folder` gets the repository, the runners' logs, a diary of the chaos and the record."""
+    """Runs and judges one scene. `folder` gets the repository, the logs and the record."""
 
     def __init__(
         self, sandbox: Sandbox, folder: Path, fleetpack: Sequence[str] = THIS_FLEETPACK
@@ -111,7 +111,7 @@ class Trial:
     def chaos(
         self, seed: int, seconds: float, setting: Setting = MIXED, *, single_passes: bool = False
     ) -> Verdict:
-        """Two runners with `--watch`, or one that makes `single_passes` as a CronJob does."""
+        """Disturb two runners with `--watch`, or one that makes `single_passes` like a CronJob."""
         self._setting, world = setting, World(self._sandbox, self._repo, seed, setting)
         world.build()
         watching = () if single_passes else ("--watch", "--poll-interval=1s")
@@ -145,7 +145,7 @@ class Trial:
         return self._verdict(judge, sum((runner.faults for runner in runners), world.faults))
 
     def _wait_for_evictions(self, world: World, runners: list[Runner]) -> None:
-        """A short run on a slow machine may have left nothing to judge."""
+        """Go on without faults until there are evictions to judge, which a short run may lack."""
         if len(self._record.evicted) >= FEWEST_EVICTIONS:
             return
         for runner in runners:
@@ -158,14 +158,14 @@ class Trial:
             time.sleep(STEP_SECONDS)
 
     def missing_image(self) -> Verdict:
-        """Four replicas on four nodes, whose replacements never start."""
+        """Judge passes over four replicas on four nodes, whose replacements never start."""
         nodes = self._quiet_pool(4)
         self._sandbox.fleet.add_deployment("web", nodes, **SHARE)
         self._sandbox.kubelet.treat_new_pods({IMAGE_MISSING: "true"}, app="web")
         return self._three_passes({"web": Terms()}, "pods that never start")
 
     def no_scheduler(self) -> Verdict:
-        """Three services of one replica on three nodes, and no scheduler."""
+        """Judge passes over three services of one replica, while no scheduler runs."""
         nodes = self._quiet_pool(3)
         for node in nodes:
             self._sandbox.fleet.add_deployment(f"on-{node}", [node], **SHARE)
@@ -195,7 +195,7 @@ class Trial:
         return self._verdict(Judge(terms), Counter([fault]))
 
     def _tidy_up(self) -> list[Violation]:
-        """Passes without faults or policies, which must end and record all that was under way."""
+        """Run passes without faults or policies, which must end and record all that was begun."""
         api = self._sandbox.api
         if api.find("Lease", "fleetpack", "fleetpack"):  # its holder is dead: don't wait it out
             api.patch("Lease", "fleetpack", {"spec": {"holderIdentity": ""}}, "fleetpack")
@@ -240,7 +240,7 @@ class Trial:
 
 
 def _disturb(world: World, runners: list[Runner], seconds: float) -> None:
-    """At the runners' own pace, or on a busy machine nodes would go before any drain began."""
+    """Cause faults at the runners' pace, or on a busy machine nodes would go before any drain."""
     deadline, seen = math.inf, 0
     give_up = time.monotonic() + seconds + MOST_OVERTIME
     while time.monotonic() < min(deadline, give_up):

@@ -38,12 +38,12 @@ class Pool:
 
     @property
     def swaps(self) -> bool:
-        """Such a pool has no large node to pack onto, so its last node is swapped instead."""
+        """Return whether the pool's last node is swapped, for want of a large node to pack onto."""
         return "replace-nodes" in self.options
 
     @property
     def terms(self) -> Terms:
-        """What the docs promise under these options."""
+        """Return what the docs promise under these options."""
         return Terms(
             pool=self.name,
             max_unavailable=int(self.options.get("max-unavailable", 1)),
@@ -291,7 +291,7 @@ class World:
             self._note("paused", "pauses in mid-surge")
 
     def _remove_emptied_node(self) -> None:
-        """As an autoscaler does, without waiting for the end of the drain."""
+        """Remove an empty node as an autoscaler does, without waiting for the end of its drain."""
         emptied = [node for node in self._nodes() if not self._is_used(node)]
         if emptied:
             self._remove(self._random.choice(emptied))
@@ -330,7 +330,7 @@ class World:
         self._note("committed a note", "commits")
 
     def _trouble(self, what: str, seconds: tuple[int, int], cure: Callable[[], object]) -> bool:
-        """Books the cure, unless `what` is in trouble already."""
+        """Schedule the end of a fault, or return False if `what` has a fault already."""
         if what in self._troubled:
             return False
         self._troubled.add(what)

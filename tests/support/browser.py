@@ -32,7 +32,7 @@ _LAUNCHER = (
 
 
 class Browser:
-    """One tab. `requests` and `errors` are those of the page that was opened last."""
+    """Drives one tab, and keeps the `requests` and `errors` of the page that was opened last."""
 
     def __init__(self, folder):
         self._folder, self._numbers, self._session = folder, itertools.count(1), {}
@@ -105,7 +105,7 @@ class Browser:
         return found["result"].get("value")
 
     def each(self, selector, script="e.innerText"):
-        """Evaluates `script` with `e` as each element that is selected and displayed."""
+        """Evaluate `script` with `e` as each element that is selected and displayed."""
         elements = f"[...document.querySelectorAll({json.dumps(selector)})]"
         return self.evaluate(f"{elements}.filter(e => e.checkVisibility()).map(e => ({script}))")
 
@@ -121,7 +121,7 @@ class Browser:
         self.call("Input.insertText", text=text)
 
     def point(self, selector, *, click=False):
-        """Moves the pointer to the first element that is selected."""
+        """Move the pointer to the first element that is selected."""
         box = self.evaluate(
             f"{{const e = document.querySelector({json.dumps(selector)});"
             "e.scrollIntoView({block: 'center'}); e.getClientRects()[0].toJSON()}"

@@ -33,7 +33,7 @@ def rendered(*options, **values):
 
 
 class Pod:
-    """What a kubelet would give a pod: its volumes, as folders under `root`, and its variables."""
+    """Gives a pod what a kubelet would: its volumes, as folders under `root`, and its variables."""
 
     def __init__(self, cluster, spec, namespace, root):
         self.cluster, self.spec, self.namespace, self.root = cluster, spec, namespace, root

@@ -59,13 +59,13 @@ class ForgeServer(GitServer):
         self.api_url = self.url + self.api_route
         self.pulls: dict[int, StoredPull] = {}
         self.statuses: dict[str, list[StoredStatus]] = {}
-        """By commit, oldest first, in the host's own words."""
+        """The statuses of each commit, oldest first, with states in the host's own words."""
         self._ids = itertools.count(1000)
         self._turn = threading.Lock()
 
     @property
     def writes(self):
-        """The API requests that could change something."""
+        """Return the API requests that could change something."""
         api = [request for request in self.requests if request.path.startswith(self.api_route)]
         return [request for request in api if request.method != "GET"]
 

@@ -30,7 +30,7 @@ class Response:
 
 @dataclass
 class Grant:
-    """What a token stands for."""
+    """The user that a token belongs to, and what the token may do."""
 
     user: str
     writes: bool = True

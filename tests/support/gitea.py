@@ -77,7 +77,7 @@ class Account:
 
 @dataclass(frozen=True)
 class Project:
-    """A repository; its calls act as its owner."""
+    """A repository in Gitea. Its methods act as the repository's owner."""
 
     server: "Gitea"
     owner: Account
@@ -149,7 +149,7 @@ class Project:
         return self.call("GET", f"/issues/{number}/comments")
 
     def statuses(self, commit: str) -> Any:
-        """Every status ever set on the commit, newest first."""
+        """Return every status ever set on the commit, newest first."""
         statuses = self.call("GET", f"/commits/{commit}/statuses?limit=50")
         return sorted(statuses, key=lambda status: -status["id"])
 
@@ -158,7 +158,7 @@ class Project:
         return f"/repos/{self.owner.name}/{self.name}"
 
     def _wait_for_pull_requests_from(self, branch: str, commit: str) -> None:
-        """Gitea moves a pull request's own ref some time after its branch."""
+        """Wait for each pull request's own ref, which Gitea moves some time after the branch."""
         for pull in self.call("GET", "/pulls?state=open"):
             if pull["head"]["ref"] == branch and pull["head"]["repo_id"] == pull["base"]["repo_id"]:
                 self._wait_for_ref(f"pull/{pull['number']}/head", commit)
@@ -183,7 +183,7 @@ class Gitea:
         self._cleanup.close()
 
     def add_user(self, name: str | None = None) -> Account:
-        """A user, with a token that may do all that the user may."""
+        """Sign up a user, with a token that may do all that the user may."""
         name, password = name or f"user-{secrets.token_hex(3)}", secrets.token_urlsafe(16)
         form = {"user_name": name, "email": f"{name}@example.com"}
         answer = self._http.post(
@@ -195,7 +195,7 @@ class Gitea:
         return Account(name, password, self.add_token(Account(name, password, ""), ["all"]))
 
     def add_token(self, account: Account, scopes: Sequence[str]) -> str:
-        """A token with scopes such as `read:repository` and `write:issue`."""
+        """Return a new token with scopes such as `read:repository` and `write:issue`."""
         answer = self._http.post(
             f"/api/v1/users/{account.name}/tokens",
             json={"name": secrets.token_hex(4), "scopes": scopes},
@@ -206,7 +206,7 @@ class Gitea:
     def add_project(
         self, owner: Account, files: Files | None = None, *, name: str = "", private: bool = True
     ) -> Project:
-        """A repository, with `files` as the first commit of `main`."""
+        """Create a repository, with `files` as the first commit of `main`."""
         project = Project(self, owner, name or f"fleet-{secrets.token_hex(3)}")
         self.call(owner, "POST", "/user/repos", {"name": project.name, "private": private})
         if files:

@@ -24,11 +24,11 @@ class GitLabServer(ForgeServer):
         """Lines of notes that GitLab would have run as commands."""
         self.merged_results = False
         self.head_pipelines = {}
-        """By merge request."""
+        """The latest pipeline of each merge request, by the request's number."""
         self._parents = {}
 
     def run_merged_result(self, number):
-        """Starts the pipeline of a commit that merges the head into the target, and returns it."""
+        """Start and return the pipeline of a commit that merges the head into the target."""
         pipeline = self._new_pipeline(
             f"{next(self._ids):040}", f"refs/merge-requests/{number}/merge"
         )

@@ -41,7 +41,7 @@ def container_of(job):
 
 
 def pod_environment(job, root, node):
-    """The variables that the job's pod would get, with its file system under `root`."""
+    """Return the variables that the job's pod would get, with its file system under `root`."""
     fields = {"metadata.namespace": job["metadata"]["namespace"], "spec.nodeName": node}
     environment = {}
     for variable in container_of(job)["env"]:

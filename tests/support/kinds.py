@@ -60,7 +60,7 @@ def subject(manifest, live=None):
 
 
 def inputs(*documents, uncaptured=(), state=None, **fields):
-    """Everything that a kind reads counts as captured, but for the keys in `uncaptured`."""
+    """Return a kind's inputs. All that kinds read counts as captured, except `uncaptured`."""
     taken = snapshot(*documents, **state or {})
     for need in (need for kind in KINDS for need in kind.reads):
         taken.items.setdefault(need.resource.key, [])
@@ -75,7 +75,7 @@ def evaluate(manifest, *documents, live=None, **options):
 
 
 def written(manifest, evaluation, **metadata):
-    """The object as the cluster has it once that status is written."""
+    """Return the object as the cluster has it once the evaluation's status is written."""
     conditions = [
         msgspec.structs.asdict(each) | {"status": str(each.status).replace("None", "Unknown")}
         for each in evaluation.conditions

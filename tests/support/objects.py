@@ -34,7 +34,7 @@ def merged(base, extra):
 
 
 def node(name, gpus=1, *, pool="a", cpu="32", memory="128Gi", labels=None, **overrides):
-    """`overrides` are merged into the object: `spec={"unschedulable": True}`."""
+    """Return a Ready node. `overrides` are merged into it: `spec={"unschedulable": True}`."""
     size = {"cpu": cpu, "memory": memory, "pods": "110"}
     if gpus:
         size["nvidia.com/gpu"] = str(gpus)
@@ -69,7 +69,7 @@ def pod(
     annotations=None,
     **overrides,
 ):
-    """A Ready pod, or a pending one without `on`. `card` numbers the GPU that it shares."""
+    """Return a Ready pod, or without `on` a Pending pod. `card` numbers the GPU that it shares."""
     whole = {"nvidia.com/gpu": str(gpus)} if gpus else {}
     wanted = {"requests": {"cpu": cpu, "memory": memory, **whole}, "limits": whole}
     workload = workload or name
@@ -102,12 +102,12 @@ def pod(
 
 
 def evicting_policy(name="pool-a", *, options=None, **spec):
-    """A policy that consents to plain evictions, so a test meets only the rule it is about."""
+    """Return a policy that consents to plain evictions, so a test meets only its own rule."""
     return policy(name, options=EVICTING | (options or {}), **spec)
 
 
 def policy(name="pool-a", *, pool="a", options=None, **spec):
-    """`options` are the fleetpack.dev/ annotations, without that prefix."""
+    """Return a policy. `options` are its fleetpack.dev/ annotations, without that prefix."""
     metadata = {"name": name}
     if options:
         metadata["annotations"] = {f"fleetpack.dev/{key}": text for key, text in options.items()}
@@ -124,7 +124,7 @@ def policy(name="pool-a", *, pool="a", options=None, **spec):
 
 
 def snapshot(*documents, **state):
-    """`state` sets the other fields of Snapshot, such as `history` or `time`."""
+    """Return a Snapshot of the documents. `state` sets its other fields, such as `history`."""
     items = defaultdict(list, {key: [] for key in ALWAYS_CAPTURED})
     for document in documents:
         key = resources.resource_key(document["apiVersion"], document["kind"])

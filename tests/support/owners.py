@@ -12,13 +12,13 @@ def thing(api_version, kind, name, namespace="team", **fields):
 
 
 def replica(name, on, revision="abc", *, of="web", labels=None, **options):
-    """A pod of the Deployment `of`."""
+    """Return a pod of the Deployment named `of`."""
     labels = {"app": of, HASH: revision, **(labels or {})}
     return pod(name, on, workload=f"{of}-{revision}", labels=labels, **{"fraction": 0.1} | options)
 
 
 def member(number, on, revision=None, **options):
-    """A pod of the StatefulSet db."""
+    """Return a pod of the StatefulSet `db`."""
     labels = {"controller-revision-hash": revision} if revision else {}
     return pod(
         f"db-{number}", on, 0.1, owner="StatefulSet", workload="db", labels=labels, **options
@@ -26,7 +26,7 @@ def member(number, on, revision=None, **options):
 
 
 def owner(kind, name, replicas=1, *, template=None, **fields):
-    """Its template makes the pods of `replica` and `member`, but for what `template` changes."""
+    """Return a workload whose template matches `replica` and `member`, except for `template`."""
     made = pod(name, fraction=0.1)
     made = {"metadata": {"annotations": made["metadata"]["annotations"]}, "spec": made["spec"]}
     spec = {"replicas": replicas, "template": merged(made, template)}
@@ -42,7 +42,7 @@ def stateful_set(replicas=1, **fields):
 
 
 def rollout(strategy=None, **status):
-    """The Argo Rollout web, its ReplicaSet, and its only pod on `source`."""
+    """Return the Argo Rollout `web`, its ReplicaSet, and its only pod, on `source`."""
     spec = {"replicas": 1, "strategy": strategy or {"canary": {}}}
     status = {"observedGeneration": "1", "currentPodHash": "abc", "stableRS": "abc"} | status
     return [
@@ -53,13 +53,13 @@ def rollout(strategy=None, **status):
 
 
 def owned_by(api_version, kind, name="top"):
-    """Metadata that puts an object under a controller."""
+    """Return metadata that puts an object under a controller."""
     above = {"apiVersion": api_version, "kind": kind, "name": name, "controller": True}
     return {"ownerReferences": [above]}
 
 
 def stage(*documents):
-    """`source` can be emptied onto `target`. `far` is outside the pool."""
+    """Return a pool in which `source` can be emptied onto `target`, and `far` outside the pool."""
     nodes = [node("source"), node("target"), node("far", 8, pool="b")]
     return [*nodes, pod("resident", "target", 0.75), *documents]
 
@@ -77,7 +77,7 @@ def queue(name="team", gpus=-1, limit=-1, parent="", allocated=None, firm=None, 
 
 
 def queued(name, on, fraction, to="team", labels=None, spec=None, **options):
-    """A Deployment's only pod, scheduled by KAI."""
+    """Return a Deployment's only pod, which KAI schedules in the queue `to`."""
     labels = {"kai.scheduler/queue": to, **(labels or {})}
     spec = {"schedulerName": "kai-scheduler", **(spec or {})}
     return replica(name, on, of=name, fraction=fraction, labels=labels, spec=spec, **options)

@@ -15,7 +15,7 @@ def nic(name="ens160", ip="10.10.142.73", mac="00:50:56:b8:58:61", **fields):
 
 
 def host(uid, *, state="ready", health="healthy", tags=None, clusters=None, **device):
-    """One item of a reply."""
+    """Return an edge host, as Palette lists it."""
     return {
         "metadata": {"uid": uid, "name": uid, "labels": {"palette.ai": "true"} | (tags or {})},
         "spec": {"device": {"archType": "amd64", "cpu": {"cores": 4}, "gpus": None} | device},
@@ -43,7 +43,7 @@ class Palette(LoopbackServer):
         return json.dumps(fields | changes).encode()
 
     def secret_object(self, **changes):
-        """The Secret that `tests.support.kinds.settings` names."""
+        """Return the Secret that `tests.support.kinds.settings` names."""
         data = {"palette": base64.b64encode(self.secret(**changes)).decode()}
         return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "palette"}, "data": data}
 

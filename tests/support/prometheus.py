@@ -19,7 +19,7 @@ MIB = 2**20
 
 @contextmanager
 def running_prometheus(folder, config=None, *flags):
-    """Yields its URL. Every limit on queries is the default, unless `flags` change it."""
+    """Run Prometheus and yield its URL. Its limits are the defaults, unless `flags` change them."""
     (folder / "config.yaml").write_text(yaml.safe_dump(config or {}))
     processes, [port] = Processes("prometheus"), free_ports(1)
     command = [
@@ -56,7 +56,10 @@ def fill(url, series, hours, step=600, end=None):
 
 
 def dcgm(pod, activity, mib, card=None, namespace="team", **more):
-    """With `honorLabels: false`, so `pod` is the exporter's. `pod=None` is a card without one."""
+    """Return dcgm-exporter's series for a pod, or with `pod=None` for a card that has no pod.
+
+    They are scraped with `honorLabels: false`, so the label `pod` names the exporter.
+    """
     labels = {
         "job": "nvidia-dcgm-exporter",
         "namespace": "gpu-operator",
@@ -91,7 +94,7 @@ def hami(pod, activity, mib, *, legacy=False, container="main"):
 
 
 def amd(pod, activity, mib, partition="spx", prefix="amd_"):
-    """With `honorLabels: true`, so `pod` is the workload's."""
+    """Return AMD's series for a pod. With `honorLabels: true`, the label `pod` names that pod."""
     labels = {"job": "amd-metrics-exporter", "namespace": "team", "pod": pod, "container": "main"}
     labels |= {"hostname": "node", "gpu_id": "0", "serial_number": f"S-{pod}"}
     labels |= {"gpu_partition_id": "0", "gpu_compute_partition_type": partition}
@@ -123,7 +126,7 @@ def _samples(value, times, end):
 
 
 def _field(number, content):
-    """A protocol buffer's field of bytes."""
+    """Encode a protocol buffer's field of bytes."""
     return bytes([number << 3 | 2]) + _varint(len(content)) + content
 
 
@@ -136,5 +139,5 @@ def _varint(number):
 
 
 def _snappy(data):
-    """Snappy's format allows one literal, with no compression."""
+    """Wrap the data in Snappy's format, as one literal with no compression."""
     return _varint(len(data)) + (b"\xfc" + struct.pack("<I", len(data) - 1) + data if data else b"")

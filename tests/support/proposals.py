@@ -7,7 +7,7 @@ from tests.support.objects import evicting_policy, gpu_node, node, pod
 
 
 def fleet():
-    """`n1` is below a threshold of 25, `n2` and `n3` below 50; a budget protects `n3`."""
+    """Return a pool where `n1` is under 25% used, `n2` and `n3` under 50%, and `n3` has a PDB."""
     budget = {
         "apiVersion": "policy/v1",
         "kind": "PodDisruptionBudget",

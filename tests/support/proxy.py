@@ -80,7 +80,7 @@ class Rule:
         return self
 
     def after_forwarding(self):
-        """With `fail` or `answer`: the API server acts all the same."""
+        """Let the API server act on a request, though `fail` or `answer` replaces its reply."""
         self._fate = "answer-after"
         return self
 
@@ -105,7 +105,7 @@ class Rule:
 
 
 class Proxy(serving.LoopbackServer):
-    """A client's own bearer token is passed on, so RBAC applies as it would without the proxy."""
+    """Forwards requests with the client's own token, so RBAC applies as without the proxy."""
 
     def __init__(self, sandbox):
         self._plane = sandbox.control_plane
@@ -126,13 +126,13 @@ class Proxy(serving.LoopbackServer):
             raise self._errors[0]
 
     def kubeconfig_for(self, token=None, **user):
-        """A kubeconfig through the proxy, for a token or other user fields (`tokenFile=...`)."""
+        """Write a kubeconfig for the proxy, with a token or other user fields (`tokenFile=...`)."""
         return self._plane.write_kubeconfig(user | ({"token": token} if token else {}), self.url)
 
     def on(self, method=None, path="", *, query=None, where=None, times=1, skip=0):
-        """A rule for requests whose path contains the pattern `path` and that have `query`.
+        """Add a rule for requests whose path contains the pattern `path` and that have `query`.
 
-        It passes over the first `skip` of them and then acts `times` times (`None`: always).
+        The rule passes over the first `skip` requests and then acts `times` times (`None`: always).
         `where(request)` narrows it further. The first rule that claims a request wins.
         """
 
@@ -185,7 +185,7 @@ def _shut_down(sockets):
 
 class _Handler(serving.QuietHandler):
     def handle(self):
-        """One connection to the API server serves all the requests on this one."""
+        """Serve a client's connection, through one connection of its own to the API server."""
         proxy = self.server
         address = urlsplit(proxy._plane.server).netloc
         self._upstream = http.client.HTTPSConnection(address, context=proxy._client_tls)

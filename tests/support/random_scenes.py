@@ -30,7 +30,7 @@ def random_node(rng, name):
 
 
 def zonal_volumes():
-    """For each namespace and zone, a bound claim whose volume reaches only that zone."""
+    """Yield, for each namespace and zone, a volume in that zone and the claim bound to it."""
     for namespace in NAMESPACES:
         for zone in ZONES:
             name, size = f"{namespace}-{zone}", {"storage": "1Gi"}

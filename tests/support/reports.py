@@ -47,7 +47,7 @@ class Branch:
         return ((path, self.files[path]) for path in paths)
 
     def publish(self, outcome, interval=HOUR, **options):
-        """The commit's subject, or None."""
+        """Publish a pass, and return its commit's subject, or None if there is no commit."""
         self.reads = []
         change = report_change(outcome, self, interval=interval, **options)
         if change is None:
@@ -80,7 +80,7 @@ def node_plan(name="n1", *, phase="Running", reason="Ready", since="12:00", used
 
 
 def pool(size=2, *, drained=False, **fields):
-    """Every second node holds a quarter of a GPU, which fits on its neighbour."""
+    """Return a pool's plan. Every second node has a quarter of a GPU, which fits on the next."""
     pairs = [(f"n{number + 1}", f"n{number + 2}") for number in range(0, size - 1, 2)]
     drains = [
         Drain(source, (Move(f"team/web-{source}", to, gpu_milli=250),), 2, "1.50")
@@ -123,14 +123,14 @@ def outcome(planned=None, *, after=timedelta(0), **fields):
 
 
 def sized(*names, **fields):
-    """A pass that finds a pool of these empty nodes, with two GPUs each."""
+    """Return a pass that finds a pool of these empty nodes, with two GPUs each."""
     nodes = tuple(NodeUsage(name, "empty", (0, 0), (0, 0)) for name in names)
     present = {"node_uids": frozenset(f"uid-{name}" for name in names)}
     return outcome(plan(pools=[pool(drained=True, nodes=nodes)]), **present | fields)
 
 
 def metered(branch, *documents, before=None, prices=(), after=timedelta(0), **fields):
-    """Publishes a pass that leaves pool-a with these nodes and pods, and found it as `before`."""
+    """Publish a pass that leaves pool-a with these nodes and pods, and found it as `before`."""
     left = whole(*documents)
     found = whole(*before) if before else left
     priced = {name: Decimal(price) for name, price in dict(prices).items()}

@@ -37,7 +37,10 @@ class GitRepo:
         return result.stdout
 
     def commit(self, files, message="Change the fleet", *, to=None):
-        """`files` maps paths to bytes, text, a document, a list of documents, or None to delete."""
+        """Commit and push the files, and return the commit's id.
+
+        `files` maps paths to bytes, text, a document, a list of documents, or None to delete.
+        """
         for name, content in files.items():
             path = self.work / name
             if content is None:
@@ -50,7 +53,7 @@ class GitRepo:
         return self.push(to)
 
     def push(self, to=None):
-        """To the branch that is checked out, or by force to the ref `to`."""
+        """Push to the branch that is checked out, or by force to the ref `to`."""
         self.git("push", "--quiet", "origin", f"+HEAD:{to}" if to else "HEAD")
         return self.head()
 
@@ -66,7 +69,7 @@ class GitRepo:
         return self.git("rev-parse", "HEAD").strip()
 
     def remote(self, *arguments, stdin=None):
-        """Runs Git in the bare repository, for output of one line."""
+        """Run Git in the bare repository, and return its one line of output."""
         return self.git(*arguments, bare=True, stdin=stdin).strip()
 
     def tip(self, branch=REPORTS):
@@ -74,7 +77,7 @@ class GitRepo:
         return self.remote("for-each-ref", "--format=%(objectname)", ref) or None
 
     def subjects(self, branch=REPORTS):
-        """Newest first."""
+        """Return the subjects of the branch's commits, newest first."""
         return self.git("log", "--format=%s", branch, bare=True).splitlines()
 
     def files(self, branch=REPORTS):

@@ -22,37 +22,37 @@ every_strategy = pytest.mark.parametrize("strategy", STRATEGIES)
 
 
 def default_rules(pool="a", **options):
-    """The rules of a policy that has no annotations but `options`."""
+    """Return the rules of a policy that has no annotations but `options`."""
     named = {"policy": f"pool-{pool}", "selector": LabelSelector({POOL_LABEL: pool})}
     return PoolRules(**named | options)
 
 
 def rules(pool="a", **options):
-    """Rules that consent to plain evictions, so that a test meets only the rule it is about."""
+    """Return rules that consent to plain evictions, so that a test meets only its own rule."""
     evicting = {"downtime": "allow", "surge": "never", "steer": False, "min_ready": NO_REST}
     return default_rules(pool, **{"strategy": "first-fit"} | evicting | options)
 
 
 def whole(*documents, **state):
-    """A snapshot by a job that may read every kind."""
+    """Return the snapshot of a job that may read every kind."""
     taken = snapshot(*documents, **state)
     return replace(taken, items={need.resource.key: [] for need in NEEDS} | dict(taken.items))
 
 
 def plan(*documents, state=None, **options):
-    """`options` are fields of PoolRules, and `state` of Snapshot."""
+    """Plan one pool. `options` are fields of PoolRules, and `state` has fields of Snapshot."""
     (consolidation,) = consolidate([rules(**options)], whole(*documents, **(state or {})))
     return consolidation
 
 
 def default_plan(*documents, state=None, **options):
-    """As `plan`, for a policy that has no annotations but `options`."""
+    """Plan as `plan` does, for a policy that has no annotations but `options`."""
     (consolidation,) = consolidate([default_rules(**options)], whole(*documents, **(state or {})))
     return consolidation
 
 
 def pair(*, source=None, target=None, **mover):
-    """`source` holds the small pod `mover`; `target` has room for it and is too full to drain."""
+    """Return `source` with the small pod `mover`, and `target`, which has room and stays."""
     return [
         node("source", **source or {}),
         node("target", **target or {}),
@@ -118,7 +118,7 @@ def away_from(app, key=HOST, **term):
 
 
 def volume(name, namespace="team", **spec):
-    """A PersistentVolume and its claim, both called `name`."""
+    """Return a PersistentVolume and its claim, both called `name`."""
     claim = {"name": name, "namespace": namespace}
     return [
         {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec},

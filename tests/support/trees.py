@@ -45,7 +45,7 @@ class MemoryTree:
 
 
 def load(files, path="."):
-    """`files` is a mapping of paths, or the content of one `a.yaml`."""
+    """Load manifests from a mapping of paths to contents, or from the content of one file."""
     return load_tree(MemoryTree(files if isinstance(files, dict) else {"a.yaml": files}), path)
 
 

@@ -4,6 +4,4 @@
 kube-scheduler. What needs machines or GPUs has a stand-in: `kubelet`, `kai`, `autoscaler` and
 `machines`. `fleet` puts nodes and pods exactly where a test wants them. The sandbox has a client of
 its own, `api`, so that a test doesn't rest on fleetpack's reading of the cluster.
-
-Start with `fleetpack.sandbox.cluster.Sandbox`.
 """

@@ -31,7 +31,7 @@ class _Resource:
 
 
 class Api:
-    """Objects are named by kind (`"Pod"`), name and namespace (`default` unless given)."""
+    """Reads and writes objects by kind (`"Pod"`), name and namespace (`default` unless given)."""
 
     def __init__(self, server: str, authority: Path, token: str) -> None:
         self._server = server

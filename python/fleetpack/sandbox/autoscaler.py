@@ -52,7 +52,7 @@ class InstanceType:
 
 
 class Autoscaler(StandIn):
-    """Its times are on the clock. `Machines` must run too, to boot the new nodes."""
+    """Adds and removes nodes, timed by `support.clock`. `Machines` must run too, to boot them."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""The sandbox as a whole: a real control plane, two stand-ins, and ways to set the scene.
+"""Joins a real control plane, the stand-ins, and ways to add nodes and pods, into one object.
 
 with Sandbox() as sandbox:
     sandbox.fleet.add_node("a", gpus=2, pool="t4")
@@ -35,7 +35,7 @@ from fleetpack.sandbox.waiting import wait_until
 
 
 class Sandbox:
-    """Runs from construction until `close`, or until this process ends in any way."""
+    """A cluster that runs from construction until `close`, or until this process ends."""
 
     wait_until = staticmethod(wait_until)
 

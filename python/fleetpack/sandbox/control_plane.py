@@ -39,7 +39,7 @@ ENABLED_CONTROLLERS = (
 
 
 class ControlPlane:
-    """Starts on construction; `cleanup` stops it."""
+    """Starts the four programs on construction, and registers their end with `cleanup`."""
 
     def __init__(self, cleanup: ExitStack) -> None:
         self._programs = binaries(ETCD, API_SERVER, CONTROLLERS, SCHEDULER)

@@ -52,7 +52,6 @@ class Etcd:
         """Write the operations in batches.
 
         A batch shares one resource version, so a watch that resumes within it misses the rest.
-
         Watchers that resume instead of listing afresh must be stopped meanwhile.
         """
         for start in range(0, len(operations), BATCH):

@@ -221,7 +221,7 @@ class Fleet:
     def _placed(
         self, members: Mapping[str, Json], on: Sequence[Place], namespace: str, shape: PodShape
     ) -> Iterator[None]:
-        """Creates a pod from each named template. The block adds their owners."""
+        """Create a pod from each named template. The block adds their owners."""
         with self._staging():
             for (name, member), place in zip(members.items(), on, strict=True):
                 self._create_in_place(_document("v1", "Pod", name, namespace, member), place, shape)

@@ -32,7 +32,7 @@ NUMEROUS = ("events/", "minions/", "pods/", "replicasets/")
 
 
 class Baseline:
-    """The objects that exist now, as a state to return to."""
+    """Notes which objects exist at its construction, so that `restore` can remove all others."""
 
     def __init__(self, control_plane: ControlPlane) -> None:
         self._control_plane = control_plane

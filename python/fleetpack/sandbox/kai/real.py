@@ -55,7 +55,7 @@ def chosen_assets() -> Path | None:
 
 
 class RealKai(Pausable):
-    """Has the stand-in's methods, so that the same tests run against either."""
+    """Runs KAI's programs behind the stand-in's methods, so the same tests run against either."""
 
     is_real = True
 
