@@ -1,7 +1,6 @@
 """Runs the `fleetpack` command."""
 
 import contextlib
-import gc
 import io
 import json
 import multiprocessing
@@ -10,12 +9,9 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
-import psutil
-
 from fleetpack.cli import main
 from tests.support.tls import connect_on_p256
 
-_MOST_OPEN_FILES = 400  # well below the usual limit of 1,024
 _FORK_SERVER = multiprocessing.get_context("forkserver")
 _FORK_SERVER.set_forkserver_preload(
     ["pytest", "fleetpack.cli.app", "fleetpack.run.once", "git", "kubernetes.config"]
@@ -45,9 +41,6 @@ def run(*arguments, code=0):
     stdout, stderr = io.StringIO(), io.StringIO()
     with contextlib.redirect_stdout(stdout), contextlib.redirect_stderr(stderr):
         found = main([str(argument) for argument in arguments])
-    # A command leaves its connections to the end of its process, and makes collections rare.
-    if psutil.Process().num_fds() > _MOST_OPEN_FILES:
-        gc.collect()
     result = Result(found, stdout.getvalue(), stderr.getvalue())
     assert "Traceback" not in result.stderr, result.stderr
     assert code in (None, found), f"exit {found}\n{result.stdout}\n{result.stderr}"
