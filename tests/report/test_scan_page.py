@@ -127,7 +127,9 @@ def test_the_search_filters_boxes_and_rows_by_node_namespace_and_workload(browse
     assert (len(found("web", "workload")), len(found("web"))) == (26, 30)
     assert found("shop", "node") == browser.each(".pool") == []
     assert browser.each("output")[0].startswith("0 of 61 nodes and 0 of ")
+    assert browser.each("#findings h2") == []
     assert len(found("")) == 61
+    assert "What holds the rest" in browser.each("#findings h2")
 
 
 def test_a_row_leads_to_its_box(browser, page):

@@ -145,6 +145,8 @@ function search() {
     box.classList.toggle("miss", !matches(box.closest(".after") ? node.keysAfter : node.keysNow));
   }
   for (const pool of all(".pool")) pool.hidden = text && !pool.querySelector(".node:not(.miss)");
+  // The findings are about the whole cluster, and would push the matching rows out of view.
+  for (const part of all("#findings > *")) part.hidden = text !== "";
   const count = (id, noun, keysOf) => {
     const rows = all(`#${id} tbody tr`);
     const found = rows.filter((row, number) => !(row.hidden = !matches(keysOf(number)))).length;
