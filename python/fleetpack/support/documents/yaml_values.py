@@ -206,10 +206,10 @@ class _KubectlComposer(Composer):
             self._flaw(event, _UNKNOWN_TAG)
         node: Node
         if type(event) is MappingStartEvent:
-            node = self.compose_mapping_node(None)  # type: ignore[arg-type]
+            node = self.compose_mapping_node(None)
             node.value = self._mapping(node.value)
         else:
-            node = self.compose_sequence_node(None)  # type: ignore[arg-type]
+            node = self.compose_sequence_node(None)
             node.value = [self.value_of(item, step) for step, item in enumerate(node.value)]
         self._values += len(node.value)
         if self._values > self._most_values:
