@@ -90,6 +90,10 @@ def drive(sandbox: Sandbox, repo: GitRepo, folder: Path, passes: int) -> list[li
             process.terminate()
     emptied = total(metrics, 'drains_total{policy="pool-a",result="drained"')
     print(f"{passes} passes, {commits} commits, {len(repo.subjects())} reports, {emptied} drains\n")
+    if not emptied:
+        raise SystemExit("no node was drained, so no watch was measured")
+    if "Connection pool is full" in (folder / "log").read_text():
+        raise SystemExit("the log says that the connection pool is full")
     return samples
 
 

@@ -8,6 +8,7 @@ import pytest
 from fleetpack.cluster.connection import Connection, connect
 from fleetpack.cluster.errors import ForbiddenError, UnavailableError
 from fleetpack.cluster.mirror import Mirror
+from fleetpack.model.resources import NODES
 from fleetpack.rules.needs import NEEDS
 from tests.support.objects import snapshot
 
@@ -37,7 +38,8 @@ def test_it_lists_once_and_after_a_broken_watch_refuses_until_it_has_caught_up(s
         sandbox.wait_until(lambda: node_names(mirror) == ["b"], "the missed deletion")
 
 
-def test_closing_it_ends_its_watches_at_once(sandbox, monkeypatch):
+def test_closing_it_ends_its_watches_at_once_and_quietly(sandbox, monkeypatch, caplog):
+    caplog.set_level("DEBUG", "fleetpack.cluster.mirror")
     monkeypatch.setattr("fleetpack.cluster.mirror._WATCH_SECONDS", 3600)
     before = set(threading.enumerate())
     with connect(Connection(sandbox.kubeconfig)) as cluster:
@@ -47,7 +49,8 @@ def test_closing_it_ends_its_watches_at_once(sandbox, monkeypatch):
             sandbox.wait_until(lambda: node_names(mirror) == ["a"], "the new node")
         assert len(watchers) > 2
         sandbox.wait_until(lambda: not any(each.is_alive() for each in watchers), "the threads")
-        assert cluster.served_versions()
+        assert cluster.serves(NODES)
+    assert "listing again" not in caplog.text
 
 
 def test_a_watch_that_is_forbidden_is_an_error(sandbox, proxy):

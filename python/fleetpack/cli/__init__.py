@@ -19,13 +19,12 @@ from fleetpack.support.errors import FleetpackError, InvalidManifestsError
 
 # A snapshot is a great many long-lived objects without cycles; scanning them often is wasted.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
-_COLLECTIONS_BEFORE_A_RESCAN = 30
 # A thread that reads a list waits this long after each TLS record while another parses manifests.
 _SECONDS_BETWEEN_SWITCHES = 0.0005
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS, _COLLECTIONS_BEFORE_A_RESCAN)
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)  # spares the last collections, which would scan every module
     sys.setswitchinterval(_SECONDS_BETWEEN_SWITCHES)
     codecs.register_error("fleetpack-escape", _escape)

@@ -183,6 +183,8 @@ class Mirror:
                     self._tell(watched, listing, listing.resource_version)
                 self._watch(watched)
             except (UnavailableError, ExpiredError) as error:
+                if self._closed.is_set():  # closing has broken the watch off
+                    return
                 log.debug("%s; listing again", error)
                 watched.version = ""
                 self._closed.wait(_RECONNECT_SECONDS)
