@@ -1,4 +1,4 @@
-"""The reasons for which a node stays, in words for a reader who has not seen the manual."""
+"""Says why a node stays, in words for a reader who has not seen the manual."""
 
 import re
 from collections import Counter

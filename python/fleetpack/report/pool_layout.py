@@ -1,4 +1,4 @@
-"""What a picture of a pool shows, whether it is drawn as text, as an SVG or on the scan's page.
+"""Decides what a picture of a pool shows, whether as text, as an SVG or on the scan's page.
 
 A picture has a panel for each moment. In a panel a node is a box, and each GPU is a bar in that
 box, filled as far as the GPU is used. Every node has the same place in every panel, and the nodes
@@ -55,7 +55,7 @@ class Panel:
         return f"{in_use} in use" + (f", {unknown:,} unknown" if unknown else "")
 
 
-def lay_out(pool: Consolidation, earlier: Consolidation | None = None) -> list[Panel]:
+def panels_of(pool: Consolidation, earlier: Consolidation | None = None) -> list[Panel]:
     """Return the pool's panels in the order of time, or none if the pool has no GPU.
 
     `earlier` is the pool before a pass that moved some of its pods. A moment that looks the same

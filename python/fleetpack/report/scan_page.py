@@ -18,7 +18,7 @@ from fleetpack.report import goals, phrases, scan_rows, scans
 from fleetpack.report.document import Paragraph, Span
 from fleetpack.report.html import fill_template
 from fleetpack.report.plain_reasons import tally_in_plain_words
-from fleetpack.report.pool_layout import LEGEND, Panel, lay_out
+from fleetpack.report.pool_layout import LEGEND, Panel, panels_of
 from fleetpack.report.usage import rough
 from fleetpack.support.wording import counted
 
@@ -166,5 +166,5 @@ def _pool(pool: ScannedPool, plan: Consolidation, scan: Scan) -> _Pool:
     facts = (scans.hardware(pool), "use unknown" if use == "unknown" else f"{use} GPUs in use")
     broken = set(scan.capacity.broken_nodes)
     working = tuple(node for node in plan.nodes if node.node not in broken)
-    panels = lay_out(replace(plan, nodes=working))
+    panels = panels_of(replace(plan, nodes=working))
     return _Pool(pool.policy, " · ".join(filter(None, facts)), outcome, panels)

@@ -1,4 +1,4 @@
-"""What the scan's page says of each node and each move: in its tables, pop-ups and search."""
+"""Gathers what the scan's page says of each node and move, in its tables, pop-ups and search."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence

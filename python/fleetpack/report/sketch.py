@@ -7,7 +7,7 @@ from itertools import groupby
 from fleetpack.model.consolidations import Consolidation
 from fleetpack.report.document import Sketch, Span, Style, Text
 from fleetpack.report.node_names import node_labels
-from fleetpack.report.pool_layout import Box, Panel, lay_out
+from fleetpack.report.pool_layout import Box, Panel, panels_of
 from fleetpack.support.wording import counted
 
 _BARS = "·▁▂▃▄▅▆▇█"
@@ -19,7 +19,7 @@ _STYLES: dict[str, Style] = {"moving": "warn", "freed": "good", "unknown": "dim"
 
 def sketch(pool: Consolidation) -> Iterator[Sketch]:
     """Yield the pool's picture: a line for each node or, if the pool is large, for each moment."""
-    if not (panels := lay_out(pool)):
+    if not (panels := panels_of(pool)):
         return
     boxes = panels[0].boxes
     most_cards = max(len(box.cards) for box in boxes)

@@ -8,7 +8,7 @@ from html import escape
 from fleetpack.model.consolidations import Consolidation
 from fleetpack.report.document import printable
 from fleetpack.report.node_names import node_labels
-from fleetpack.report.pool_layout import LEGEND, Box, Panel, lay_out
+from fleetpack.report.pool_layout import LEGEND, Box, Panel, panels_of
 from fleetpack.support.wording import counted
 
 _WIDTH = 900
@@ -56,7 +56,7 @@ def pool_svg(pool: Consolidation, earlier: Consolidation | None = None) -> bytes
 
     `earlier` is the pool before a pass that emptied some of its nodes.
     """
-    panels = lay_out(pool, earlier)
+    panels = panels_of(pool, earlier)
     width = (_WIDTH - 2 * _MARGIN - _GUTTER * (len(panels) - 1)) // len(panels)
     for scale in _SCALES:
         places = list(_places(panels[0].boxes, scale, width))
