@@ -7,10 +7,10 @@ pod where it is.
 """
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from fleetpack.fleet.refusals import Refusal
 from fleetpack.fleet.requests import at_limits, effective_requests
 from fleetpack.gpus.amounts import UnreadableError, amount, amounts
 from fleetpack.model import resources
@@ -18,14 +18,8 @@ from fleetpack.model.containers import Container, Resources
 from fleetpack.model.owners import PodTemplate
 from fleetpack.model.pods import Pod, PodStatus
 from fleetpack.model.quotas import LimitRange, LimitRangeItem
+from fleetpack.model.reasons import Reason
 from fleetpack.model.snapshot import Snapshot
-
-
-class LimitRefusal(NamedTuple):
-    """A LimitRange that would refuse or enlarge a replacement, with the reason."""
-
-    limit_range: str  # namespace/name
-    why: str
 
 
 def at_replacement_size(snapshot: Snapshot, pod: Pod) -> Pod:
@@ -59,9 +53,7 @@ def with_defaults(snapshot: Snapshot, pod: Pod, template: PodTemplate | None) ->
     return pod
 
 
-def limit_refusal(
-    snapshot: Snapshot, pod: Pod, template: PodTemplate | None
-) -> LimitRefusal | None:
+def limit_refusal(snapshot: Snapshot, pod: Pod, template: PodTemplate | None) -> Refusal | None:
     """Return the first LimitRange that would refuse the pod's replacement, or enlarge it."""
     for limit_range in _limit_ranges(snapshot, pod):
         new = with_defaults(snapshot, pod, template)
@@ -70,7 +62,9 @@ def limit_refusal(
         except UnreadableError as error:
             why = f"can't be read ({error})"
         if why:
-            return LimitRefusal(f"{pod.metadata.namespace}/{limit_range.metadata.name}", why)
+            name = f"the LimitRange {pod.metadata.namespace}/{limit_range.metadata.name}"
+            remedy = "bring the pod's template and the LimitRange into line"
+            return Refusal(Reason.LIMIT_RANGE, name, why, remedy)
     return None
 
 

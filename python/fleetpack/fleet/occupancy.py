@@ -74,10 +74,6 @@ class Occupancy(Struct, gc=False):
         return self.layout.free
 
     @property
-    def card_memory(self) -> int:
-        return self.layout.scale
-
-    @property
     def used(self) -> int:
         """Return how much of its cards pods take in all, in billionths of a GPU."""
         return len(self.cards) * CARD - sum(self.cards)

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from fleetpack.fleet.footprints import Footprints
+from fleetpack.fleet.refusals import Refusal
 from fleetpack.fleet.sharing_quotas import SharingQuotas
 from fleetpack.gpus.amounts import CARD, UnreadableError, amount
 from fleetpack.gpus.demand import card_memory
@@ -18,6 +19,7 @@ from fleetpack.model.names import POD_GROUP_ANNOTATION
 from fleetpack.model.objects import Object
 from fleetpack.model.pods import Pod
 from fleetpack.model.quotas import KaiQueue, QueueResources
+from fleetpack.model.reasons import Reason
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.workloads.deployment import Deployment
 from fleetpack.workloads.kinds import workload_of
@@ -48,13 +50,6 @@ class _Waiter(NamedTuple):
     pod: str
     wanted: Mapping[_Cap, float]
     over: frozenset[_Cap]  # the bounds that keep it Pending now
-
-
-class QueueRefusal(NamedTuple):
-    """A KAI queue that might not admit a replacement, with the reason."""
-
-    queue: str
-    why: str
 
 
 def is_kai_pod(pod: Pod) -> bool:
@@ -97,7 +92,7 @@ class Queues:
         waiter = self._waiters.get(pod.key)
         return bool(self._why_unusable(self._queue_name(pod)) or (waiter and waiter.over))
 
-    def refusal(self, pod: Pod, *, beside: bool) -> QueueRefusal | None:
+    def refusal(self, pod: Pod, *, beside: bool) -> Refusal | None:
         """Say why KAI might not admit a replacement, `beside` the pod or in its place."""
         if not is_kai_pod(pod):
             return None
@@ -113,29 +108,29 @@ class Queues:
             left = most + _ROUNDING - (used - asked if cap in charged and not beside else used)
             bound = f"its {cap.bound} of {most:g} {_UNITS[cap.resource]}"
             if asked > left:
-                return QueueRefusal(cap.queue, f"has {used:g} in use of {bound}")
+                return _refusal(cap.queue, f"has {used:g} in use of {bound}")
             taken = 0.0
             for waiter in self._waiting.get(cap, ()):
                 if waiter.wanted[cap] <= left and waiter.over <= charged:
                     taken += waiter.wanted[cap]
                     if asked > left - taken:
                         why = f"might give the rest of {bound} to the waiting pod {waiter.pod}"
-                        return QueueRefusal(cap.queue, why)
+                        return _refusal(cap.queue, why)
         return None
 
-    def _why_unusable(self, name: str) -> QueueRefusal | None:
+    def _why_unusable(self, name: str) -> Refusal | None:
         """Say why KAI schedules nothing from the queue: it is no leaf, or lacks an ancestor."""
         line = self._ancestry(name)
         above = line[-1].spec.parent_queue if line else name
         if above and not self._snapshot.find(resources.QUEUES, above):
-            return QueueRefusal(above, "does not exist")
+            return _refusal(above, "does not exist")
         if self._snapshot.grouped(resources.QUEUES, _parent, name):
-            return QueueRefusal(name, "has queues below it")
+            return _refusal(name, "has queues below it")
         return None
 
-    def _refusal_by_waiter(self, pod: Pod) -> QueueRefusal | None:
+    def _refusal_by_waiter(self, pod: Pod) -> Refusal | None:
         waiter = self._refused.get(name := self._queue_name(pod))
-        return QueueRefusal(name, f"has no quota for the waiting pod {waiter}") if waiter else None
+        return _refusal(name, f"has no quota for the waiting pod {waiter}") if waiter else None
 
     def _queue_name(self, pod: Pod) -> str:
         group = _group_of(self._snapshot, pod)
@@ -241,6 +236,10 @@ class Queues:
     @cached_property
     def _largest_card(self) -> int:
         return max(map(card_memory, self._snapshot.nodes), default=0)
+
+
+def _refusal(queue: str, why: str) -> Refusal:
+    return Refusal(Reason.QUEUE_QUOTA, f"the KAI queue {queue}", why, "give it a queue with room")
 
 
 def _was_refused(pod: Pod) -> bool:

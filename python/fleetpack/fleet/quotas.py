@@ -1,29 +1,22 @@
 """Tells whether a namespace's ResourceQuotas would admit a pod's replacement."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
+from fleetpack.fleet.refusals import Refusal
 from fleetpack.fleet.requests import at_limits, effective_requests
 from fleetpack.gpus.amounts import UnreadableError, amount
 from fleetpack.model import resources
 from fleetpack.model.containers import Resources
 from fleetpack.model.pods import Pod
 from fleetpack.model.quotas import ResourceQuota, Scope
+from fleetpack.model.reasons import Reason
 from fleetpack.model.selectors import Requirement
 from fleetpack.model.snapshot import Snapshot
 
 _DEVICES = ".deviceclass.resource.k8s.io/devices"
 
 
-class QuotaRefusal(NamedTuple):
-    """A ResourceQuota that would refuse a replacement, with the reason and the remedy."""
-
-    quota: str  # namespace/name
-    why: str
-    remedy: str
-
-
-def quota_refusal(snapshot: Snapshot, pod: Pod, *, beside: bool) -> QuotaRefusal | None:
+def quota_refusal(snapshot: Snapshot, pod: Pod, *, beside: bool) -> Refusal | None:
     """Return the first quota that would refuse a replacement, `beside` the pod or after it."""
     namespace = pod.metadata.namespace
     for quota in sorted(
@@ -31,15 +24,15 @@ def quota_refusal(snapshot: Snapshot, pod: Pod, *, beside: bool) -> QuotaRefusal
     ):
         if not all(_in_scope(pod, scope) for scope in _scopes(quota)):
             continue
-        name = f"{namespace}/{quota.metadata.name}"
+        name = f"the ResourceQuota {namespace}/{quota.metadata.name}"
         for key, hard in sorted(quota.status.hard.items()):
             used = quota.status.used.get(key, "0")
             if _exceeds(pod, key, used, hard, beside):
                 why = f"has {used} of {hard} {key} in use"
-                return QuotaRefusal(name, why, "raise it by one pod's worth")
+                return Refusal(Reason.RESOURCE_QUOTA, name, why, "raise it by one pod's worth")
             if _omits(pod, key):
                 why = f"requires every container to set {key}"
-                return QuotaRefusal(name, why, "set that in the pod's template")
+                return Refusal(Reason.RESOURCE_QUOTA, name, why, "set that in the pod's template")
     return None
 
 

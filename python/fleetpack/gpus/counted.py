@@ -10,12 +10,7 @@ from fleetpack.gpus.amounts import CARD, UnreadableError, amount, number_at
 from fleetpack.gpus.cards import CardProfile, Layout, NodeView, Slice, UnmodelledError, fill
 from fleetpack.gpus.demand import GpuDemand
 from fleetpack.gpus.kai import MOST_GPUS, describe_sign
-from fleetpack.gpus.signs import (
-    HAMI_SCHEDULER,
-    device_requests,
-    devices_of,
-    has_other_marks,
-)
+from fleetpack.gpus.signs import HAMI_SCHEDULER, device_requests, devices_of, has_other_marks
 from fleetpack.model.names import GPU_RESOURCE
 from fleetpack.model.nodes import Node
 from fleetpack.model.pods import Pod

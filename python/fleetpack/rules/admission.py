@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from fleetpack.fleet.limit_ranges import limit_refusal, with_defaults
 from fleetpack.fleet.queues import Queues
-from fleetpack.fleet.quotas import QuotaRefusal, quota_refusal
+from fleetpack.fleet.quotas import quota_refusal
+from fleetpack.fleet.refusals import Refusal
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.pods import Pod
 from fleetpack.model.reasons import Reason
@@ -20,36 +21,17 @@ def quota_blockers(
     workload: Workload, queues: Queues, pod: Pod, *, surging: bool
 ) -> Iterator[Obstacle]:
     """Yield the ResourceQuota and the scheduler's queue that have no room for a replacement."""
-    if workload.snapshot.objects(QUOTAS) and (full := _full_quota(workload, pod)):
-        yield Obstacle(
-            Reason.RESOURCE_QUOTA,
-            f"the ResourceQuota {full.quota} {full.why}, so it would refuse a replacement for "
-            f"pod {pod.key}; {full.remedy}",
-            pod.key,
-            passing=True,
-            cause=f"the ResourceQuota {full.quota}",
-        )
-    if refusal := queues.refusal(pod, beside=surging):
-        yield Obstacle(
-            Reason.QUEUE_QUOTA,
-            f"the KAI queue {refusal.queue} {refusal.why}, so a replacement for pod {pod.key} "
-            "could stay Pending; give it a queue with room",
-            pod.key,
-            passing=True,
-            cause=f"the KAI queue {refusal.queue}",
-        )
-    if other := queues.of_other_schedulers.refusal(pod, beside=surging):
-        yield Obstacle(
-            other.reason,
-            f"{other.quota} {other.why}, so a replacement for pod {pod.key} might never start; "
-            "make room there for one more pod",
-            pod.key,
-            passing=True,
-            cause=other.quota,
-        )
+    refusals = (
+        _full_quota(workload, pod) if workload.snapshot.objects(QUOTAS) else None,
+        queues.refusal(pod, beside=surging),
+        queues.of_other_schedulers.refusal(pod, beside=surging),
+    )
+    for reason, quota, why, remedy in filter(None, refusals):
+        message = f"{quota} {why}, so a replacement for pod {pod.key} might never start; {remedy}"
+        yield Obstacle(reason, message, pod.key, passing=True, cause=quota)
 
 
-def _full_quota(workload: Workload, pod: Pod) -> QuotaRefusal | None:
+def _full_quota(workload: Workload, pod: Pod) -> Refusal | None:
     replacement = with_defaults(workload.snapshot, pod, workload.template)
     # A ResourceQuota counts a pod until it has gone.
     return quota_refusal(workload.snapshot, replacement, beside=not is_replaced_once_gone(pod))
@@ -61,12 +43,9 @@ def limit_range_blocker(workload: Workload, pod: Pod) -> Obstacle | None:
         return None
     if (refusal := limit_refusal(workload.snapshot, pod, workload.template)) is None:
         return None
-    cause = f"the LimitRange {refusal.limit_range}"
-    message = (
-        f"{cause} {refusal.why}, so pod {pod.key} would get no equal replacement; bring the "
-        "pod's template and the LimitRange into line"
-    )
-    return Obstacle(Reason.LIMIT_RANGE, message, pod.key, cause=cause)
+    reason, cause, why, remedy = refusal
+    message = f"{cause} {why}, so pod {pod.key} would get no equal replacement; {remedy}"
+    return Obstacle(reason, message, pod.key, cause=cause)
 
 
 def image_blocker(snapshot: Snapshot, pod: Pod) -> Obstacle | None:

@@ -3,21 +3,14 @@
 from fleetpack.model.names import DOWNTIME
 from fleetpack.model.pods import Pod
 from fleetpack.model.rules import PoolRules
-from fleetpack.model.snapshot import Snapshot
 from fleetpack.workloads.base import Workload
-from fleetpack.workloads.kinds import workload_of
 
 ALLOW_DOWNTIME = ("downtime", "allow")  # as the option of an `Obstacle`
 CONSENT_ADVICE = f"{DOWNTIME}: allow on its workload, its Namespace or the policy"
 
 
-def allows_downtime(snapshot: Snapshot, pod: Pod, rules: PoolRules) -> bool:
-    """Return whether a gap in this pod's service is accepted."""
-    return workload_allows_downtime(workload_of(snapshot, pod), pod, rules)
-
-
-def workload_allows_downtime(workload: Workload, pod: Pod, rules: PoolRules) -> bool:
-    """Return whether a gap in the pod's service is accepted, given the pod's workload.
+def allows_downtime(workload: Workload, pod: Pod, rules: PoolRules) -> bool:
+    """Return whether a gap in the pod's service is accepted.
 
     The nearest word counts: the pod's, its owners', its Namespace's, and last the policy's. Any
     value but `allow` refuses, so that a slip costs no service.

@@ -19,6 +19,7 @@ from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.rules.consent import allows_downtime
 from fleetpack.rules.goals import Goal
+from fleetpack.workloads.kinds import workload_of
 from fleetpack.workloads.unasked_gpus import uses_gpu_unasked
 
 
@@ -133,7 +134,7 @@ def _expectation(fleet: Fleet, info: PodInfo, rules: PoolRules, goal: Goal) -> E
     home = fleet.index[info.pod.spec.node_name]
     # Finding consent means walking the pod's owners, which only a fleet with spot nodes needs.
     accepts_spot = fleet.has_spot_nodes and allows_downtime(
-        fleet.snapshot, info.pod, rules.on(fleet.nodes[home].node)
+        workload_of(fleet.snapshot, info.pod), info.pod, rules.on(fleet.nodes[home].node)
     )
     uses_gpu = info.footprint.gpu.count > 0 or uses_gpu_unasked(info.pod)
     return Expectation(fleet.grades[home], uses_gpu, accepts_spot, goal.is_optional)

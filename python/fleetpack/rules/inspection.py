@@ -28,7 +28,7 @@ from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.rules.admission import image_blocker, limit_range_blocker, quota_blockers
 from fleetpack.rules.budgets import Budgets, budget_blocker
-from fleetpack.rules.consent import workload_allows_downtime
+from fleetpack.rules.consent import allows_downtime
 from fleetpack.rules.opt_outs import node_opt_outs, pod_opt_outs
 from fleetpack.rules.owners import missing_evidence, owner_blockers, shortage
 from fleetpack.rules.rule_sets import rule_set
@@ -168,7 +168,7 @@ class Inspector:
             else:
                 planned, out = methods.get(pod.metadata.uid), moving.get(workload.key, 0)
                 # Nobody should be told to allow downtime for a pod that would stay even then.
-                allowed = bool(lost_work) or workload_allows_downtime(workload, pod, rules)
+                allowed = bool(lost_work) or allows_downtime(workload, pod, rules)
                 self._judge_move(found, pod, workload, rules, planned, out, allowed=allowed)
         found.blockers += self._waits(occupancy.node.name, found.pods, rules)
         if rules.waived:

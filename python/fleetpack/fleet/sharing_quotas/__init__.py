@@ -6,7 +6,7 @@ from the pods, as its scheduler does, and answers `refusal(pod, beside=...)`. An
 its sums, so it serves one snapshot at one moment.
 """
 
-from fleetpack.fleet.sharing_quotas.bounds import Refusal
+from fleetpack.fleet.refusals import Refusal
 from fleetpack.fleet.sharing_quotas.hami import HamiQuotas
 from fleetpack.fleet.sharing_quotas.tensorfusion import TensorFusionQuotas
 from fleetpack.fleet.sharing_quotas.volcano import VolcanoQueues

@@ -2,17 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
-
-from fleetpack.model.reasons import Reason
-
-
-class Refusal(NamedTuple):
-    """A quota that might refuse a replacement."""
-
-    reason: Reason
-    quota: str  # such as "the Volcano queue default"
-    why: str  # follows the quota's name
 
 
 @dataclass

@@ -8,7 +8,8 @@ It ignores a quota's scopes.
 from collections.abc import Iterator
 from contextlib import suppress
 
-from fleetpack.fleet.sharing_quotas.bounds import QuotaUsage, Refusal
+from fleetpack.fleet.refusals import Refusal
+from fleetpack.fleet.sharing_quotas.bounds import QuotaUsage
 from fleetpack.gpus import hami
 from fleetpack.gpus.amounts import UnreadableError, amount
 from fleetpack.gpus.vgpu import Take

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from fleetpack.fleet.sharing_quotas.bounds import QuotaUsage, Refusal
+from fleetpack.fleet.refusals import Refusal
+from fleetpack.fleet.sharing_quotas.bounds import QuotaUsage
 from fleetpack.gpus.amounts import UnreadableError, amount, number_at
 from fleetpack.gpus.signs import is_worker
 from fleetpack.gpus.tensorfusion import GPUS, GROUP, asked, assigned_cards, size_of

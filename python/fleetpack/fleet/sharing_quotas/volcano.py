@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 
+from fleetpack.fleet.refusals import Refusal
 from fleetpack.fleet.requests import effective_requests
-from fleetpack.fleet.sharing_quotas.bounds import QuotaUsage, Refusal
+from fleetpack.fleet.sharing_quotas.bounds import QuotaUsage
 from fleetpack.gpus.amounts import UnreadableError, amount
 from fleetpack.gpus.volcano import DIALECT
 from fleetpack.model.objects import Object

@@ -5,12 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fleetpack.gpus.amounts import CARD
-from fleetpack.gpus.cards import (
-    CardProfile,
-    GpuAllocation,
-    Layout,
-    UnmodelledError,
-)
+from fleetpack.gpus.cards import CardProfile, GpuAllocation, Layout, UnmodelledError
 from fleetpack.gpus.demand import GpuDemand
 from fleetpack.gpus.dra.objects import (
     CLAIMS,
@@ -25,10 +20,7 @@ from fleetpack.gpus.dra.objects import (
     read_as,
 )
 from fleetpack.gpus.kai import describe_sign
-from fleetpack.gpus.signs import (
-    device_requests,
-    has_other_marks,
-)
+from fleetpack.gpus.signs import device_requests, has_other_marks
 from fleetpack.model.objects import Object
 from fleetpack.model.pods import Pod, PodClaim
 from fleetpack.model.resources import Resource

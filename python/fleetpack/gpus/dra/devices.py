@@ -3,13 +3,7 @@
 import re
 
 from fleetpack.gpus.amounts import CARD, MIB, amount, number_at
-from fleetpack.gpus.cards import (
-    Layout,
-    NamedCard,
-    NodeView,
-    UnmodelledError,
-    named_layout,
-)
+from fleetpack.gpus.cards import Layout, NamedCard, NodeView, UnmodelledError, named_layout
 from fleetpack.gpus.dra.claims import allocate
 from fleetpack.gpus.dra.objects import (
     CLAIMS,
@@ -28,10 +22,7 @@ from fleetpack.gpus.dra.objects import (
     slice_nodes,
 )
 from fleetpack.gpus.labels import COUNT_LABEL
-from fleetpack.gpus.signs import (
-    is_accelerator,
-    offers_whole_gpus,
-)
+from fleetpack.gpus.signs import is_accelerator, offers_whole_gpus
 from fleetpack.model.consolidations import Obstacle
 from fleetpack.model.reasons import Reason
 from fleetpack.support.fields import lookup

@@ -23,7 +23,7 @@ from fleetpack.model.names import ZONE_LABEL
 from fleetpack.model.pods import Pod
 from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
-from fleetpack.rules.consent import ALLOW_DOWNTIME, CONSENT_ADVICE, workload_allows_downtime
+from fleetpack.rules.consent import ALLOW_DOWNTIME, CONSENT_ADVICE, allows_downtime
 from fleetpack.rules.fit.pod_rules import EACH_NODE, Neighbours
 from fleetpack.rules.fit.problem import AtMost, NoFuller, Rule
 from fleetpack.rules.fit.terms import Term, narrowed
@@ -65,7 +65,7 @@ class SpreadRules:
         bound = []
         for mover in self._movers.values():
             workload = self._workload(mover.pod)
-            if not workload_allows_downtime(workload, mover.pod, mover.rules):
+            if not allows_downtime(workload, mover.pod, mover.rules):
                 bound.append((mover, workload))
         self._bound = {mover.pod.key: mover.pod for mover, _ in bound}
         for mover, workload in bound:
@@ -178,7 +178,7 @@ class SpreadRules:
 
     def _accepts(self, pod: Pod, rules: PoolRules) -> bool:
         """Return whether downtime is accepted for the pod, so that it may be gathered."""
-        return workload_allows_downtime(self._workload(pod), pod, rules)
+        return allows_downtime(self._workload(pod), pod, rules)
 
     def _workload(self, pod: Pod) -> Workload:
         if (key := pod.workload) not in self._workloads:
