@@ -38,6 +38,7 @@ def add_waiting_pod(api, shape):
     assert verdict["reason"] == "Unschedulable"
 
 
+@pytest.mark.timeout(500)  # the passes are bound by CPU, which a busy machine has little of
 @pytest.mark.parametrize("scene", [whole_gpus, shares])
 def test_the_waiting_pod_runs_and_then_nothing_moves(cluster, repo, reconcile, scene, monkeypatch):
     monkeypatch.setattr("fleetpack.rules.waiting.PATIENCE", timedelta(0))

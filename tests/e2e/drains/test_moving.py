@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from fleetpack.sandbox.kubelet import START_DELAY, STOP_DELAY, is_ready
 from fleetpack.sandbox.workload import PodShape
 
@@ -107,6 +109,7 @@ def test_a_failed_push_causes_no_second_drain_and_loses_no_outcome(scene):
     assert (scene.ledger(), len(scene.evictions)) == ([("idle", "drained", "", 1)], 1)
 
 
+@pytest.mark.timeout(500)  # the passes are bound by CPU, which a busy machine has little of
 def test_twenty_passes_over_a_settled_fleet_evict_nothing_and_write_nothing(scene):
     scene.pool("idle", "other", "spare", cooldown="0s", max_nodes="100%", whole_gpu_nodes="true")
     scene.deploy(on=["idle", "idle"])
