@@ -2,8 +2,10 @@
 
 import json
 import os
+import random
 import statistics
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
@@ -60,9 +62,15 @@ def play(sandbox: Sandbox, setting: Setting, arm: Arm, folder: Path) -> Result:
             running.callback(record.stop)
             running.enter_context(sandbox.booting_nodes(BOOT_SECONDS))
             wanted = _deploy_first_pods(sandbox, teams, record, events)
-            running.enter_context(_autoscaler(sandbox, setting, folder))
+            sandbox.stop_schedulers()
+            try:
+                running.enter_context(_autoscaler(sandbox, setting, folder))
+                if not setting.day.fractions:  # KAI packs, so it places them alike by itself
+                    _bind_first_pods(sandbox, record, setting.day.seed)
+            finally:
+                sandbox.start_schedulers()
             sandbox.wait_until(
-                lambda: sum(pod.ready for pod in list(record.pods.values())) == wanted,
+                lambda: sum(pod.ready for pod in record.pods.values()) == wanted,
                 "the first pods to be Ready",
                 timeout=400,
             )
@@ -100,6 +108,32 @@ def _deploy_first_pods(sandbox: Sandbox, teams: Teams, record: Record, events: l
         timeout=200,
     )
     return wanted
+
+
+def _bind_first_pods(sandbox: Sandbox, record: Record, seed: int) -> None:
+    """Spread the first pods over the first nodes, the largest first, alike in every arm.
+
+    Left to kube-scheduler's chance, some would find no room and get further nodes. That alone
+    changes the cost of a day by a tenth of what consolidation saves.
+    """
+    pods = sorted(record.pods.items(), key=lambda item: item[1].app)
+    random.Random(seed).shuffle(pods)
+    requested = sum(pod.gpus for _, pod in pods)
+
+    def nodes_for_all() -> list[tuple[str, int]] | None:
+        nodes = sorted(record.nodes.items(), key=lambda item: item[1].gpus)
+        enough = sum(node.gpus for _, node in nodes) >= requested
+        return [(name, node.gpus) for name, node in nodes] if enough else None
+
+    free = dict(sandbox.wait_until(nodes_for_all, "the first nodes", timeout=200))
+    replicas = Counter[tuple[str, str]]()
+    for name, pod in sorted(pods, key=lambda item: -item[1].gpus):
+        fitting = [node for node in free if free[node] >= pod.gpus]
+        home = min(fitting, key=lambda node: (replicas[node, pod.app], -free[node]))
+        free[home] -= pod.gpus
+        replicas[home, pod.app] += 1
+        binding = {"metadata": {"name": name}, "target": {"name": home}}
+        sandbox.api.request("POST", sandbox.api.path("Pod", name, "default", "binding"), binding)
 
 
 def _autoscaler(sandbox: Sandbox, setting: Setting, folder: Path) -> AbstractContextManager[None]:

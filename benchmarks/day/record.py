@@ -1,7 +1,7 @@
 """The benchmark's own watch on Nodes and pods. It shares no code with fleetpack's passes."""
 
 import threading
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from fleetpack.sandbox.api import Api, Json
 from fleetpack.sandbox.kai.demand import GPU, ONE, demand_of
@@ -25,6 +25,9 @@ class PodState(NamedTuple):
     detached: bool = False  # its replacement is starting, and asks for the GPUs in its place
 
 
+_State = TypeVar("_State", NodeState, PodState)
+
+
 class Change(NamedTuple):
     at: float  # `clock.monotonic`
     kind: str  # "Node", "Pod", or "Retired" for a service that its team has deleted
@@ -38,6 +41,7 @@ class Record:
     def __init__(self, api: Api) -> None:
         self.changes: list[Change] = []
         self.pods: dict[str, PodState] = {}
+        self.nodes: dict[str, NodeState] = {}
         self._lock = threading.Lock()
         self._mirrors = (Mirror(api, "Node"), Mirror(api, "Pod"))
         for mirror, listener in zip(self._mirrors, (self._on_node, self._on_pod), strict=True):
@@ -53,18 +57,23 @@ class Record:
             self.changes.append(Change(clock.monotonic(), kind, name, state))
 
     def _on_node(self, before: Json | None, node: Json | None) -> None:
-        if _node_state(before) != (state := _node_state(node)):
-            self.note("Node", (node or before)["metadata"]["name"], state)
+        name = (node or before)["metadata"]["name"]
+        if (state := _node_state(node)) != self.nodes.get(name):
+            self.note("Node", name, state)
+            self.nodes = _updated(self.nodes, name, state)
 
     def _on_pod(self, before: Json | None, pod: Json | None) -> None:
         metadata = (pod or before)["metadata"]
         name = metadata["name"]
         if metadata["namespace"] == "default" and (state := _pod_state(pod)) != self.pods.get(name):
             self.note("Pod", name, state)
-            if state:
-                self.pods[name] = state
-            else:
-                del self.pods[name]
+            self.pods = _updated(self.pods, name, state)
+
+
+def _updated(states: dict[str, _State], name: str, state: _State | None) -> dict[str, _State]:
+    """Return a changed copy, since other threads may be reading the original."""
+    others = {key: each for key, each in states.items() if key != name}
+    return others if state is None else others | {name: state}
 
 
 def _node_state(node: Json | None) -> NodeState | None:

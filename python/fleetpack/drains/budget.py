@@ -46,11 +46,17 @@ class PassBudget:
         most = self.settings.max_evictions
         return None if most is None else most - self._evictions_so_far()
 
+    def hands_over_at_once(self) -> bool:
+        """Return whether the next pass follows at once, and so can finish a surge of this one."""
+        return self.settings.next_pass_follows and not self.stop.is_set()
+
     def postpones_surge(self, move: TrackedMove) -> bool:
         """Return whether to leave a surge to the next pass, and if so, start no further move.
 
         That is for a surge that could not end in this pass, but would in a whole one.
         """
+        if self.hands_over_at_once():
+            return False
         needs = timedelta(seconds=move.start_up_seconds + move.min_ready_seconds)
         ends_late = clock.now() + needs > self._deadline + waits.OVERTIME
         self._out_of_time = ends_late and needs < self.settings.pass_budget
@@ -71,6 +77,8 @@ class PassBudget:
             return False
         if now < self._deadline:
             return True
+        if self.hands_over_at_once():
+            return False
         proofs = (proven_at(move, snapshot, now) for move in journal.moves_in("detached"))
         return not journal.stalled_since and any(time and time <= limit for time in proofs)
 

@@ -5,6 +5,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -21,9 +22,11 @@ from fleetpack.drains.marks import Marks
 from fleetpack.drains.moving import Mover
 from fleetpack.drains.partial_snapshot import capture_drains
 from fleetpack.drains.queue import Queue
+from fleetpack.drains.replanning import Replanning
 from fleetpack.drains.settings import DrainSettings, Instructions
 from fleetpack.drains.store import JournalStore
 from fleetpack.kinds.policy import GpuConsolidationPolicy
+from fleetpack.model.consolidations import Consolidation
 from fleetpack.model.history import History
 from fleetpack.model.journal import Ending, Journal
 from fleetpack.model.reasons import Reason
@@ -109,10 +112,13 @@ class Drainer:
         commit: str,
         is_current: Callable[[], bool],
         on_tainted: Callable[[Snapshot], None],
+        plan_again: Callable[[Snapshot], PassPlan],
     ) -> bool:
         """Go on with the interrupted drains, start the plan's, and return whether anything changed.
 
         `is_current` asks whether Git still says the same, and `on_tainted` is told of new taints.
+        `plan_again` gives the plan for a newer snapshot, under `--watch`.
+
         If this raises, the caller must call `abandon`.
         """
         store, writes = self._store, self._marks.writes
@@ -127,8 +133,9 @@ class Drainer:
         self._close_evacuated(pass_plan, snapshot, stored)
 
         starts = self._settings.evict and not self._stop.is_set()
-        planned = list(self._planned(pass_plan, snapshot, commit)) if starts else []
-        store.open(stored, planned)
+        journals_of = partial(self._journals_of, pass_plan, commit)
+        pools = pass_plan.plan.consolidations if starts else ()
+        store.open(stored, [journal for pool in pools for journal in journals_of(pool, snapshot)])
         objections = dict(_objections(stored, on_nodes, pass_plan, snapshot))
         instructions = Instructions(
             policies=pass_plan.rules,
@@ -136,6 +143,9 @@ class Drainer:
             is_current=is_current,
             on_tainted=on_tainted,
         )
+        if starts and self._settings.next_pass_follows:
+            replanning = Replanning(store, pass_plan.rules, plan_again, journals_of)
+            instructions.further_drains = replanning.further_drains
         moves = any(j.ending is None and j.id not in objections for j in store.journals.values())
         undone = self._run_queue(
             snapshot, instructions, watched=needs() if moves else (), plan=pass_plan
@@ -213,17 +223,18 @@ class Drainer:
         spared = {journal.node for journal in journals if journal.awaits_node}
         self._closed_nodes.close_evacuated(snapshot, policies, spared)
 
-    def _planned(self, pass_plan: PassPlan, snapshot: Snapshot, commit: str) -> Iterator[Journal]:
-        """Yield a new journal for each drain that the plan starts in this pass."""
+    def _journals_of(
+        self, pass_plan: PassPlan, commit: str, pool: Consolidation, snapshot: Snapshot
+    ) -> Iterator[Journal]:
+        """Yield a new journal for each drain that a policy's plan starts now."""
         uids = {
             step.ref.name: step.live.metadata.uid
             for step in pass_plan.steps
             if step.live and step.ref.kind == GpuConsolidationPolicy.resource.kind
         }
-        for pool in pass_plan.plan.consolidations:
-            rules = pass_plan.rules[pool.policy]
-            for journal in planned_journals(pool, rules, snapshot, self._namespace):
-                yield replace(journal, commit=commit, policy_uid=uids.get(pool.policy, ""))
+        rules = pass_plan.rules[pool.policy]
+        for journal in planned_journals(pool, rules, snapshot, self._namespace):
+            yield replace(journal, commit=commit, policy_uid=uids.get(pool.policy, ""))
 
 
 def _with_copies(journals: Sequence[Journal], snapshot: Snapshot) -> list[Journal]:

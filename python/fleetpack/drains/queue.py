@@ -77,9 +77,24 @@ class Queue:
                 self._budget.has_had_a_try = True
                 if self._is_over():
                     break
+                if self._add_further_drains():
+                    continue
                 show(self._store.journals.values())
                 self._mirror.wait(waits.TICK)
         self._hand_over()
+
+    def _add_further_drains(self) -> bool:
+        """Take in the drains that a new plan starts beside ours. Return whether there are any."""
+        if self._halted or self._failing_since or self._budget.is_spent():
+            return False
+        try:
+            journals = self._instructions.further_drains(self._snapshot)
+        except (UnavailableError, ConflictError) as error:
+            log.debug("%s", error)  # the next round meets the fault too, and bounds the wait
+            return False
+        self._store.journals |= {journal.id: journal for journal in journals}
+        self._ours.update(journal.id for journal in journals)
+        return bool(journals)
 
     def _hand_over(self) -> None:
         """Save the drains that have begun for the next pass, and release those that have not."""
@@ -89,7 +104,8 @@ class Queue:
         for journal in self._store.draining():
             if journal.begun:
                 log.info("%s: the next pass goes on with its drain", journal.node)
-                if remains := what_remains(journal):
+                remains = what_remains(journal)
+                if remains and not self._budget.hands_over_at_once():
                     log.warning("%s: %s", journal.node, remains)
             else:
                 self._store.end(journal, self._left_for_later(journal))

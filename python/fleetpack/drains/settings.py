@@ -1,10 +1,10 @@
 """What a pass gives its drains: the command line's options, and what Git says."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from fleetpack.model.journal import Ending
+from fleetpack.model.journal import Ending, Journal
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 
@@ -17,6 +17,7 @@ class DrainSettings:
     pass_budget: timedelta = timedelta(minutes=5)  # after this, the next pass takes over
     max_evictions: int | None = None  # in one pass, over all policies
     evict: bool = True
+    next_pass_follows: bool = False  # at once, as under `--watch`
 
 
 @dataclass(kw_only=True)
@@ -27,3 +28,4 @@ class Instructions:
     objections: dict[str, Ending] = field(default_factory=dict)  # by drain: why it must end
     is_current: Callable[[], bool] = lambda: True  # whether Git still says so
     on_tainted: Callable[[Snapshot], None] = lambda snapshot: None
+    further_drains: Callable[[Snapshot], Sequence[Journal]] = lambda snapshot: ()

@@ -1,6 +1,6 @@
 """A consolidation policy, reduced to what packing and draining need."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from decimal import Decimal
@@ -120,6 +120,10 @@ class PoolRules:
     def policies(self) -> tuple["PoolRules", ...]:
         """Return these rules, followed by those of the overlapping policies."""
         return (self, *self.overlapping)
+
+    def most_nodes(self, nodes: Iterable[Node]) -> int:
+        """Return how many nodes one pass may drain, given all the nodes of the cluster."""
+        return self.max_nodes.of(sum(map(self.selects, nodes)))
 
     def most_unavailable(self, replicas: int) -> int:
         """Return how many of a workload's replicas may be moving at once, by every policy."""

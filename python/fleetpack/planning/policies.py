@@ -28,6 +28,7 @@ from fleetpack.planning.vendors import unclaimed
 from fleetpack.rules.backlog import must_publish_first
 from fleetpack.rules.limits import outside_window
 from fleetpack.rules.recovery import busy_nodes, stranded
+from fleetpack.rules.under_way import drains_under_way, may_start_beside
 from fleetpack.support.problems import Finding
 from fleetpack.support.times import timestamp
 from fleetpack.support.wording import listed
@@ -173,7 +174,8 @@ def _until_recovered(entry: Stranded) -> Wait:
 def _own_waits(rules: PoolRules, snapshot: Snapshot, settings: PlanSettings) -> Iterator[Wait]:
     """Yield what makes this one policy wait, the most telling reason first."""
     now, pause = snapshot.time, snapshot.pause
-    if draining := busy_nodes(snapshot, rules):
+    draining = busy_nodes(snapshot, rules)
+    if draining and not _may_add_drains(draining, rules, snapshot):
         yield Wait(Reason.CONSOLIDATING, f"Still draining {listed(draining)}.")
     if pause and pause.active(now):
         yield Wait(Reason.PAUSED, str(pause))
@@ -181,10 +183,22 @@ def _own_waits(rules: PoolRules, snapshot: Snapshot, settings: PlanSettings) -> 
     if closed := outside_window(replace(rules, overlapping=()), now):
         yield Wait(Reason.OUTSIDE_WINDOW, closed.message)
     last = snapshot.history.last_drains.get(rules.policy)
-    if last and now < (due := last.time + rules.requeue_after):
+    if last and not draining and now < (due := last.time + rules.requeue_after):
         yield _waiting(due)
     if why := unclaimed(rules.policy, snapshot, settings):
         yield Wait(Reason.NEW_POLICY, why)
+
+
+def _may_add_drains(draining: Sequence[str], rules: PoolRules, snapshot: Snapshot) -> bool:
+    """Return whether the policy may start drains beside those of the `draining` nodes.
+
+    Their evictions keep coming, so `requeueAfter` counts from when the latest of them was planned.
+    """
+    journals = [each for each in drains_under_way(snapshot) if each.node in draining]
+    if len(journals) < len(draining) or not may_start_beside(journals, snapshot, rules):
+        return False
+    latest = max(journal.planned or journal.started for journal in journals)
+    return snapshot.time >= latest + rules.requeue_after
 
 
 def _waiting(due: datetime) -> Wait:

@@ -214,18 +214,24 @@ class Pass:
                 self._cluster, options.namespace, options.drain.timeout
             )
             swapped = swaps.tend(pass_plan, found)
+            again = partial(self._plan_and_steer, planner)
             drained = self._drainer.run(
-                pass_plan, self.snapshot, revision.commit, tip.says_the_same, show
+                pass_plan, self.snapshot, revision.commit, tip.says_the_same, show, again
             )
             drained = drained or swapped
             if drained:
                 self.snapshot = capture(self._cluster, needs(), options.namespace)
-                pass_plan = planner.plan(self.snapshot)
+            pass_plan = self._plan_and_steer(planner, self.snapshot)
             pools = (found, self.snapshot, pass_plan.rules, {**prices, **pass_plan.prices})
             self._layouts = partial(layouts_of_pass, *pools)
-            policies, in_force = pass_plan.rules.values(), pass_plan.may_evict
-            steer_scale_downs(self._cluster, self.snapshot, policies, in_force, self._stop)
         self.pass_plan = self._write_statuses(planner) if drained else pass_plan
+
+    def _plan_and_steer(self, planner: Replanner, snapshot: Snapshot) -> PassPlan:
+        """Return the plan for a snapshot, and bring the pods' deletion costs up to date."""
+        pass_plan = planner.plan(snapshot)
+        policies, in_force = pass_plan.rules.values(), pass_plan.may_evict
+        steer_scale_downs(self._cluster, snapshot, policies, in_force, self._stop)
+        return pass_plan
 
     def _note_denied_powers(self, pass_plan: PassPlan) -> None:
         """Find out whether the job may steer and surge, and record any change in the history.

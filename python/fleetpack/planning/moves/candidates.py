@@ -19,6 +19,7 @@ from fleetpack.rules.goals import CONSOLIDATE, GOALS, Goal
 from fleetpack.rules.inspection import Inspection, Inspector, exclusion
 from fleetpack.rules.lasting import stays_anyway
 from fleetpack.rules.rule_sets import rule_set, workload_pods
+from fleetpack.rules.under_way import destinations_in_use
 from fleetpack.rules.waiting import waits_for_room
 
 
@@ -144,7 +145,8 @@ class Candidates:
                 for node in members(goal.sources(fleet, pool.rules)):
                     if node not in self.taken:
                         self._take(node, pool, goal, must_stay.pods)
-        for name, obstacle in (_needed_by(rooms) | must_stay.nodes).items():
+        needed = dict(destinations_in_use(fleet.snapshot)) | _needed_by(rooms)
+        for name, obstacle in (needed | must_stay.nodes).items():
             self._keep(fleet.index[name], obstacle)
 
         owners = {node: pool for pool in reversed(by_size) for node in pool.drainable}

@@ -31,6 +31,7 @@ from fleetpack.planning.moves.stays import Stays, unfinished_evacuations
 from fleetpack.planning.moves.swaps import plan_swaps, without_room
 from fleetpack.rules.goals import GOALS, MAKE_ROOM
 from fleetpack.rules.rule_sets import rule_set
+from fleetpack.rules.under_way import drains_under_way
 from fleetpack.support.wording import counted, listed
 from fleetpack.workloads.base import comes_back
 
@@ -68,10 +69,12 @@ class Explainer:
         emptied = {fleet.index[drain.node] for drain in drains if not drain.partial}
         kept = [self._stays.kept(pool, node) for node in pool.nodes if node not in emptied]
 
+        earlier = [j.node for j in drains_under_way(fleet.snapshot) if j.policy == policy]
         swaps = []
         if pool.rules.replace_nodes:
             stuck = without_room(kept, [*drains, *rooms])
-            swaps = plan_swaps(candidates, pool, stuck, drains, wait, is_busy=bool(now or rooms))
+            is_busy = bool(now or rooms or earlier)
+            swaps = plan_swaps(candidates, pool, stuck, drains, wait, is_busy=is_busy)
         now += (swap for swap in swaps if not swap.waits_for)
         later += (swap for swap in swaps if swap.waits_for)
         swapped, freed_by_swaps = {swap.node for swap in swaps}, impact_of(swaps).gpus
@@ -86,6 +89,9 @@ class Explainer:
         if not (always or later or self._could_make_room(policy)):
             wait = None
         reason, message = self._summary(pool, now, later, rooms, kept, wait)
+        if earlier and not wait:
+            also = f", and {message}" if reason == Reason.CONSOLIDATING else ""
+            reason, message = Reason.CONSOLIDATING, f"Still draining {listed(earlier)}{also}."
         bound = self._bounds[policy]
         return Consolidation(
             policy=policy,

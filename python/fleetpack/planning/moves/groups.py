@@ -13,6 +13,7 @@ from fleetpack.model.reasons import Reason
 from fleetpack.model.rules import PoolRules
 from fleetpack.rules.goals import Goal
 from fleetpack.rules.limits import over_eviction_limit
+from fleetpack.rules.under_way import drains_under_way
 
 
 @dataclass(eq=False, frozen=True)
@@ -60,17 +61,22 @@ class PassLimits(NamedTuple):
 
 
 class Allowance:
-    """Counts the groups that a pass starts against `max-nodes`, `--max-evictions` and cooldowns."""
+    """Counts the groups that a pass starts against `max-nodes`, `--max-evictions` and cooldowns.
+
+    The drains that an earlier pass has left under way count as if this pass had started them.
+    """
 
     def __init__(self, fleet: Fleet, max_evictions: int | None) -> None:
         self.taken: Counter[str] = Counter()  # nodes, by policy
         self._fleet, self._evictions_left = fleet, max_evictions
         self._max_nodes: dict[str, int] = {}
-        self._moved: set[str] = set()
+        earlier = drains_under_way(fleet.snapshot)
+        self._under_way = Counter(journal.policy for journal in earlier)
+        self._moved = {move.plan.workload for journal in earlier for move in journal.moves}
 
     def is_spent(self, rules: PoolRules) -> bool:
         """Return whether the policy may take no more nodes in this pass."""
-        return self.taken[rules.policy] >= self._most_nodes(rules)
+        return self._nodes_left(rules) <= 0
 
     def refusal(self, group: MoveGroup) -> Obstacle | None:
         """Return the limit that the group would exceed if it started too, or None."""
@@ -79,7 +85,7 @@ class Allowance:
             message = f"Its gang needs {nodes} nodes at once; raise {PREFIX}max-nodes to {nodes}."
             return Obstacle(Reason.MAX_NODES, message)
         for rules in group.rules.policies:
-            if self.taken[rules.policy] + nodes > self._most_nodes(rules):
+            if nodes > self._nodes_left(rules):
                 whose = "" if rules is group.rules else f" of the policy {rules.policy}"
                 return Obstacle(Reason.MAX_NODES, f"max-nodes{whose} holds it back.")
         if obstacle := over_eviction_limit(len(group.moves), self._evictions_left):
@@ -97,6 +103,9 @@ class Allowance:
         self._moved |= group.workloads
         if self._evictions_left is not None:
             self._evictions_left -= len(group.moves)
+
+    def _nodes_left(self, rules: PoolRules) -> int:
+        return self._most_nodes(rules) - self._under_way[rules.policy] - self.taken[rules.policy]
 
     def _most_nodes(self, rules: PoolRules) -> int:
         if rules.policy not in self._max_nodes:

@@ -29,6 +29,7 @@ from fleetpack.rules.fit.spread import PodToMove
 from fleetpack.rules.goals import GOALS, Goal
 from fleetpack.rules.inspection import Inspection
 from fleetpack.rules.rule_sets import rule_set
+from fleetpack.rules.under_way import promised_nodes
 from fleetpack.rules.waiting import PendingPods, pending_pod_infos
 from fleetpack.support.errors import FleetpackError
 from fleetpack.workloads.base import comes_back
@@ -48,10 +49,15 @@ class Packing:
 
         waiting, self.unreadable_pending = pods_to_place(self.fleet, candidates.inspector.queues)
         served = {room.pod for room in candidates.rooms}
+        promised = promised_nodes(self.fleet.snapshot)
+        bound_for = list(self._making_way_for_rooms())
+        for info in waiting:
+            if node := promised.get(info.pod.metadata.uid):
+                bound_for.append((info, self.fleet.index[node]))
+                served.add(info.pod.key)
         waiting = [info for info in waiting if info.pod.key not in served]
-        making_way = list(self._making_way_for_rooms())
         due_to_move = sorted(self._due_to_move(), key=_scheduling_order)
-        unplaced = [*(info for info, _ in making_way), *waiting]
+        unplaced = [*(info for info, _ in bound_for), *waiting]
         self.pending = [*unplaced, *due_to_move]
         placed = {id(info): info for info in (*self.movers, *due_to_move)}
         ours = (
@@ -60,7 +66,7 @@ class Packing:
         self.encoding = encode(self.fleet, list(placed.values()), unplaced, ours)
 
         with reporting_bugs():
-            solution = _core.solve(self._pose(making_way, waiting, due_to_move), effort=effort)
+            solution = _core.solve(self._pose(bound_for, waiting, due_to_move), effort=effort)
         self.drains = {drain.node: drain for drain in solution.drains}  # in a workable order
         self.stays, self.reservations = solution.stays, solution.reservations
         policies = (pool.rules.policy for pool in candidates.pools)
@@ -155,16 +161,19 @@ class Packing:
 
     def _pose(
         self,
-        making_way: Sequence[tuple[PodInfo, int]],
+        bound_for: Sequence[tuple[PodInfo, int]],
         waiting: Sequence[PodInfo],
         due_to_move: Sequence[PodInfo],
     ) -> problem.Problem:
-        """Return the problem for Rust. Its `pending` lists the three arguments' pods in turn."""
+        """Return the problem for Rust. Its `pending` lists the three arguments' pods in turn.
+
+        The pods of `bound_for` have their nodes chosen already, by a room or an earlier drain.
+        """
         fleet, encoding, candidates = self.fleet, self.encoding, self.candidates
         destinations, goals = candidates.destinations, self._goals()
         pods = [pod for node in candidates.sources for pod in self._pods_of(node)]
 
-        pending = [encoding.shape(info, encoding.node_set(1 << to)) for info, to in making_way]
+        pending = [encoding.shape(info, encoding.node_set(1 << to)) for info, to in bound_for]
         anywhere = encoding.node_set(destinations.usable)
         # A DaemonSet's pod waits for one node, and is no reason to keep that node.
         staying = encoding.node_set(destinations.usable & ~fleet.sets.of(candidates.sources))

@@ -18,6 +18,7 @@ class Consolidate(Goal):
     opens_empty_nodes = False
     needs_whole_node = True
     is_optional = True
+    joins_a_pass = True
     afterwards = "held"
 
     def rules(self, policy: PoolRules) -> PoolRules:

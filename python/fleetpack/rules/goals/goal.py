@@ -30,6 +30,8 @@ class Goal:
     serves_pending_pods = False
     # Whether a cheaper node takes the place of the drained one.
     swaps_node = False
+    # Whether a running pass may add such a drain. Other goals need work at the start of a pass.
+    joins_a_pass = False
     # What becomes of the node after the drain: it opens, it is held closed for `hold-drained` so
     # that an autoscaler can remove it, or it stays closed for as long as the goal is wanted.
     afterwards: Literal["open", "held", "closed"] = "open"
