@@ -17,6 +17,7 @@ from benchmarks.day.figures import Figures, add_up
 from benchmarks.day.job import Job
 from benchmarks.day.record import Record
 from fleetpack.sandbox.cluster import Sandbox
+from fleetpack.sandbox.machines import is_booting
 from fleetpack.support import clock, times
 
 BOOT_SECONDS = 100
@@ -73,6 +74,9 @@ def play(sandbox: Sandbox, setting: Setting, arm: Arm, folder: Path) -> Result:
                 lambda: sum(pod.ready for pod in record.pods.values()) == wanted,
                 "the first pods to be Ready",
                 timeout=400,
+            )
+            sandbox.wait_until(
+                lambda: not any(map(is_booting, sandbox.api.list("Node"))), "the nodes to boot"
             )
             if arm.options is not None:
                 sandbox.fleet.add_namespace("fleetpack")

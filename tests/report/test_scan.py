@@ -102,6 +102,8 @@ def test_only_safe_options_are_on_and_each_riskier_one_is_a_valid_line(cluster, 
         "parallel": "10",
         "cooldown": "2m",
     }
+    spec = yaml.safe_load(text)["spec"]
+    assert (spec["requeueAfter"], spec["utilizationThresholdPercent"]) == ("30s", 80)
     assert (
         yaml.safe_load((tmp_path / "v100-hami-policy.yaml").read_text())["metadata"]["annotations"][
             "fleetpack.dev/sharing"

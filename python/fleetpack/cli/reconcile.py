@@ -160,7 +160,6 @@ def reconcile(
             pass_budget=parse_duration(pass_budget),
             max_evictions=max_evictions,
             evict=not no_evict,
-            next_pass_follows=watch,
         ),
         pull_requests=review.settings(repo, forge, api_url, allow_forks) if pull_requests else None,
     )

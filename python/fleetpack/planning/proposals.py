@@ -21,11 +21,13 @@ from fleetpack.support.wording import counted, listed
 _WIDTH = 100
 # What serves best beside an autoscaler, in the day of benchmarks/day.
 _PACE = {"max-nodes": "25%", "parallel": "10", "cooldown": "2m"}
-_THRESHOLD_PERCENT = 80  # fuller nodes take more moves, which hold up the drains that pay
+_SPEC = {"requeueAfter": "30s", "utilizationThresholdPercent": 80}
 _WHY = {
     "max-nodes": "An autoscaler removes emptied nodes, so drains must keep up as demand falls.",
     "parallel": "So many of a pass's nodes are drained at once.",
     "cooldown": "How long a moved workload, or a new node, is left alone.",
+    "requeueAfter": "How often `reconcile --watch` looks for another node to empty.",
+    "utilizationThresholdPercent": "Only nodes whose GPUs are used less than this are emptied.",
     "replace-nodes": "Have the autoscaler start a cheaper node for pods that fit on no other.",
     "whole-gpu-nodes": "Nodes whose pods use whole GPUs may be emptied too.",
     "idle-gpu-nodes": "So may GPU nodes that run only pods without a GPU.",
@@ -51,7 +53,7 @@ def policy_for(pool: FoundPool, prices: Mapping[str, Decimal]) -> Json:
         {"key": term.key, "operator": term.operator} for term in pool.selector.match_expressions
     ]
     options = _options(pool, prices)
-    threshold = _THRESHOLD_PERCENT if pool.is_autoscaled else PoolRules.threshold_percent
+    usual = {"utilizationThresholdPercent": PoolRules.threshold_percent}
     return {
         "apiVersion": resource.api_version,
         "kind": resource.kind,
@@ -62,7 +64,7 @@ def policy_for(pool: FoundPool, prices: Mapping[str, Decimal]) -> Json:
         "spec": {
             "experimental": {"gpuKaiContract": CONTRACT},
             "nodeSelector": {key: part for key, part in selector.items() if part},
-            "utilizationThresholdPercent": threshold,
+            **(_SPEC if pool.is_autoscaled else usual),
         },
     }
 
@@ -101,8 +103,8 @@ def policy_file(pool: FoundPool, prices: Mapping[str, Decimal], found: Plan | No
         elif line == "spec:":
             lines += _suggestions(pool, _options(pool, prices))
             lines += _riskier(pool, found) if found else ()
-        elif line.startswith("  utilizationThresholdPercent:"):
-            lines += _comment("Only nodes whose GPUs are used less than this are emptied.", "  ")
+        elif option in _SPEC and line.startswith(f"  {option}:"):
+            lines += _comment(_WHY[option], "  ")
         lines.append(line)
     return "\n".join(lines) + "\n"
 

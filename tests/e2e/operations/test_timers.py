@@ -8,8 +8,9 @@ from fleetpack.drains.settings import DrainSettings
 from fleetpack.kinds.compute.kind import Compute
 from fleetpack.run.metrics import catalog
 from fleetpack.run.options import PassOptions
+from fleetpack.sandbox.kubelet import NEVER_READY
 from tests.support.kinds import compute
-from tests.support.objects import evicting_policy
+from tests.support.objects import evicting_policy, policy
 
 
 def test_pod_and_node_changes_start_nothing_but_a_change_to_the_policy_does(
@@ -117,3 +118,29 @@ def test_a_dry_run_follows_git_and_takes_no_lease(repo, watch, proxy):
     replica.wait_for_passes(2)
     assert replica.metric(catalog.OBJECTS, "GpuConsolidationPolicy", "create") == 2
     assert (proxy.writes, repo.tip()) == ([], None)
+
+
+def test_a_pass_starts_another_drain_while_a_replacement_is_starting(cluster, repo, watch):
+    cluster.fleet.add_node("busy", gpus=8, pool="a")
+    cluster.fleet.add_pod("resident", "busy", gpus=6)
+    for name in ("first", "second", "third"):
+        cluster.fleet.add_node(name, gpus=2, pool="a")
+        cluster.fleet.add_deployment(name, [name], fraction="0.2")
+    for name in ("second", "third"):
+        cluster.fleet.add_pod(f"on-{name}", name)  # ownerless, so the node stays
+    cluster.kubelet.treat_new_pods({NEVER_READY: "true"}, app="first")
+    options = {"parallel": "5", "max-nodes": "2", "min-ready": "0s"}
+    repo.commit({"policy.yaml": policy(options=options, requeueAfter="1s")})
+    replica = watch()
+    cluster.wait_until(lambda: len(cluster.fleet.pods("first")) == 2, "the surge")
+
+    cluster.api.delete("Pod", "on-second", grace=0)
+    cluster.wait_until(lambda: not cluster.fleet.pods_on("second"), "a further drain")
+    cluster.api.delete("Pod", "on-third", grace=0)
+    time.sleep(2)  # the policy is due again, but the pass has had its two nodes
+
+    assert replica.passes() == 0
+    assert not cluster.api.get("Node", "third")["spec"].get("taints")
+    cluster.kubelet.treat_new_pods({}, app="first")
+    replica.wait_for_passes(1)
+    assert {row["node"] for row in repo.ledger_rows()} >= {"first", "second"}

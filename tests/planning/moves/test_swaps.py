@@ -9,7 +9,7 @@ import yaml
 
 from fleetpack.fleet.fleet import Fleet
 from fleetpack.model.consolidations import whole_impact
-from fleetpack.model.history import History
+from fleetpack.model.history import History, LastDrain
 from fleetpack.model.placeholders import SwapRequest
 from fleetpack.model.rules import Limit
 from fleetpack.planning.moves.planner import decide
@@ -120,6 +120,15 @@ def test_no_second_node_is_asked_for_soon(more):
     planned = plan([*scene(), *more], history=ASKED)
 
     assert (planned.drains, [drain.node for drain in planned.later]) == ((), ["large"])
+
+
+@pytest.mark.parametrize(("minutes", "asks"), [(9, False), (10, True)])
+def test_no_node_is_asked_for_within_a_cooldown_of_the_last_drain(minutes, asks):
+    last = LastDrain("gone", NOW - minutes * MINUTE, "drained")
+
+    planned = plan(scene(), history=History(last_drains={"pool-a": last}))
+
+    assert (len(planned.drains), len(planned.later)) == (asks, not asks)
 
 
 def test_once_the_node_has_come_the_pods_move_into_the_placeholder_s_room():

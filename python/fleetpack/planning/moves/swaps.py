@@ -97,5 +97,9 @@ def _why_not_now(fleet: Fleet, rules: PoolRules, is_busy: bool) -> str:
         return "The job may not create a placeholder: run `fleetpack install --allow steer`."
     if is_busy:
         return "Other drains go first, since they may leave room for its pods."
+    # A swap pays for two nodes at first, so it loses money if the pool soon shrinks further.
+    last = snapshot.history.last_drains.get(rules.policy)
+    if last and snapshot.time < (settled := last.time + rules.cooldown):
+        return f"The pool has just shrunk, so no node is asked for until {timestamp(settled)}."
     wait = why_pool_grows(fleet, rules) or outside_window(rules, snapshot.time)
     return wait.message if wait else ""

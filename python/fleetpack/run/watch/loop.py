@@ -11,7 +11,7 @@ import math
 import platform
 import threading
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from fleetpack.cluster.client import Cluster
@@ -64,7 +64,7 @@ class Watch:
         self.health = Health(settings.hang_limit)
         self._cluster = cluster
         self._repository = repository
-        self._options = options
+        self._options = replace(options, drain=replace(options.drain, next_pass_follows=True))
         self._settings = settings
         self._metrics = metrics
         self._tip: str | None = None
