@@ -8,6 +8,7 @@ import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
+from typing import Any
 
 from fleetpack.drains.store import JournalStore
 from fleetpack.drains.turns import is_at_work
@@ -73,9 +74,11 @@ class Replanning:
 
     def _copy_of(self, live: Snapshot) -> Snapshot:
         """Return a snapshot that no watch changes, with the history as it was last written."""
-        fields = {part.name: getattr(live, part.name) for part in dataclasses.fields(Snapshot)}
+        names = (part.name for part in dataclasses.fields(Snapshot))
+        fields: dict[str, Any] = {name: getattr(live, name) for name in names}
         items = {key: list(objects) for key, objects in live.items.items()}
-        return Snapshot(**fields | {"items": items, "history": self._store.history})
+        fields |= {"items": items, "history": self._store.history}
+        return Snapshot(**fields)
 
 
 def _can_join(pool: Consolidation) -> bool:

@@ -47,7 +47,7 @@ def destinations_in_use(snapshot: Snapshot) -> Iterator[tuple[str, Obstacle]]:
     for journal in snapshot.history.journals:
         for move in journal.moves:
             is_to_come = move.state == "planned" and journal.ending is None
-            node = move.actual or move.plan.to
+            node = move.actual or move.plan.to or ""
             if (is_to_come or move.in_flight) and node in snapshot.nodes_by_name:
                 yield node, Obstacle(Reason.DESTINATION, f"it takes pods from {journal.node}")
 
@@ -56,4 +56,4 @@ def promised_nodes(snapshot: Snapshot) -> dict[str, str]:
     """Return, by the pod's uid, the node planned for each move that a drain has yet to begin."""
     journals = (journal for journal in snapshot.history.journals if journal.ending is None)
     moves = (move.plan for journal in journals for move in journal.moves_in("planned"))
-    return {move.uid: move.to for move in moves if move.to in snapshot.nodes_by_name}
+    return {move.uid: move.to for move in moves if move.to and move.to in snapshot.nodes_by_name}

@@ -122,12 +122,12 @@ def test_a_dry_run_follows_git_and_takes_no_lease(repo, watch, proxy):
 
 def test_a_pass_starts_another_drain_while_a_replacement_is_starting(cluster, repo, watch):
     cluster.fleet.add_node("busy", gpus=8, pool="a")
-    cluster.fleet.add_pod("resident", "busy", gpus=6)
+    cluster.fleet.add_pod("resident", "busy", gpus=5)
     for name in ("first", "second", "third"):
         cluster.fleet.add_node(name, gpus=2, pool="a")
-        cluster.fleet.add_deployment(name, [name], fraction="0.2")
+        cluster.fleet.add_deployment(name, [name], fraction="0.9")
     for name in ("second", "third"):
-        cluster.fleet.add_pod(f"on-{name}", name)  # ownerless, so the node stays
+        cluster.fleet.add_pod(f"on-{name}", name, gpus=1)  # so the node is full
     cluster.kubelet.treat_new_pods({NEVER_READY: "true"}, app="first")
     options = {"parallel": "5", "max-nodes": "2", "min-ready": "0s"}
     repo.commit({"policy.yaml": policy(options=options, requeueAfter="1s")})
