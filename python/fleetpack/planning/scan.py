@@ -108,7 +108,7 @@ def _ranked(
     first = lifted[0]
     together = structs.replace(
         first,
-        title="; ".join(group.title for group in lifted),
+        title=first.title if len(lifted) == 1 else "; ".join(group.cause for group in lifted),
         nodes=tuple(sorted({node for group in lifted for node in group.nodes})),
         nodes_held_alone=sum(group.nodes_held_alone for group in lifted),
         nodes_freed=max(bolder.nodes - safe.nodes, 0),

@@ -27,7 +27,7 @@ def scan_document(scan: Scan, *, detailed: bool = False) -> Iterator[Block]:
         yield from _details(scan) if detailed else ()
     yield from cautions(scan)
     if scan.pools:
-        page = (" For every move, add ", code("-o html > scan.html"), ".")
+        page = (" For every move, add ", code("-o html"), ".")
         yield Paragraph((*next_step(scan), *(() if detailed else page)))
 
 
@@ -272,4 +272,4 @@ def next_step(scan: Scan) -> tuple[str | Span, ...]:
     owned = scan.capacity
     unpriced = freed.priced_nodes < freed.nodes or owned.priced_empty_nodes < len(owned.empty_nodes)
     prices = (" For money, add ", code("--cost-per-hour TYPE=PRICE"), ".") if unpriced else ()
-    return ("To get these policies, run ", code("fleetpack scan --write DIR"), ".", *prices)
+    return ("To get these policies, add ", code("--write DIR"), ".", *prices)
