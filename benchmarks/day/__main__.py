@@ -75,6 +75,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--seeds", type=int, nargs="+", default=[1])
     parser.add_argument("--fractions", action="store_true", help="pods ask KAI for shares")
     parser.add_argument("--seconds", type=float, default=Day.seconds, help="on the clock")
+    parser.add_argument("--services", type=int, default=Day.services, help="those that scale")
     parser.add_argument("--speed", type=float, default=Setting.speed, help="of the clock")
     parser.add_argument("--at-once", type=int, default=2, help="days to play side by side")
     parser.add_argument("--out", type=path, help="keep the logs and records here")
@@ -95,7 +96,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(options.at_once) as pool:
         days = []
         for seed, arm in itertools.product(options.seeds, options.arms):
-            day = Day(seed, options.seconds, fractions=options.fractions)
+            day = Day(seed, options.seconds, options.services, options.fractions)
             setting = Setting(day, options.speed, options.karpenter, options.cluster_autoscaler)
             folder = options.out or Path(scratch)
             days.append((arm, seed, pool.submit(play_on_new_sandbox, setting, arm, folder)))

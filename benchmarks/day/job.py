@@ -22,6 +22,9 @@ BUILT_IN_LEVERS: dict[str, tuple[str, object]] = {
     "deletion-costs": ("fleetpack.drains.deletion_costs.cost_changes", []),
     "waiting-for-growth": ("fleetpack.rules.goals.consolidate.why_pool_grows", None),
     "young-nodes": ("fleetpack.rules.rule_sets.why_too_young", None),
+    "giving-way": ("fleetpack.drains.queue.drain_in_the_way", None),
+    "lasting-nodes": ("fleetpack.planning.moves.candidates.stays_anyway", False),
+    "further-drains": ("fleetpack.drains.replanning.Replanning.further_drains", []),
 }
 
 
