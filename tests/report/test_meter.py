@@ -99,6 +99,17 @@ def test_a_node_that_a_steered_scale_down_empties_counts_without_any_drain():
     assert saved(branch) == (4, 8)
 
 
+def test_a_scale_down_that_might_have_emptied_the_node_by_itself_counts_in_part():
+    """One replica of two goes. Had it been the one on n1, that node would have gone without us."""
+    branch, second = Branch(), pod("web-1", "n2", gpus=1, workload="web")
+    metered(branch, N1, N2, *web("n1", "n2"), other("n2"), prices=PRICES)
+    metered(branch, N2, second, other("n2"), prices=PRICES, after=HOUR)
+
+    gpu_hours, money = saved(branch)
+    assert 1 <= gpu_hours <= 3
+    assert money == 2 * gpu_hours
+
+
 @pytest.mark.parametrize(("scheduler", "gpus"), [("default-scheduler", 4), ("kai-scheduler", 0)])
 def test_the_baseline_places_a_new_pod_as_its_scheduler_would(scheduler, gpus):
     """A scheduler that spreads would have put it on n1, which then stays after the model goes."""

@@ -19,7 +19,7 @@ class Replicas(Record, frozen=True):
     """The pods that have one owner and one size."""
 
     gpu_milli: int  # of each pod
-    nodes: tuple[str, ...]  # one for each pod, the oldest pod first
+    nodes: tuple[str, ...]  # one for each pod
     spreads: bool = False  # their scheduler prefers the emptiest node, and not the fullest
 
 

@@ -9,12 +9,10 @@ from fleetpack.fleet.occupancy import Occupancy
 from fleetpack.gpus.amounts import CARD
 from fleetpack.model.capacity_types import capacity_type, instance_type
 from fleetpack.model.layouts import Layouts, PaidNode, PoolLayout, Replicas
-from fleetpack.model.pods import Pod
 from fleetpack.model.rules import PoolRules
 from fleetpack.model.snapshot import Snapshot
 from fleetpack.rules.deletion_costs import has_our_cost
 from fleetpack.rules.landing.schedulers import scheduler_of
-from fleetpack.support.redaction import fingerprint
 
 
 def layouts_of_pass(
@@ -62,15 +60,9 @@ def _layout(
     replicas = {
         f"{owner}/{milli}": Replicas(
             milli,
-            tuple(pod.spec.node_name for pod in sorted(pods, key=_age)),
+            tuple(sorted(pod.spec.node_name for pod in pods)),
             spreads[owner, milli],
         )
         for (owner, milli), pods in sorted(groups.items())
     }
     return PoolLayout(paid, replicas, any(has_our_cost(p) for ps in groups.values() for p in ps))
-
-
-def _age(pod: Pod) -> tuple[float, str]:
-    # A ReplicaSet takes pods of one age in no particular order, so the node must not decide.
-    created = pod.metadata.creation_timestamp
-    return created.timestamp() if created else 0, fingerprint(pod.key)

@@ -5,10 +5,14 @@ there. It then gets the same demand as the real pool, but none of our moves. Its
 as a ReplicaSet and a scheduler would have them, and an autoscaler removes its empty nodes. So a
 node that would have emptied anyway saves nothing from then on.
 
+Which pod a scale-down takes is partly chance, and in a small pool one node more or less is much of
+the saving. So a small pool has several baselines, each with its own luck, and their mean counts.
+
 Where it simplifies, it packs tighter than a real cluster, which makes the saving smaller: only
 GPUs limit what a node takes, nodes start at once, and they are removed the moment they are empty.
 """
 
+import random
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
@@ -19,6 +23,9 @@ from msgspec.structs import replace
 
 from fleetpack.model.layouts import PaidNode, PoolLayout, Replicas
 
+_MOST_BASELINES = 8
+_NODES_IN_ALL_BASELINES = 800  # in a larger pool, chance evens out among the nodes
+
 
 class Saving(NamedTuple):
     """What a pool saves in each hour."""
@@ -26,6 +33,12 @@ class Saving(NamedTuple):
     gpus: int = 0
     money: Decimal = Decimal(0)
     unpriced_gpus: int = 0  # those of `gpus` that have no part in the money
+
+
+def first_baselines(real: PoolLayout) -> tuple[PoolLayout, ...]:
+    """Return the copies of a pool from which its baselines start."""
+    copies = _NODES_IN_ALL_BASELINES // max(len(real.nodes), 1)
+    return (real,) * min(max(copies, 1), _MOST_BASELINES)
 
 
 def saving(baseline: PoolLayout, real: PoolLayout) -> Saving:
@@ -41,17 +54,18 @@ def saving(baseline: PoolLayout, real: PoolLayout) -> Saving:
 
 
 def follow(
-    baseline: PoolLayout, before: PoolLayout, now: PoolLayout, drained: Collection[str]
+    baseline: PoolLayout, before: PoolLayout, now: PoolLayout, drained: Collection[str], seed: int
 ) -> PoolLayout:
     """Return the baseline after the demand has changed as the real pool's did since `before`.
 
-    `drained` names the real nodes that our drains have moved pods off in that time.
+    `drained` names the real nodes that our drains have moved pods off in that time. `seed` is the
+    baseline's own, and decides what is left to chance.
     """
     baseline = _with_replacements(baseline, before, now, drained)
     kept = {}
     for key, wanted in now.replicas.items():
         had = baseline.replicas[key].nodes if key in baseline.replicas else ()
-        homes = _after_scale_down(had, len(wanted.nodes))
+        homes = _after_scale_down(had, len(wanted.nodes), f"{seed} {key}")
         kept[key] = replace(wanted, nodes=homes)
     pool = _Pool(PoolLayout(baseline.nodes, kept), now)
     for key, wanted in sorted(now.replicas.items(), key=lambda item: -item[1].gpu_milli):
@@ -96,11 +110,16 @@ def _emptied_by_others(
             yield from (n for n in earlier.nodes if n not in in_use and n not in drained)
 
 
-def _after_scale_down(homes: Sequence[str], wanted: int) -> tuple[str, ...]:
-    """A ReplicaSet removes pods from the nodes that have the most, and the youngest first."""
-    counts = Counter(homes)
-    staying = sorted(range(len(homes)), key=lambda age: (counts[homes[age]], age))[:wanted]
-    return tuple(homes[age] for age in sorted(staying))
+def _after_scale_down(homes: Sequence[str], wanted: int, seed: str) -> tuple[str, ...]:
+    """Return the nodes of the pods that stay, one for each pod.
+
+    A ReplicaSet removes pods from the nodes that have the most. Beyond that it compares their ages
+    only roughly, and then their random uids.
+    """
+    if len(homes) <= wanted:
+        return tuple(homes)
+    counts, shuffled = Counter(homes), random.Random(f"{seed} {homes}").sample(homes, len(homes))
+    return tuple(sorted(sorted(shuffled, key=counts.__getitem__)[:wanted]))
 
 
 class _Pool:
@@ -144,7 +163,7 @@ class _Pool:
 
 
 def _at_present_prices(nodes: dict[str, PaidNode], real: PoolLayout) -> dict[str, PaidNode]:
-    """A node that is gone costs what the cheapest of its kind does, or else what it last did."""
+    """Return the nodes at today's prices. One that is gone costs as the cheapest of its kind."""
     priced = (node for node in real.nodes.values() if node.price is not None)
     dearest_first = sorted(priced, key=lambda node: node.price or 0, reverse=True)
     by_kind = {node.kind: node for node in dearest_first}

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from fleetpack.model.layouts import Layouts, PoolLayout
 from fleetpack.report.csv_files import to_csv
-from fleetpack.report.savings_baseline import Saving, follow, saving
+from fleetpack.report.savings_baseline import first_baselines, follow, saving
 from fleetpack.support.errors import require_format
 from fleetpack.support.records import DamagedRecordError, Record, read_versioned
 
@@ -82,7 +82,7 @@ class _Rates(NamedTuple):
 
 class _Pool(Record, frozen=True):
     real: PoolLayout
-    baseline: PoolLayout | None = None  # None until fleetpack has moved or steered a pod
+    baselines: tuple[PoolLayout, ...] = ()  # none until fleetpack has moved or steered a pod
 
 
 class _Pools(Record, frozen=True, kw_only=True):
@@ -114,7 +114,7 @@ class Meter:
     def compared_pools(self) -> list[str]:
         """Return the policies whose pools have a baseline, as of `advance`."""
         pools = self._pools.pools if self._pools else {}
-        return [name for name, pool in pools.items() if pool.baseline]
+        return [name for name, pool in pools.items() if pool.baselines]
 
     def advance(
         self,
@@ -136,8 +136,8 @@ class Meter:
             ours, earlier = drained.get(policy, ()), last.pools.get(policy)
             found = layouts.found[policy]
             first = _followed(earlier, found, ours) if earlier else _Pool(found)
-            if ours and not first.baseline:
-                first = replace(first, baseline=first.real)
+            if ours and not first.baselines:
+                first = replace(first, baselines=first_baselines(first.real))
             pools[policy] = pool = _followed(first, real, ours)
             if earlier and _SECOND <= found_at - last.time <= 2 * LONGEST_SILENCE:
                 self._add(_period(policy, last.time, found_at, _between_passes(earlier, first)))
@@ -181,15 +181,16 @@ class Meter:
 
 
 def _followed(pool: _Pool, real: PoolLayout, drained: Collection[str]) -> _Pool:
-    baseline = pool.baseline or (pool.real if real.is_steered else None)
-    return _Pool(real, baseline and follow(baseline, pool.real, real, drained))
+    baselines = pool.baselines or (first_baselines(pool.real) if real.is_steered else ())
+    followed = (follow(each, pool.real, real, drained, n) for n, each in enumerate(baselines))
+    return _Pool(real, tuple(followed))
 
 
 def _rates(pool: _Pool) -> _Rates:
-    saved = saving(pool.baseline, pool.real) if pool.baseline else Saving()
+    savings = [saving(baseline, pool.real) for baseline in pool.baselines]
+    saved = (Decimal(sum(parts)) / len(savings) for parts in zip(*savings, strict=True))
     requested = Decimal(pool.real.used_milli().total()) / 1000
-    gpus, unpriced = Decimal(saved.gpus), Decimal(saved.unpriced_gpus)
-    return _Rates(Decimal(pool.real.gpus), requested, gpus, saved.money, unpriced)
+    return _Rates(Decimal(pool.real.gpus), requested, *saved)
 
 
 def _mean(first: _Rates, second: _Rates) -> _Rates:
@@ -203,9 +204,9 @@ def _between_passes(last: _Pool, now: _Pool) -> _Rates:
     some unknown time, so the smaller of its two savings counts.
     """
     mean = _mean(_rates(last), _rates(now))
-    if not (last.baseline and now.baseline):
+    if not (last.baselines and now.baselines):
         return _Rates(mean.paid, mean.requested)
-    held = (_rates(last), _rates(_Pool(last.real, now.baseline)))
+    held = (_rates(last), _rates(_Pool(last.real, now.baselines)))
     return min(held, key=lambda rates: (rates.saved, rates.money))._replace(
         requested=mean.requested
     )
