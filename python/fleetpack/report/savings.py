@@ -124,7 +124,7 @@ def _row_stretches(row: Row, horizon: datetime | None) -> Iterator[Stretch]:
 
 
 def add_up(ledgers: Mapping[str, Ledger], since: datetime | None, until: datetime) -> Savings:
-    """`ledgers` are by cluster. The period includes `since`, and leaves out `until`."""
+    """Return the sums of `ledgers`, which are by cluster, from `since` to just before `until`."""
     sums: dict[tuple[str, str, str], dict[str, Decimal]] = defaultdict(lambda: defaultdict(Decimal))
     unfollowed, start = 0, since or _EVER
     for cluster, ledger in ledgers.items():
@@ -147,11 +147,12 @@ def add_up(ledgers: Mapping[str, Ledger], since: datetime | None, until: datetim
 
 
 def up_to(ledgers: Mapping[str, Ledger], time: datetime) -> Savings:
-    """With what happened at `time` itself."""
+    """Return the sums from the beginning, including what happened at `time` itself."""
     return add_up(ledgers, None, time + timedelta(microseconds=1))
 
 
 def total(lines: Iterable[Figures]) -> Figures:
+    """Return the sum of each figure over the lines."""
     lines = list(lines)
     fields = Figures.__struct_fields__
     sums = {name: sum(Decimal(str(getattr(line, name))) for line in lines) for name in fields}
@@ -167,7 +168,7 @@ _Entry = tuple[datetime, str, Decimal | int]
 
 
 def _events(row: Row, since: datetime, until: datetime) -> Iterator[_Entry]:
-    """A drain's price falls in the month in which it started, as its row does."""
+    """Yield a drain's counts. Its restarts fall in the month in which it started, like its row."""
     if (started := time_in(row, "started")) and since <= started < until:
         restarts = amount(row, "evictions_achieved")
         yield started, "nodes_emptied", is_emptied(row)

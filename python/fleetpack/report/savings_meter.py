@@ -155,7 +155,7 @@ class Meter:
         return files
 
     def _last_report(self, stored: bytes | None, time: datetime) -> _Pools:
-        """Without the file the baselines start again from the real pools, which errs low."""
+        """Return the stored pools. Without them the baselines start again, which errs low."""
         if stored is not None:
             with suppress(DamagedRecordError):
                 return read_versioned(self._folder + POOLS_FILE, stored, _Pools, METER_FORMAT)
@@ -168,7 +168,7 @@ class Meter:
                 self._changed.add(path)
 
     def _add(self, new: Period) -> None:
-        """Periods that follow each other within an hour share a row, to keep the file small."""
+        """Add a period. Those that follow each other within an hour share a row, to save space."""
         path = f"meter/{new.start.astimezone(UTC):%Y-%m}.csv"
         periods = self._months.setdefault(path, [])
         self._changed.add(path)

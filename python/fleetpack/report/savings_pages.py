@@ -1,4 +1,4 @@
-"""Savings for people and for spreadsheets."""
+"""Renders the savings as a document for people, and as CSV for spreadsheets."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
