@@ -195,7 +195,8 @@ impl Replay {
         self.with(|replay| replay.lift(pod));
     }
 
-    /// On the cards that its scheduler gives it. False, and nothing changes, if it does not fit.
+    /// Places a pod on the cards that its scheduler gives it. Returns false, and changes nothing,
+    /// if the pod does not fit on the node.
     fn place(&mut self, pod: usize, node: usize) -> bool {
         self.with(|replay| {
             let cards = replay.cards_for(pod, node);
@@ -203,7 +204,7 @@ impl Replay {
         })
     }
 
-    /// The first thing that keeps the pod off the node now.
+    /// Returns the first thing that keeps the pod off the node, or `None` if the pod fits.
     fn misfit(&mut self, pod: usize, node: usize) -> Option<Misfit> {
         let shape = self.scene.replay_pods[pod].shape;
         let misfit = self.with(|replay| replay.state().fit(shape, node).err())?;
@@ -241,6 +242,7 @@ impl Replay {
         self.with(|replay| replay.release(&pods));
     }
 
+    /// Mends the plan's promises after these landings, and returns the [`Harm`] as 0, 1 or 2.
     fn absorb(&mut self, landings: Vec<Landing>) -> u8 {
         let landings: Vec<_> = landings.into_iter().map(to_landing).collect();
         match self.with(|replay| replay.absorb(&landings)) {

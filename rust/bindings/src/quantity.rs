@@ -84,7 +84,8 @@ impl Quantity {
         format!("Quantity('{}')", self.0)
     }
 
-    /// The canonical text would not do: it can lose the format, and parsing caps binary sizes.
+    /// Pickles the exact value and its format. The canonical text would not do: it can lose the
+    /// format, and parsing caps binary sizes.
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         let format = self.0.format();
         let state = (
@@ -161,7 +162,7 @@ fn read_all<'py>(
     Ok(results)
 }
 
-/// A text of up to seven bytes, as a number that no other text gives.
+/// Packs a text of up to seven bytes into a number that no other text gives, as a cache key.
 #[inline]
 fn packed(value: &Bound<'_, PyAny>) -> Option<u64> {
     let text = value.cast_exact::<PyString>().ok()?.to_str().ok()?;

@@ -1,7 +1,8 @@
 //! Sends pods to the nodes that must stay anyway, where that costs the plan nothing.
 //!
-//! A node with a notebook on it is paid for whatever else runs there. A pod on such a node never has
-//! to move again, and the room that it would have taken elsewhere lets that other node empty sooner.
+//! A node with a notebook on it is paid for whatever else runs there. A pod on such a node never
+//! has to move again, and the room that it would have taken elsewhere lets that other node empty
+//! sooner.
 
 use crate::optimal::carried_out;
 use crate::placer::Placer;

@@ -39,7 +39,7 @@ pub(crate) struct RoomIndex {
 }
 
 impl RoomIndex {
-    /// Does nothing for a closed node, which takes no pod.
+    /// Adds a node to the index, unless the node is closed and so takes no pod.
     pub fn insert(&mut self, state: &State<'_>, node: NodeId) {
         if !state.room(node).closed {
             let (rank, offer) = entry(state, node);
@@ -50,7 +50,7 @@ impl RoomIndex {
         }
     }
 
-    /// The node's room must be as it was when it was inserted.
+    /// Takes a node out of the index. Its room must be as it was when the node was inserted.
     pub fn remove(&mut self, state: &State<'_>, node: NodeId) {
         if !state.room(node).closed {
             let (rank, offer) = entry(state, node);
@@ -58,7 +58,8 @@ impl RoomIndex {
         }
     }
 
-    /// The first node that `fits`, which is never asked of a node plainly too small for the shape.
+    /// Returns the node with the least free GPU room that `fits`. Nodes that are plainly too small
+    /// for the shape are passed over without calling `fits`.
     pub fn first(&self, shape: &Shape, fits: impl Fn(NodeId) -> bool) -> Option<NodeId> {
         let wanted = Offer {
             card: shape.gpu.share,

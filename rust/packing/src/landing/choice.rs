@@ -7,15 +7,15 @@ use super::{Replay, hami, kai, kube};
 use crate::node_set::{Cards, NodeSet};
 use crate::problem::{NodeId, ShapeId};
 
-/// An anchor has ten terms of weight 100.
+/// How strongly an anchor pod draws a replacement to its node: ten affinity terms of weight 100.
 const ANCHOR_PULL: i64 = 1000;
 
 /// The nodes on which a pod fits, and their scores.
 pub(super) struct Contest {
     nodes: Vec<NodeId>,
-    /// Where releases or common set-ups differ, each has its own list. The likeliest is first.
+    /// One list of scores for each release or common set-up that differs, the likeliest first.
     variants: Vec<Vec<i64>>,
-    /// Otherwise the first by name wins.
+    /// Whether the scheduler breaks ties at random. Otherwise the first node by name wins.
     random_ties: bool,
     /// How many of the nodes the scheduler looks at in the worst case, if not all.
     pub sample: Option<usize>,
@@ -38,7 +38,7 @@ impl Contest {
         found.into_iter().map(|at| self.nodes[at]).collect()
     }
 
-    /// The least score that can win: the best of the worst sample.
+    /// Returns the least score that can win, which is the best score of the worst possible sample.
     fn bar(&self, scores: &[i64]) -> i64 {
         match self.sample {
             Some(size) => *scores.to_vec().select_nth_unstable(size - 1).1,
@@ -46,7 +46,7 @@ impl Contest {
         }
     }
 
-    /// Those of the `spare` nodes that score as well as the best of the others.
+    /// Returns the `spare` nodes that could beat or tie with the best of the other nodes.
     fn rivals(&self, spare: &NodeSet) -> Vec<NodeId> {
         let others = |scores: &[i64]| {
             let scored = self.nodes.iter().zip(scores);
@@ -63,13 +63,14 @@ impl Contest {
 }
 
 impl Replay<'_> {
-    /// Where its scheduler may put one more such pod, the likeliest first.
+    /// Returns the nodes on which the pod's scheduler may put its replacement, the likeliest first.
     pub fn winners(&mut self, pod: ReplayPodId) -> Vec<NodeId> {
         self.contest(pod, None).winners()
     }
 
-    /// The few of the closed `spare` nodes that must really be closed for a pod to land as if all
-    /// were.
+    /// Returns the `spare` nodes that must be closed for the pod to land as if all of them were.
+    ///
+    /// The `spare` nodes must be closed when this is called, and are closed again when it returns.
     pub(super) fn rivals(
         &mut self,
         pod: ReplayPodId,
@@ -104,6 +105,7 @@ impl Replay<'_> {
         closed
     }
 
+    /// Scores the nodes as the pod's scheduler would, with an anchor pod on `anchor` if given.
     pub(super) fn contest(&mut self, pod: ReplayPodId, anchor: Option<NodeId>) -> Contest {
         let scheduler = self.profile(pod).scheduler;
         let mut contest = Contest {
@@ -207,7 +209,8 @@ impl Replay<'_> {
         nodes
     }
 
-    /// Preferred pod affinity, which KAI and kube-scheduler score with the same plugin.
+    /// Returns each node's weight of preferred pod affinity, an anchor's included. KAI and
+    /// kube-scheduler score this with the same plugin.
     fn pulls(&self, pod: ReplayPodId, nodes: &[NodeId], anchor: Option<NodeId>) -> Vec<i64> {
         let anchored = |&node| ANCHOR_PULL * i64::from(Some(node) == anchor);
         let mut pulls: Vec<i64> = nodes.iter().map(anchored).collect();

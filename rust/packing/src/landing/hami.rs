@@ -1,4 +1,5 @@
-//! `HAMi`'s choice of node and of cards. Its scores add up the used shares of slots, cores and memory.
+//! `HAMi`'s choice of node and of cards. Its scores add up the used shares of slots, cores and
+//! memory.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -11,9 +12,10 @@ use crate::problem::{CARD, Gpu, NodeId};
 /// `HAMi` adds 32-bit floats, so scores that are closer than this may tie.
 const PRECISION: f64 = 1e6;
 
-/// The nodes that `HAMi` may choose from, and one list of scores for each count that it may have.
+/// Returns the nodes that `HAMi` may choose from, and their scores.
 ///
-/// `HAMi` counts a forgotten pod again after a restart, so either count may decide.
+/// `HAMi` counts a forgotten pod again after a restart. So where it has forgotten pods, there are
+/// two lists of scores: one without those pods, and one with them.
 pub(super) fn scores(
     replay: &mut Replay<'_>,
     pod: ReplayPodId,
@@ -50,7 +52,8 @@ pub(super) fn other_feasible_nodes(
         .count()
 }
 
-/// Whether `HAMi` may give the pod cards on this node that are too full, having lost count of a pod.
+/// Whether `HAMi` may give the pod cards on this node that are too full, having lost count of a
+/// pod.
 pub(super) fn may_overbook(replay: &mut Replay<'_>, pod: ReplayPodId, node: NodeId) -> bool {
     let mut forgotten = replay.books.forgotten.iter();
     forgotten.any(|(&(_, home, _), &pods)| home == node && pods > 0) && {
@@ -112,6 +115,7 @@ fn without_forgotten<R>(replay: &mut Replay<'_>, look: impl FnOnce(&Replay<'_>) 
     seen
 }
 
+/// Scores some of a node's cards by how full they are, or with `spread` by how empty.
 fn fullness(replay: &Replay<'_>, node: NodeId, cards: Range<usize>, spread: bool) -> i64 {
     let (host, count) = (&replay.books.hosts[node], signed(cards.len()));
     let used = |free: i64, each: i64| 1.0 - real(free) / real((each * count).max(1));

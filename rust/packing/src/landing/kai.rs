@@ -8,11 +8,12 @@ use super::scene::{ReplayPodId, real, signed, whole};
 use crate::node_set::{Cards, NodeSet};
 use crate::problem::{CARD, NodeId};
 
-/// Above any free CPU in thousandths, and any share in billionths.
+/// Exceeds any free CPU in thousandths and any share in billionths, so that the score for packing
+/// only breaks the ties of the other scores.
 const PACKING: i64 = 1 << 36;
 const MOST_PULL: i64 = 1 << 22;
 
-/// The nodes with a terminating pod on which this pod does not fit while that one is there.
+/// Returns the nodes that have a terminating pod, and where `pod` does not fit until that has gone.
 pub(super) fn nodes_not_yet_free(replay: &Replay<'_>, pod: ReplayPodId) -> NodeSet {
     let shape = replay.scene.replay_pods[pod].shape;
     let nodes = replay.scene.terminating.iter().map(|&(_, node, _)| node);
@@ -64,7 +65,8 @@ pub(super) fn scores(
     nodes.iter().zip(pulls).map(score).collect()
 }
 
-/// A card that only a reservation pod holds lacks one billionth, and has no sharer to join.
+/// Returns whether pods share a card that has this much free. A card that only a reservation pod
+/// holds lacks one billionth, and has no sharer to join.
 fn is_shared(free: i64) -> bool {
     free < CARD - 1
 }

@@ -16,13 +16,15 @@ const HIGH_UTILIZATION_WEIGHT: i64 = 5;
 const IMAGE_BYTES: (i64, i64) = (23 << 20, 1000 << 20);
 const LEAST_SAMPLE: usize = 100;
 
-/// It stops looking once this many nodes fit, with `percentageOfNodesToScore` at its default.
+/// Returns how many fitting nodes kube-scheduler finds before it stops looking, in a cluster of
+/// this many `nodes` with `percentageOfNodesToScore` at its default.
 pub(super) fn sample_size(nodes: usize) -> usize {
     let percent = 50usize.saturating_sub(nodes / 125).max(5);
     (nodes * percent / 100).max(LEAST_SAMPLE)
 }
 
-/// One list for each way in which releases or common set-ups differ.
+/// Returns the total score of each of `nodes`, in one list for each release or common set-up of
+/// kube-scheduler that scores differently.
 pub(super) fn scores(
     replay: &Replay<'_>,
     pod: ReplayPodId,
@@ -100,6 +102,7 @@ fn cached_images(replay: &Replay<'_>, profile: &Profile, nodes: &[NodeId]) -> Ve
     nodes.iter().map(score).collect()
 }
 
+/// Scales the scores so that `least` becomes 0 and the highest becomes [`TOP`].
 fn scaled(mut scores: Vec<i64>, least: i64) -> Vec<i64> {
     let range = scores.iter().max().map_or(0, |most| most - least);
     if range == 0 {
@@ -112,6 +115,7 @@ fn scaled(mut scores: Vec<i64>, least: i64) -> Vec<i64> {
     scores
 }
 
+/// Scores a node as the plugin `NodeResourcesFit` does. `load` includes the pod.
 fn fit(load: Load, size: Load, most_allocated: bool, with_gpus: bool) -> i64 {
     let resources = [
         (load.assumed_cpu, size.cpu),
@@ -127,7 +131,8 @@ fn fit(load: Load, size: Load, most_allocated: bool, with_gpus: bool) -> i64 {
     sum / count.max(1)
 }
 
-/// Earlier releases score the balance with the pod, and later ones the change that it makes.
+/// Returns both scores for the balance of CPU and memory: earlier releases score the balance with
+/// the pod, and later releases score the change that the pod makes.
 fn balances(host: &Host, after: Load, wanted: Load) -> (i64, i64) {
     if wanted.cpu == 0 && wanted.memory == 0 {
         return (0, 0);
@@ -146,6 +151,7 @@ fn balance(load: Load, size: Load) -> i64 {
     whole((1.0 - (gap / 2.0).abs()) * real(TOP))
 }
 
+/// Scores the nodes as the plugin `PodTopologySpread` does for soft constraints.
 fn spread(replay: &Replay<'_>, profile: &Profile, nodes: &[NodeId]) -> Vec<i64> {
     if profile.spreads.is_empty() {
         return Vec::new();

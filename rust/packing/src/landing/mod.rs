@@ -20,23 +20,24 @@ pub use promises::Harm;
 pub use route::{Landing, Objection};
 use scene::{Host, PeerGroupId, Profile, ReplayPodId, Scene};
 
+/// A scene in which pods are being moved. Moves and promises can be taken back.
 pub struct Replay<'s> {
     scene: &'s Scene,
     state: State<'s>,
     books: Books,
 }
 
-/// A replay apart from its scene, for an owner that keeps both.
+/// The changing part of a [`Replay`], for an owner that also keeps the scene.
 pub struct Progress(Balances, Books);
 
-/// What scoring needs beyond fit, and what takes it back.
+/// What a replay tracks besides free room: the inputs of scoring, the promises, and an undo log.
 struct Books {
     hosts: Vec<Host>,
     /// For each group, its members in each domain.
     peer_groups: Vec<BTreeMap<u32, i64>>,
     /// The node on which the plan holds room for each pod that has yet to move.
     promises: Vec<Option<NodeId>>,
-    /// The same, by node.
+    /// The pods that have been promised room on each node: the inverse of `promises`.
     promised: BTreeMap<NodeId, Vec<ReplayPodId>>,
     /// How many pods `HAMi` has lost count of, by shape, node and the bits of their cards.
     forgotten: BTreeMap<(ShapeId, NodeId, u64), i64>,
@@ -52,7 +53,7 @@ enum Change {
 }
 
 impl<'s> Replay<'s> {
-    /// Every pod at home, every node open, and no pending pod placed.
+    /// Starts a replay with every pod at home, every node open, and no pending pod placed.
     #[must_use]
     pub fn new(scene: &'s Scene) -> Self {
         let peer_groups = scene.peer_groups.iter().enumerate().map(|(id, group)| {
@@ -110,7 +111,7 @@ impl<'s> Replay<'s> {
         self.books.work
     }
 
-    /// A closed node takes no pod. [`Replay::undo`] leaves this as it is.
+    /// Closes a node to new pods, or reopens it. [`Replay::undo`] does not take this back.
     pub fn set_closed(&mut self, node: NodeId, closed: bool) {
         if closed {
             self.state.close(node);
@@ -119,6 +120,7 @@ impl<'s> Replay<'s> {
         }
     }
 
+    /// Returns a point to which [`Replay::undo`] can go back.
     #[must_use]
     pub fn mark(&self) -> usize {
         self.books.changes.len()
@@ -177,7 +179,7 @@ impl<'s> Replay<'s> {
         &self.scene.profiles[self.scene.replay_pods[pod].profile]
     }
 
-    /// For each node, how many of a group are in its domain.
+    /// Returns, for each of `nodes`, how many of the group's pods are in that node's domain.
     fn peer_counts(&self, group: PeerGroupId, nodes: &[NodeId]) -> Vec<i64> {
         let mut counts = vec![0; self.scene.hosts.len()];
         for (&domain, &count) in &self.books.peer_groups[group] {

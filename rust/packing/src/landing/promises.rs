@@ -44,7 +44,7 @@ impl Replay<'_> {
         }
     }
 
-    /// Mends the promises after these landings have been made.
+    /// Mends the promises after these landings have been made, and returns the worst harm done.
     pub fn absorb(&mut self, landings: &[Landing]) -> Harm {
         let mut harm = Harm::None;
         let mut touched = Vec::new();
@@ -73,7 +73,8 @@ impl Replay<'_> {
         harm
     }
 
-    /// Each promise, with cards that keep them all. `None` if some node can't keep its own.
+    /// Returns each promised pod with its node and cards, or `None` if some node lacks the room for
+    /// all the pods that are promised to it.
     pub fn promises(&mut self) -> Option<Vec<(ReplayPodId, NodeId, Cards)>> {
         let mut found = Vec::new();
         for (node, pods) in self.books.promised.clone() {
@@ -83,8 +84,8 @@ impl Replay<'_> {
         Some(found)
     }
 
-    /// The given order, but for pods that must go sooner if the scheduler's choice of card is to
-    /// leave room on their target for all who follow.
+    /// Reorders the pods so that the scheduler's choice of card leaves room on each target for the
+    /// pods that follow. The given order is kept wherever it works.
     pub fn by_cards(&mut self, pods: &[ReplayPodId]) -> Vec<ReplayPodId> {
         let mut queues: BTreeMap<Option<NodeId>, Vec<ReplayPodId>> = BTreeMap::new();
         for &pod in pods {
@@ -105,8 +106,11 @@ impl Replay<'_> {
         order
     }
 
-    /// Moves the pods to their targets if the rules between pods allow it, or changes nothing.
-    /// Room is not looked at. With `spread_only`, nor are the rules that schedulers enforce.
+    /// Moves the pods to their targets and returns true, if the rules between pods allow it.
+    /// Otherwise nothing changes. Free room is not checked.
+    ///
+    /// With `spread_only`, only the rules that keep a workload spread are checked, and not the
+    /// rules that schedulers enforce.
     pub fn follow(&mut self, pods: &[ReplayPodId], spread_only: bool) -> bool {
         let mark = self.mark();
         for &pod in pods {
@@ -131,6 +135,8 @@ impl Replay<'_> {
         self.books.promises[pod].or(self.scene.replay_pods[pod].target)
     }
 
+    /// Finds other nodes for the promised pods that this node lacks the room for. Returns whether
+    /// every such pod found a node.
     fn mend(&mut self, node: NodeId) -> bool {
         let mut pods = self.promised_to(node);
         if self.arrivals(node, &pods).is_some() {
@@ -151,7 +157,7 @@ impl Replay<'_> {
         mended
     }
 
-    /// Another node that can take the pod as well as those promised to it.
+    /// Returns a node other than `lost` that has room for the pod beside the pods promised to it.
     fn alternative(&mut self, pod: ReplayPodId, lost: NodeId) -> Option<NodeId> {
         let replay_pod = self.scene.replay_pods[pod];
         let shape = &self.scene.problem.shapes[replay_pod.shape];
@@ -168,7 +174,8 @@ impl Replay<'_> {
         })
     }
 
-    /// The GPU room left once the pod and the promised ones have come; negative if it can't.
+    /// Returns the node's free GPU room once this pod and the promised pods have come. The answer
+    /// is negative if this pod does not fit.
     fn spare_room(&self, pod: ReplayPodId, node: NodeId) -> i64 {
         if self.cards_for(pod, node).is_none() {
             return -1;
@@ -184,8 +191,8 @@ impl Replay<'_> {
         (piece * i64::from(shape.gpu.count), shape.cpu)
     }
 
-    /// An order in which the scheduler's choice of card seats all the pods: the given one if it
-    /// does.
+    /// Returns the pods and their cards, in an order in which the scheduler's choice of card fits
+    /// them all on the node. The given order is tried first.
     fn arrivals(
         &mut self,
         node: NodeId,
@@ -238,7 +245,8 @@ impl Replay<'_> {
         pods.is_empty()
     }
 
-    /// Rules between pods depend on who has moved by then, and [`Replay::follow`] checks those.
+    /// Returns the pod's cards on the node, ignoring the rules between pods. Those depend on which
+    /// pods have moved by then, so [`Replay::follow`] checks them.
     fn cards_apart_from_rules(&self, pod: ReplayPodId, node: NodeId) -> Option<Cards> {
         let shape = self.scene.replay_pods[pod].shape;
         match self.state.fit(shape, node) {

@@ -11,30 +11,35 @@ use crate::state::Misfit;
 /// Predictions that the search for one order may waste.
 const SPARE_TRIES: usize = 150;
 
+/// Where the replacement of one pod is predicted to land.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Landing {
     pub pod: ReplayPodId,
     /// `None` if no replacement gets a node.
     pub node: Option<NodeId>,
     pub cards: Cards,
+    /// Whether an anchor pod draws the replacement to `node`.
     pub steered: bool,
+    /// Whether the replacement starts while the old pod still runs.
     pub surged: bool,
     /// The scheduler looks at only some of the nodes that fit, so `node` is a guess.
     pub sampled: bool,
 }
 
+/// Why a pod can't be moved safely.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Objection {
-    /// With the open nodes where it is welcome, counted by what keeps it off.
+    /// The replacement fits nowhere. The list counts the open nodes where it is welcome, by what
+    /// keeps it off each.
     Nowhere(ReplayPodId, Vec<(Misfit, usize)>),
-    /// It may land on this node, where it is not welcome.
+    /// The replacement may land on this node, where it is not welcome.
     Astray(ReplayPodId, NodeId),
-    /// It would wait for a terminating pod on this node.
+    /// The replacement would wait for a terminating pod on this node.
     Waits(ReplayPodId, NodeId),
-    /// `HAMi` may give it a card of this node that has no room for it.
+    /// `HAMi` may give the replacement a card of this node that is too full for it.
     Overbooks(ReplayPodId, NodeId),
-    /// It may land on this node, and so break the rule that the [`Misfit`] names of those that
-    /// keep its workload spread.
+    /// The replacement may land on this node, and so break a rule that keeps its workload spread.
+    /// The [`Misfit`] names the rule.
     Gathers(ReplayPodId, NodeId, Misfit),
 }
 
@@ -47,8 +52,8 @@ struct Search {
 }
 
 impl Replay<'_> {
-    /// Moves the pods in an order as near as may be to the given one. With `pinned`, the first goes
-    /// first.
+    /// Moves the pods, keeping as close to the given order as works, and returns their landings.
+    /// With `pinned`, the first pod must go first.
     ///
     /// # Errors
     /// What stopped the given order, if none works. Nothing has then changed.
@@ -92,7 +97,8 @@ impl Replay<'_> {
         homeless
     }
 
-    /// The closed `spare` nodes that would draw this landing's replacement. Its pod must be at home.
+    /// Returns the closed `spare` nodes that would draw this landing's replacement if they were
+    /// open. The landing's pod must still be at home.
     pub fn to_close(&mut self, landing: Landing, spare: &[NodeId]) -> Vec<NodeId> {
         let mark = self.mark();
         if !landing.surged {
@@ -151,6 +157,7 @@ impl Replay<'_> {
         pods.is_empty()
     }
 
+    /// Returns whether a pod that is to be steered is predicted to land elsewhere than its aim.
     fn missed(&self, landing: Landing) -> bool {
         !landing.sampled
             && self
@@ -158,7 +165,7 @@ impl Replay<'_> {
                 .is_some_and(|aim| landing.node != Some(aim))
     }
 
-    /// Where an anchor would draw the pod.
+    /// Returns the node to which an anchor pod would steer the pod, if the pod can be steered.
     fn aim(&self, pod: ReplayPodId) -> Option<NodeId> {
         let replay_pod = &self.scene.replay_pods[pod];
         let scores = matches!(
@@ -168,6 +175,7 @@ impl Replay<'_> {
         self.bound_for(pod).filter(|_| replay_pod.steer && scores)
     }
 
+    /// Moves one pod in its [`Manner`]. After an objection, the caller must undo the changes.
     fn shift(&mut self, pod: ReplayPodId) -> Result<Landing, Objection> {
         let manner = self.scene.replay_pods[pod].manner;
         if matches!(manner, Manner::Surge | Manner::SurgeOrEvict) {

@@ -7,9 +7,11 @@ use crate::rules::{Counter, Topology};
 pub type ReplayPodId = usize;
 pub type PeerGroupId = usize;
 
+/// Everything that a replay is told about the fleet and its pods.
 #[derive(Clone, Debug, Default)]
 pub struct Scene {
-    /// Its shapes allow every node that a scheduler would. It has no pods and no pools.
+    /// Decides what fits. Its shapes allow every node that a scheduler would, and it has no pods
+    /// and no pools.
     pub problem: Problem,
     pub hosts: Vec<Host>,
     pub replay_pods: Vec<ReplayPod>,
@@ -23,13 +25,14 @@ pub struct Scene {
     pub forgotten: Vec<(ShapeId, NodeId, Cards)>,
 }
 
+/// The resources that scoring counts: a node's size, its use, or one pod's requests.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Load {
     pub cpu: i64,
     pub memory: i64,
-    /// Of the resource `nvidia.com/gpu`.
+    /// Units of the resource `nvidia.com/gpu`.
     pub gpus: i64,
-    /// With what kube-scheduler charges for containers that request none.
+    /// The CPU, with the default that kube-scheduler charges a container that requests none.
     pub assumed_cpu: i64,
     pub assumed_memory: i64,
 }
@@ -81,11 +84,12 @@ pub enum Scheduler {
 pub enum Scoring {
     LeastAllocated,
     MostAllocated,
-    /// The `OpenShift` profile: most allocated with five times the weight, and no score for balance.
+    /// The `OpenShift` profile: most allocated with five times the weight, and no score for
+    /// balance.
     HighNodeUtilization,
 }
 
-/// What scoring reads of a pod. Replicas have the same.
+/// What the schedulers' scores read of a pod. Replicas share a profile.
 #[derive(Clone, Debug, Default)]
 pub struct Profile {
     pub scheduler: Scheduler,
@@ -119,6 +123,7 @@ pub struct Spreading {
     pub by_hostname: bool,
 }
 
+/// How a pod is moved.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Manner {
     /// The replacement comes once the pod has gone.
@@ -126,10 +131,11 @@ pub enum Manner {
     Evict,
     /// The replacement comes while the pod is still there.
     Surge,
+    /// The pod is surged if its replacement lands well that way, and is evicted otherwise.
     SurgeOrEvict,
-    /// It is evicted wherever its replacement lands, and even if that is nowhere.
+    /// The pod is evicted wherever its replacement lands, and even if that is nowhere.
     Regardless,
-    /// Nothing brings it back.
+    /// The pod is evicted, and gets no replacement.
     Vanish,
 }
 
@@ -164,13 +170,14 @@ impl Scene {
     }
 }
 
-/// Counts and quantities are far below 2^53, or else too large for the last digits to matter.
+/// Converts to a float. Counts and quantities are far below 2^53, or else too large for the last
+/// digits to matter.
 #[allow(clippy::cast_precision_loss)]
 pub(super) fn real(number: i64) -> f64 {
     number as f64
 }
 
-/// Towards zero, as Go converts.
+/// Converts to an integer, rounding towards zero as the schedulers' Go code does.
 #[allow(clippy::cast_possible_truncation)]
 pub(super) fn whole(number: f64) -> i64 {
     number as i64

@@ -123,7 +123,8 @@ fn most_helpful(
         match misfit {
             Misfit::NotAllowed | Misfit::Closed => 0,
             Misfit::Gpu => {
-                // What its cards will have free, so that a card is cleared before the next is begun.
+                // What its cards will have free, so that a card is cleared before the next is
+                // begun.
                 let piece = shape.gpu.piece(state.room(at.node).card_memory);
                 let free = at.cards.iter().map(|card| state.cards(at.node)[card]);
                 free.map(|free| (free + piece).max(1)).sum()

@@ -9,7 +9,7 @@ use crate::plan::{Move, Reservation, Room};
 use crate::problem::{NodeId, PodId, ShapeId};
 use crate::state::State;
 
-/// For other seats than the tightest, each time that those leave a pod over.
+/// The work that may go into trying other places, each time that best fit leaves a pod over.
 const BACKTRACKING_WORK: usize = 8_000;
 /// About what it takes to move a pod and to take that back.
 const WORK_PER_MOVE: usize = 20;

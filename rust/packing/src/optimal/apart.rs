@@ -1,8 +1,8 @@
 //! Leaves anti-affinity among a few replicas out of the search, and restores it afterwards.
 //!
 //! Such a rule closes only a few nodes of a large pool, yet it makes each workload a kind of its
-//! own, and the search lives on pods being interchangeable. Without it they are again, and two
-//! replicas that end up on one node can trade places with pods of their size.
+//! own, and the search is fast only while pods are interchangeable. So the search ignores the rule,
+//! and two replicas that end up on one node then trade places with other pods of their size.
 
 use std::collections::BTreeMap;
 

@@ -13,7 +13,7 @@ use crate::state::State;
 /// Room on each card for the pods that ask for no compute, whose piece is 1.
 const SPARE: i64 = 1000;
 
-/// Measures cards of one amount of compute.
+/// Measures cards by their compute in place of their memory. It holds an unused card's compute.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Gauge(i64);
 
@@ -23,7 +23,7 @@ impl Gauge {
         counted.then_some(Self(node.card_compute))
     }
 
-    /// Whether the shape has a GPU, and may go to such cards.
+    /// Returns whether the shape has a GPU, and may go to a node with this gauge's cards.
     pub fn measures(self, problem: &Problem, shape: ShapeId) -> bool {
         let mut nodes = problem.allowed(shape).iter();
         problem.shapes[shape].gpu.count > 0
@@ -50,7 +50,7 @@ impl Gauge {
     }
 }
 
-/// The cards of which the candidates' pods take more compute than memory.
+/// Returns the gauges of the cards on which the candidates' pods take more compute than memory.
 pub fn short_of_compute(problem: &Problem, candidates: &[NodeId]) -> BTreeSet<Gauge> {
     let mut leads = BTreeMap::<Gauge, f64>::new();
     for node in candidates.iter().map(|&node| &problem.nodes[node]) {

@@ -62,7 +62,7 @@ impl Random {
         self.unit() < probability
     }
 
-    /// Usually about 1, and now and then up to 50.
+    /// Returns a random factor that is usually about 1, and now and then up to 50.
     #[inline]
     pub fn noise(&mut self) -> f32 {
         let unit = self.unit();

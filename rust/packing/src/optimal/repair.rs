@@ -88,8 +88,8 @@ impl Ejection<'_> {
     }
 }
 
-/// The seated pods that make way on one host. Bit `i` of `ejected` stands for its seat `offset +
-/// i`.
+/// The seated pods that make way on one host. Bit `i` of `ejected` stands for the host's seat
+/// `offset + i`.
 #[derive(Clone, Copy)]
 struct Exchange {
     host: usize,

@@ -4,7 +4,7 @@ use crate::node_set::Cards;
 
 /// [`crate::problem::CARD`], in the width used here.
 pub const FULL: i32 = 1_000_000_000;
-/// On a node with more cards that have room, the search uses the emptiest.
+/// The most cards that a [`Room`] holds. Of a node with more, the search uses the emptiest.
 pub const MOST_CARDS: usize = 16;
 
 /// CPU, memory, pod slots and the scarcest other resource.
@@ -28,7 +28,7 @@ impl Amounts {
     }
 }
 
-/// The same `piece` on each of `count` cards, and the other amounts.
+/// What a pod takes from a [`Room`]: `piece` on each of `count` cards, and the other amounts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Need {
     pub amounts: Amounts,
@@ -49,7 +49,8 @@ impl Need {
     }
 }
 
-/// Room only ever gives back what it took, so its sums cannot wrap; unchecked, they vectorise.
+/// A host's free room. A room only gives back what it took, so its sums cannot wrap, and they are
+/// left unchecked so that they vectorise.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Room {
     pub amounts: Amounts,

@@ -151,7 +151,8 @@ impl<'p> Zoning<'p> {
         } else if cells.contains(&own) {
             cells = vec![own];
         } else if !cells.is_empty() {
-            // Its workload is out of balance, and those that must leave take the other zones in turn.
+            // Its workload is out of balance, and those that must leave take the other zones in
+            // turn.
             let turn = self.displaced.entry(shape).or_default();
             cells = vec![cells[*turn % cells.len()]];
             *turn += 1;

@@ -1,4 +1,5 @@
-//! The quantity grammar: a signed decimal number, then an SI suffix, a binary suffix or an exponent.
+//! The quantity grammar: a signed decimal number, then an SI suffix, a binary suffix or an
+//! exponent.
 
 use std::str::FromStr;
 

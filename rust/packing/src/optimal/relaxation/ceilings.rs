@@ -46,16 +46,17 @@ pub fn is_tabulated(need: &Need) -> bool {
     step(need.piece) > 0
 }
 
+/// The tables from which the limits of any room are read, for one class of hosts at fixed prices.
 pub struct Ceilings {
     rents: [Limits; 2],
-    /// By steps of free room.
+    /// The most that one card can earn after rent, indexed by its steps of free room.
     cards: Vec<Limits>,
     /// Each good's price after rent.
     profits: Vec<Limits>,
 }
 
 impl Ceilings {
-    /// For one class of hosts, with the rents that suit a sample of the hosts best.
+    /// Builds the tables for one class of hosts, with the rents that suit a sample of hosts best.
     pub fn new(instance: &Instance, class: usize, prices: &[f64]) -> Self {
         let needs = &instance.needs[class];
         let grid: Vec<_> = CPU_PARTS
@@ -154,7 +155,8 @@ impl Ceilings {
     }
 }
 
-/// Sound rents with a given part on CPU; none if they would be too high to compute with.
+/// Returns sound rents of which `cpu_part` falls on CPU, or no rents if they would be too high to
+/// compute with.
 fn rents(instance: &Instance, needs: &[Need], prices: &[f64], cpu_part: f64) -> Vec<[f64; 2]> {
     let (mut low, mut high) = (0.0_f64, 0.0_f64);
     for (need, &price) in needs.iter().zip(prices).filter(|(_, price)| **price > 0.0) {

@@ -100,7 +100,8 @@ fn group<K: Ord>(instance: &Instance, key: impl Fn(usize) -> K) -> Vec<Vec<usize
     groups.into_values().collect()
 }
 
-/// `need` gives what a good of these kinds takes on a class of hosts.
+/// Returns the instance with each group of `members` merged into one good. `need` gives what such a
+/// good takes on a class of hosts.
 fn merged(
     instance: &Instance,
     members: &[Vec<usize>],
@@ -129,7 +130,8 @@ fn merged(
     goods
 }
 
-/// The knapsack knows several cards only as whole ones. Asking for less keeps its bound sound.
+/// Reduces a share of several cards to a share of one. The knapsack can take several cards only if
+/// they are whole, and asking for less keeps its bound sound.
 fn on_one_card(need: Need) -> Need {
     if need.piece == FULL {
         need

@@ -17,7 +17,7 @@ pub type Filling = Vec<Seat>;
 pub struct Outcome {
     /// No filling earns more, even if the search was cut short.
     pub limit: f64,
-    /// Each earns more than the one before, and all more than the floor.
+    /// The fillings found. Each earns more than the one before, and all earn more than the floor.
     pub fillings: Vec<Filling>,
 }
 

@@ -15,7 +15,7 @@ const STALE_ROUNDS: u32 = 8;
 /// A host that earns this much more by a drain than by any filling needs no better filling.
 const CLEAR_LEAD: f64 = 0.1;
 const HIGHEST_PRICE: f64 = 1000.0;
-/// Sizes in general, where nothing better is known.
+/// The weights of GPU room, CPU and memory in a pod's overall size.
 pub const TYPICAL_RATES: Rates = [0.6, 0.25, 0.15];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,12 +28,12 @@ pub enum Fate {
 /// Prices, and each host's choices at those prices: to be drained, or to take one of its fillings.
 #[derive(Clone)]
 pub struct Market {
-    /// For each good.
+    /// The price of each good.
     pub prices: Vec<f64>,
     pub fates: Vec<Fate>,
     /// What each eviction takes off a drain's value.
     pub eviction_cost: f64,
-    /// Each with the number of rounds for which it has been stale.
+    /// Each host's known fillings, with the number of rounds for which each has been stale.
     fillings: Vec<Vec<(Filling, u32)>>,
     values: Vec<f64>,
     /// The goods that each host's drain pays for, once for each pod.
@@ -91,7 +91,8 @@ impl Market {
                 .sum::<f64>()
     }
 
-    /// Looks for better fillings, with so much work a host. Returns the bound that the prices prove.
+    /// Looks for better fillings, with so much work a host. Returns the bound that the prices
+    /// prove.
     pub fn explore(&mut self, goods: &Instance, work: usize, control: Control<'_>) -> f64 {
         let classes = 0..goods.needs.len();
         let ceilings: Vec<_> = classes

@@ -20,13 +20,13 @@ struct Choice {
 
 /// What is known of each price.
 pub struct Row {
-    /// The size of a large change in it.
+    /// The size of a large change in the price.
     pub scale: f64,
     /// How strongly the price is tied to where it starts, which keeps unknown choices from
     /// mattering.
     pub stiffness: f64,
     pub cap: f64,
-    /// How the bound changes with it, apart from any choice.
+    /// How the bound changes with the price, apart from any choice.
     pub slope: f64,
 }
 
@@ -215,7 +215,7 @@ impl<'a> Curvature<'a> {
         }
     }
 
-    /// Roughly: it only preconditions.
+    /// Estimates the diagonal of the curvature. A rough answer will do, as it only preconditions.
     fn diagonal(&self) -> Vec<f64> {
         let (master, mut diagonal) = (self.master, self.stiffness.clone());
         for &(choice, weight) in &self.choices {
@@ -263,7 +263,8 @@ impl<'a> Curvature<'a> {
         product
     }
 
-    /// Conjugate gradients, preconditioned by `inverse`. Rows where that is 0 stay put.
+    /// Solves for the Newton step by conjugate gradients, preconditioned by `inverse`. A price
+    /// whose `inverse` is 0 does not move.
     fn solve(&self, mut residual: Vec<f64>, inverse: &[f64]) -> Vec<f64> {
         let scaled = |residual: &[f64]| -> Vec<f64> {
             residual.iter().zip(inverse).map(|(a, b)| a * b).collect()

@@ -20,7 +20,8 @@ pub struct Sketch<'a> {
 }
 
 impl<'a> Sketch<'a> {
-    /// Fixes the clearest fates first, and lets the prices make up for each rounding.
+    /// Decides which hosts to drain, the clearest cases first. The prices are balanced again after
+    /// each batch, to make up for its rounding.
     pub(super) fn new(
         goods: &'a Goods,
         mut market: Market,
