@@ -18,23 +18,17 @@ use crate::answers::{Room, Solution};
 
 const SIGNAL_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Plan every pool of a problem. `threads` defaults to the number of cores.
+/// Plan every pool of a problem, on all cores.
 #[pyfunction]
-#[pyo3(signature = (problem, *, effort = 1.0, threads = None))]
-fn solve(
-    py: Python<'_>,
-    problem: crate::problem::Problem,
-    effort: f64,
-    threads: Option<NonZero<usize>>,
-) -> PyResult<Solution> {
+#[pyo3(signature = (problem, *, effort = 1.0))]
+fn solve(py: Python<'_>, problem: crate::problem::Problem, effort: f64) -> PyResult<Solution> {
     if !(effort.is_finite() && effort >= 0.0) {
         return Err(PyValueError::new_err("effort must be a number from 0 up"));
     }
     let problem = Problem::try_from(problem)?;
-    let threads = threads.or_else(|| thread::available_parallelism().ok());
     let control = Control {
         effort,
-        threads: threads.map_or(1, NonZero::get),
+        threads: thread::available_parallelism().map_or(1, NonZero::get),
         interrupt: &AtomicBool::new(false),
     };
     run(py, control, || packing::solve(&problem, control)).map(Solution::from)
