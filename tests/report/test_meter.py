@@ -1,12 +1,15 @@
 """A realised saving is what the pool would have cost beyond what it did."""
 
 from datetime import timedelta
+from decimal import Decimal
 
 import pytest
 
+from fleetpack.model.layouts import PaidNode, PoolLayout
 from fleetpack.model.names import DELETION_COST
 from fleetpack.report.branch import read_ledger
 from fleetpack.report.savings import add_up
+from fleetpack.report.savings_baseline import saving
 from fleetpack.support.errors import FleetpackError, NewerFormatError
 from tests.support.objects import NOW, node, pod
 from tests.support.reports import FIRST_LEDGER, HOUR, Branch, drain, metered, outcome, sized
@@ -158,3 +161,11 @@ def test_a_meter_that_cannot_be_read_is_not_overwritten(damage, error):
 
     with pytest.raises(error, match="meter/2026-06"):
         metered(branch, N3, after=HOUR)
+
+
+def test_baselines_that_are_larger_and_smaller_by_chance_save_nothing_together():
+    def pool(nodes):
+        return PoolLayout({f"n{number}": PaidNode(8, price=Decimal(8)) for number in range(nodes)})
+
+    assert saving([pool(1), pool(3)], pool(2)) == (0, 0, 0)
+    assert saving([pool(2), pool(3)], pool(2)) == (4, 4, 0)

@@ -14,7 +14,7 @@ GPUs limit what a node takes, nodes start at once, and they are removed the mome
 
 import random
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from decimal import Decimal
 from itertools import count
 from typing import NamedTuple
@@ -30,9 +30,9 @@ _NODES_IN_ALL_BASELINES = 800  # in a larger pool, chance evens out among the no
 class Saving(NamedTuple):
     """What a pool saves in each hour."""
 
-    gpus: int = 0
+    gpus: Decimal = Decimal(0)
     money: Decimal = Decimal(0)
-    unpriced_gpus: int = 0  # those of `gpus` that have no part in the money
+    unpriced_gpus: Decimal = Decimal(0)  # those of `gpus` that have no part in the money
 
 
 def first_baselines(real: PoolLayout) -> tuple[PoolLayout, ...]:
@@ -41,16 +41,24 @@ def first_baselines(real: PoolLayout) -> tuple[PoolLayout, ...]:
     return (real,) * min(max(copies, 1), _MOST_BASELINES)
 
 
-def saving(baseline: PoolLayout, real: PoolLayout) -> Saving:
-    """Return by how much the real pool is smaller and cheaper. No part of it is negative."""
-    gpus = baseline.gpus - real.gpus
-    unpriced = _unpriced_gpus(baseline) - _unpriced_gpus(real)
-    money = _price(baseline) - _price(real)
+def saving(baselines: Sequence[PoolLayout], real: PoolLayout) -> Saving:
+    """Return by how much the real pool is smaller and cheaper than the mean of its baselines.
+
+    No part of the result is negative.
+    """
+
+    def beyond_real(measure: Callable[[PoolLayout], Decimal | int]) -> Decimal:
+        return Decimal(sum(map(measure, baselines))) / len(baselines) - measure(real)
+
+    if not baselines:
+        return Saving()
+    gpus = beyond_real(lambda pool: pool.gpus)
+    unpriced, money = beyond_real(_unpriced_gpus), beyond_real(_price)
     if gpus < 0:
         return Saving()
     if unpriced < 0:  # nodes of unknown price have taken the place of some with a price
         money = money * gpus / (gpus - unpriced)
-    return Saving(gpus, max(money, Decimal(0)), min(max(unpriced, 0), gpus))
+    return Saving(gpus, max(money, Decimal(0)), min(max(unpriced, Decimal(0)), gpus))
 
 
 def follow(

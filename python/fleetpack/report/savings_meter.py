@@ -187,10 +187,8 @@ def _followed(pool: _Pool, real: PoolLayout, drained: Collection[str]) -> _Pool:
 
 
 def _rates(pool: _Pool) -> _Rates:
-    savings = [saving(baseline, pool.real) for baseline in pool.baselines]
-    saved = (Decimal(sum(parts)) / len(savings) for parts in zip(*savings, strict=True))
     requested = Decimal(pool.real.used_milli().total()) / 1000
-    return _Rates(Decimal(pool.real.gpus), requested, *saved)
+    return _Rates(Decimal(pool.real.gpus), requested, *saving(pool.baselines, pool.real))
 
 
 def _mean(first: _Rates, second: _Rates) -> _Rates:
