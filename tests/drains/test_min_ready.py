@@ -99,7 +99,7 @@ def test_no_drain_has_a_turn_beside_a_replacement_that_crashes():
     other = journal(move("b", app="api", turn=1), id="2")
     for replacement, turns in ((new(status=UNREADY), {"1", "2"}), (crashing, set())):
         first = observed(journal(move("a", "evicted")), deployment(1), replacement)
-        assert drains_allowed_to_move([first, other], {"p": rules(parallel=2)}, NOW) == turns
+        assert drains_allowed_to_move([first, other], lambda _: rules(parallel=2), NOW) == turns
 
 
 @pytest.mark.parametrize("only", [False, True])
@@ -107,7 +107,9 @@ def test_others_go_on_beside_a_slow_start_unless_its_service_is_down(only):
     starting = (deployment(1), new(status=UNREADY))
     first = observed(journal(move("a", "evicted", only=only), **ENDED), *starting, at=after(200))
     other = journal(move("b", app="api", turn=1), id="2")
-    assert drains_allowed_to_move([first, other], {"p": rules()}, NOW) == (set() if only else {"2"})
+    assert drains_allowed_to_move([first, other], lambda _: rules(), NOW) == (
+        set() if only else {"2"}
+    )
 
 
 def test_a_pod_is_late_only_after_its_grace_period():

@@ -10,8 +10,8 @@ B, C = journal(move("b", turn=1), id="b"), journal(move("c", turn=2), id="c")
 
 
 def turns(*journals, parallel=1):
-    policies = {"p": rules(parallel=parallel), "q": rules(policy="q", parallel=parallel)}
-    return "".join(sorted(drains_allowed_to_move(journals, policies, NOW)))
+    allowed = drains_allowed_to_move(journals, lambda _: rules(parallel=parallel), NOW)
+    return "".join(sorted(allowed))
 
 
 def emptied(**fields):

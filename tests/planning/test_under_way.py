@@ -22,9 +22,10 @@ BESIDE = {"parallel": "2", "max-nodes": "2"}
 def plan(tmp_path):
     """Plans a pool in which `source` is being drained onto `busy`, and `next` could follow."""
 
-    def planned(*more, moves=(PLACED,), options=BESIDE, resident=0.5, **fields):
-        manifest = evicting_policy(options={"strategy": "first-fit"} | options)
-        (tmp_path / "policy.yaml").write_text(yaml.safe_dump(manifest))
+    def planned(*more, moves=(PLACED,), options=BESIDE, resident=0.5, names="a", **fields):
+        options = {"strategy": "first-fit"} | options
+        manifests = [evicting_policy(f"pool-{name}", options=options) for name in names]
+        (tmp_path / "policy.yaml").write_text(yaml.safe_dump_all(manifests))
         drain = journal(*moves, **{"policy": "pool-a", "planned": NOW - MINUTE} | fields)
         evicting = {"pool-a": LastDrain("source", NOW, "in-progress")}
         cluster = snapshot(
@@ -37,8 +38,7 @@ def plan(tmp_path):
             *more,
             history=History(journals=(drain,), last_drains=evicting),
         )
-        [pool] = make_plan(load_paths([tmp_path]), cluster).consolidations
-        return pool
+        return make_plan(load_paths([tmp_path]), cluster).consolidations[0]
 
     return planned
 
@@ -66,13 +66,15 @@ def test_a_free_slot_starts_another_drain_and_the_status_names_both(plan):
         {"planned": NOW - MINUTE / 2},
         {"stalled_since": NOW},
         {"policy": "pool-b"},
+        {"names": "ab"},
         {"goal": "evacuate"},
         {"moves": [replace(PLACED, actual=None)]},
         {"moves": [move("a", "asked")]},
     ],
     ids=[
         *("parallel", "max-nodes", "the vendor's rule", "requeueAfter", "stalled"),
-        *("another policy's", "another goal", "a pod without a node", "an unanswered request"),
+        *("another policy's", "overlap", "another goal"),
+        *("a pod without a node", "an unanswered request"),
     ],
 )
 def test_otherwise_the_policy_waits_for_the_drain(plan, change):

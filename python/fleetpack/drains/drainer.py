@@ -112,12 +112,12 @@ class Drainer:
         commit: str,
         is_current: Callable[[], bool],
         on_tainted: Callable[[Snapshot], None],
-        plan_again: Callable[[Snapshot], PassPlan],
+        plan_afresh: Callable[[], tuple[Snapshot, PassPlan]],
     ) -> bool:
         """Go on with the interrupted drains, start the plan's, and return whether anything changed.
 
         `is_current` asks whether Git still says the same, and `on_tainted` is told of new taints.
-        `plan_again` gives the plan for a newer snapshot, under `--watch`.
+        `plan_afresh` lists the cluster and plans again, which only a pass of `--watch` asks for.
 
         If this raises, the caller must call `abandon`.
         """
@@ -144,7 +144,7 @@ class Drainer:
             on_tainted=on_tainted,
         )
         if starts and self._settings.next_pass_follows:
-            replanning = Replanning(store, pass_plan.rules, plan_again, journals_of)
+            replanning = Replanning(store, pass_plan.rules, plan_afresh, journals_of)
             instructions.further_drains = replanning.further_drains
         moves = any(j.ending is None and j.id not in objections for j in store.journals.values())
         undone = self._run_queue(

@@ -90,11 +90,13 @@ class Queue:
         try:
             journals = self._instructions.further_drains(self._snapshot)
         except (UnavailableError, ConflictError) as error:
-            log.debug("%s", error)  # the next round meets the fault too, and bounds the wait
+            log.debug("no further drain is planned: %s", error)
+            return False
+        if not (journals and self._is_current()):
             return False
         self._store.journals |= {journal.id: journal for journal in journals}
         self._ours.update(journal.id for journal in journals)
-        return bool(journals)
+        return True
 
     def _hand_over(self) -> None:
         """Save the drains that have begun for the next pass, and release those that have not."""

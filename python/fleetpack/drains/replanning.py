@@ -1,14 +1,13 @@
 """Adds drains to a pass of `--watch` while its earlier drains wait for their replacements.
 
 That wait is most of a drain, and demand goes on falling meanwhile. So a policy with free `parallel`
-slots is planned again each `requeueAfter`, on the snapshot that the watches keep fresh.
+slots is planned again each `requeueAfter`. The cluster is listed afresh for that, because the queue
+watches only what its running drains need, and a new pod's opt-out may be on any kind.
 """
 
-import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
-from typing import Any
 
 from fleetpack.drains.store import JournalStore
 from fleetpack.drains.turns import is_at_work
@@ -30,26 +29,27 @@ class Replanning:
         self,
         store: JournalStore,
         policies: Mapping[str, PoolRules],
-        plan: Callable[[Snapshot], PassPlan],
+        plan_afresh: Callable[[], tuple[Snapshot, PassPlan]],
         journals_of: Callable[[Consolidation, Snapshot], Iterable[Journal]],
     ) -> None:
         self._store, self._policies = store, policies
-        self._plan, self._journals_of = plan, journals_of
-        self._started = Counter(journal.policy for journal in store.draining())
-        self._last_plan = clock.now()
+        self._plan_afresh, self._journals_of = plan_afresh, journals_of
+        self._started = Counter(j.policy for j in store.draining() if j.policy in policies)
+        self._last_plans = dict.fromkeys(self._started, clock.now())
 
     def further_drains(self, live: Snapshot) -> list[Journal]:
         """Plan again if a policy is due, and return the journals of its new drains."""
         due = self._due_policies(live, clock.now())
         if not due:
             return []
-        self._store.flush()  # the planner learns of the drains from the history
-        snapshot = self._copy_of(live)
-        pools = self._plan(snapshot).plan.consolidations
-        self._last_plan = clock.now()
+        try:
+            self._store.flush()  # the planner learns of the drains from the history
+            snapshot, pass_plan = self._plan_afresh()
+        finally:
+            self._last_plans |= dict.fromkeys(due, clock.now())
+        pools, found = pass_plan.plan.consolidations, list[Journal]()
         if not all(map(_can_join, pools)):
             return []
-        found = []
         for pool in (pool for pool in pools if pool.policy in due):
             journals = list(self._journals_of(pool, snapshot))[: due[pool.policy]]
             self._started[pool.policy] += len(journals)
@@ -58,29 +58,21 @@ class Replanning:
 
     def _due_policies(self, snapshot: Snapshot, now: datetime) -> dict[str, int]:
         """Return the policies that are due, with the nodes that `max-nodes` leaves each."""
-        journals = self._store.journals.values()
         # A plan can't see a drain that has yet to begin, and might take its room.
-        if self._store.history is None or not all(j.begun for j in self._store.draining()):
+        if not all(journal.begun for journal in self._store.draining()):
             return {}
+        journals = self._store.journals.values()
         due, slow = {}, slow_workloads(journals)
         for policy, started in self._started.items():
-            rules = self._policies.get(policy)
-            if rules is None or now < self._last_plan + rules.requeue_after:
+            rules = self._policies[policy]
+            if now < self._last_plans[policy] + rules.requeue_after:
                 continue
             at_work = [j for j in journals if j.policy == policy and is_at_work(j, slow)]
             if may_start_beside(at_work, snapshot, rules):
                 due[policy] = rules.most_nodes(snapshot.nodes) - started
         return {policy: nodes for policy, nodes in due.items() if nodes > 0}
 
-    def _copy_of(self, live: Snapshot) -> Snapshot:
-        """Return a snapshot that no watch changes, with the history as it was last written."""
-        names = (part.name for part in dataclasses.fields(Snapshot))
-        fields: dict[str, Any] = {name: getattr(live, name) for name in names}
-        items = {key: list(objects) for key, objects in live.items.items()}
-        fields |= {"items": items, "history": self._store.history}
-        return Snapshot(**fields)
-
 
 def _can_join(pool: Consolidation) -> bool:
-    """Return whether a plan's moves can all join a running pass. If not, the next pass is due."""
+    """Return whether all of a plan's moves are of a kind that can join a running pass."""
     return not pool.rooms and all(GOALS[drain.goal].joins_a_pass for drain in pool.drains)

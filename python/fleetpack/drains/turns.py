@@ -5,7 +5,7 @@ sees the order that the plan chose, and at most one pod is ever without a node.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Callable, Collection, Container
 from datetime import datetime
 
 from fleetpack.drains import waits
@@ -26,13 +26,15 @@ def in_order(journals: Collection[Journal]) -> list[Journal]:
 
 
 def drains_allowed_to_move(
-    journals: Collection[Journal], policies: Mapping[str, PoolRules], now: datetime
+    journals: Collection[Journal], rules_of: Callable[[Journal], PoolRules | None], now: datetime
 ) -> set[str]:
     """Return the ids of the drains that may evict or detach a pod now.
 
     None may while a replacement has failed, a pod that we moved or made room for has no node, or a
     request is unanswered. Otherwise each drain that has begun goes on. Another starts if its policy
     has a free `parallel` slot, or if the plan puts its move before a running drain's last.
+
+    `rules_of` gives the rules on a drain's node, where the lowest `parallel` of its policies holds.
     """
     if any(_stops_other_moves(journal, now) for journal in journals):
         return set()
@@ -42,7 +44,7 @@ def drains_allowed_to_move(
     taken: Counter[str] = Counter()
     last_turns: dict[datetime, int] = {}  # by plan
     for journal in sorted(journals, key=lambda journal: (not journal.begun, *_next_turn(journal))):
-        rules = policies.get(journal.policy)
+        rules = rules_of(journal)
         places = rules.parallel if rules else 1
         # Policies that don't ask for parallel drains take turns with each other too.
         lane = journal.policy if places > 1 else ""

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 from fleetpack.drains.actions import View
@@ -69,9 +70,10 @@ class Views:
 
     def begin_round(self, snapshot: Snapshot, now: datetime) -> Round:
         """Work out whose turn it is, and count the moves in flight."""
-        journals, policies = list(self._store.journals.values()), self._instructions.policies
+        journals = list(self._store.journals.values())
+        rules_of = partial(self.rules, snapshot=snapshot)
         turns = (
-            set() if self._budget.is_spent() else drains_allowed_to_move(journals, policies, now)
+            set() if self._budget.is_spent() else drains_allowed_to_move(journals, rules_of, now)
         )
         lines, moving = moves_in_line(journals, turns), moves_in_flight(journals)
         return Round(snapshot, turns, lines, moving, replicas_out(journals, snapshot))

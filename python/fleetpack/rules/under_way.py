@@ -28,8 +28,9 @@ def may_start_beside(journals: Collection[Journal], snapshot: Snapshot, rules: P
     """Return whether a policy's limits let it start another drain while these are at work.
 
     Each of them must be the policy's own and going well, with a node for every replacement so far.
+    A policy that overlaps another never may, since the other's limits are counted within one plan.
     """
-    if len(journals) >= min(policy.parallel for policy in rules.policies):
+    if rules.overlapping or len(journals) >= rules.parallel:
         return False
     if not (rule_set(rules).checks_fit and all(_goes_well(each, rules) for each in journals)):
         return False

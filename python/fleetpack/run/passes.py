@@ -214,9 +214,9 @@ class Pass:
                 self._cluster, options.namespace, options.drain.timeout
             )
             swapped = swaps.tend(pass_plan, found)
-            again = partial(self._plan_and_steer, planner)
+            afresh = partial(self._plan_afresh, planner)
             drained = self._drainer.run(
-                pass_plan, self.snapshot, revision.commit, tip.says_the_same, show, again
+                pass_plan, self.snapshot, revision.commit, tip.says_the_same, show, afresh
             )
             drained = drained or swapped
             if drained:
@@ -225,6 +225,11 @@ class Pass:
             pools = (found, self.snapshot, pass_plan.rules, {**prices, **pass_plan.prices})
             self._layouts = partial(layouts_of_pass, *pools)
         self.pass_plan = self._write_statuses(planner) if drained else pass_plan
+
+    def _plan_afresh(self, planner: Replanner) -> tuple[Snapshot, PassPlan]:
+        """List the cluster again in the middle of the drains, and return that with its plan."""
+        snapshot = capture(self._cluster, needs(), self._options.namespace)
+        return snapshot, self._plan_and_steer(planner, snapshot)
 
     def _plan_and_steer(self, planner: Replanner, snapshot: Snapshot) -> PassPlan:
         """Return the plan for a snapshot, and bring the pods' deletion costs up to date."""

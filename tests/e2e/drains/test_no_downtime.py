@@ -3,6 +3,7 @@
 import pytest
 
 from fleetpack.sandbox.kubelet import NEVER_READY, READY_DELAY, is_ready
+from tests.support.objects import evicting_policy
 
 SURGE = {"surge": "needed", "downtime": "never", "whole_gpu_nodes": "true"}
 SHAPES = {"kai": {"fraction": "0.2"}, "kube-scheduler": {"fraction": None, "gpus": 1}}
@@ -154,6 +155,23 @@ def test_parallel_drains_overlap_their_waits_with_one_pod_at_a_time_without_a_no
     with scene.spawn() as process:
         assert process.wait(60) == 0
     assert homeless == [0, 0, 0]
+
+
+def test_the_lower_parallel_of_two_overlapping_policies_holds(scene):
+    nodes = ("n1", "n2")
+    scene.pool(*nodes, max_nodes="2", parallel="2")
+    scene.repo.commit({"other.yaml": evicting_policy("pool-b", options={"max-nodes": "2"})})
+    for name in nodes:
+        scene.deploy(name, [name])
+    scene.cluster.kubelet.treat_new_pods({READY_DELAY: "1.5"})
+    ready = []
+    scene.proxy.on("POST", "/eviction$", times=None).before(
+        lambda _: ready.append(sum(map(scene.ready, nodes)))
+    )
+
+    scene.reconcile()
+
+    assert ready == [2, 2]
 
 
 def test_the_old_pod_stays_if_the_new_one_fails_while_the_intent_is_written(scene):

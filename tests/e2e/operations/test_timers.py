@@ -144,3 +144,29 @@ def test_a_pass_starts_another_drain_while_a_replacement_is_starting(cluster, re
     cluster.kubelet.treat_new_pods({}, app="first")
     replica.wait_for_passes(1)
     assert {row["node"] for row in repo.ledger_rows()} >= {"first", "second"}
+
+
+def test_a_further_drain_sees_the_opt_out_of_a_namespace_that_is_newer_than_its_pass(
+    cluster, repo, watch, proxy
+):
+    cluster.fleet.add_node("busy", gpus=8, pool="a")
+    cluster.fleet.add_pod("resident", "busy", gpus=6)
+    for name in ("first", "second"):
+        cluster.fleet.add_node(name, gpus=2, pool="a")
+    cluster.fleet.add_deployment("first", ["first"], fraction="0.2")
+    cluster.kubelet.treat_new_pods({NEVER_READY: "true"}, app="first")
+    options = {"parallel": "5", "max-nodes": "2", "min-ready": "0s"}
+    repo.commit({"policy.yaml": policy(options=options, requeueAfter="1s")})
+    watch()
+    cluster.wait_until(lambda: len(cluster.fleet.pods("first")) == 2, "the surge")
+
+    cluster.fleet.add_namespace("late")
+    opt_out = {"metadata": {"annotations": {"fleetpack.dev/do-not-disrupt": "true"}}}
+    cluster.api.patch("Namespace", "late", opt_out)
+    cluster.fleet.add_deployment("model", ["second"], fraction="0.2", namespace="late")
+    proxy.clear()
+    cluster.wait_until(lambda: len(proxy.seen("GET", "/v1/namespaces$")) >= 3, "further plans")
+    assert not proxy.seen("PATCH", "/namespaces/late/pods/")
+
+    cluster.api.patch("Namespace", "late", {"metadata": {"annotations": None}})
+    cluster.wait_until(lambda: proxy.seen("PATCH", "/namespaces/late/pods/"), "its surge")

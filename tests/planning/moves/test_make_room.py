@@ -10,7 +10,7 @@ from fleetpack.model.journal import Arrival, Ending
 from fleetpack.model.rules import Limit
 from fleetpack.model.selectors import LabelSelector
 from fleetpack.planning.moves.planner import consolidate
-from tests.drains.scenes import journal
+from tests.drains.scenes import journal, move
 from tests.gpus.scenes import sliced
 from tests.support.objects import NOW, node, pod, snapshot
 from tests.support.scenes import (
@@ -198,3 +198,11 @@ def test_packing_time_slices_to_make_room_is_warned_of():
     result = plan(*scene, make_room=True, sharing=frozenset({"time-slicing"}))
     assert (len(result.rooms), result.warnings.count(MEMORY_WARNING)) == (1, 1)
     assert sorted(sum(usage.after) for usage in result.nodes) == [3600, 4000]
+
+
+def test_no_room_is_made_on_a_node_where_a_replacement_has_yet_to_prove_itself():
+    surging = journal(move("a", "detached", actual="n0"))
+    state = {"history": History(journals=(surging,))}
+
+    assert rooms(plan(*fleet(5, 6), waiting(), **ON)) == [("job", "n0", 1)]
+    assert rooms(plan(*fleet(5, 6), waiting(), state=state, **ON)) == [("job", "n1", 2)]

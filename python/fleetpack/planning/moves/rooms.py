@@ -26,6 +26,7 @@ from fleetpack.rules.fit.encoding import Encoding
 from fleetpack.rules.fit.spread import PodToMove
 from fleetpack.rules.goals import MAKE_ROOM
 from fleetpack.rules.inspection import Inspection, Inspector, exclusion
+from fleetpack.rules.under_way import destinations_in_use
 from fleetpack.rules.waiting import Gang, Supply, waiting_gangs
 from fleetpack.support.wording import listed
 from fleetpack.workloads.base import comes_back
@@ -118,11 +119,12 @@ class _Search:
 
     def _inspect(self, refused: Mapping[str, Obstacle]) -> None:
         """Find the pods that may move. A pod that would not come back never makes way."""
+        in_use = dict(destinations_in_use(self._fleet.snapshot))
         for policy, nodes in zip(self._pools, self._candidates, strict=True):
             rules = MAKE_ROOM.rules(policy)
             for index in nodes:
                 node = self._fleet.nodes[index]
-                if not exclusion(node, rules):
+                if not (exclusion(node, rules) or node.node.name in in_use):
                     found = movable_part(self._inspector, node, rules, refused)
                     self._inspections[index], self._owners[index] = found, rules.on(node.node)
                     self._movers += (info for info in found.pod_infos if comes_back(info.pod))
