@@ -122,8 +122,7 @@ def awaits_arrival(journal: Journal, now: datetime) -> bool:
 
 
 def _stops_other_moves(journal: Journal, now: datetime) -> bool:
-    unsettled = any(move.awaits_node or move.unanswered or move.failed for move in journal.moves)
-    return unsettled or awaits_arrival(journal, now)
+    return journal.has_unsettled_move or awaits_arrival(journal, now)
 
 
 def _next_turn(journal: Journal) -> tuple[datetime, int]:

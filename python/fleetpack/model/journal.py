@@ -134,6 +134,11 @@ class Journal(Record, frozen=True, kw_only=True, omit_defaults=True):
         return next((move for move in self.moves if move.awaits_node), None)
 
     @property
+    def has_unsettled_move(self) -> bool:
+        """Return whether a replacement has no node or has failed, or a request is unanswered."""
+        return any(move.awaits_node or move.unanswered or move.failed for move in self.moves)
+
+    @property
     def to_evict(self) -> list[TrackedMove]:
         """Return the moves whose eviction is still to come."""
         return [move for move in self.moves if not (move.evicted or move.state == "done")]

@@ -38,9 +38,8 @@ def may_start_beside(journals: Collection[Journal], snapshot: Snapshot, rules: P
 
 
 def _goes_well(journal: Journal, rules: PoolRules) -> bool:
-    is_unsettled = any(m.awaits_node or m.unanswered or m.failed for m in journal.moves)
     is_alike = journal.policy == rules.policy and GOALS[journal.goal].is_optional
-    return is_alike and journal.begun and not (is_unsettled or journal.stalled_since)
+    return is_alike and journal.begun and not (journal.has_unsettled_move or journal.stalled_since)
 
 
 def destinations_in_use(snapshot: Snapshot) -> Iterator[tuple[str, Obstacle]]:
